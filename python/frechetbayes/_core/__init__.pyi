@@ -1,0 +1,7 @@
+from . import brownian as brownian
+from . import checkerboard as checkerboard
+from . import field as field
+from . import margins as margins
+from . import mixture as mixture
+from . import permutations as permutations
+from . import series as series

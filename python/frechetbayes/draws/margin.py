@@ -1,0 +1,108 @@
+"""The protocols of a batch of margins, and of one known margin."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._types import Array
+from ..immutable import Immutable
+from .spans import Spans
+
+
+class MarginDraws(Immutable, ABC):
+    """``size`` laws on the real line. A draw gives the same answers in every call and block."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of draws."""
+
+    @property
+    def footprint(self) -> int:
+        """How many numbers one draw takes up while it answers."""
+        return 1
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """Named quantities of each draw; the draw axis comes first."""
+        return {}
+
+    @property
+    @abstractmethod
+    def reference(self) -> "Margin":
+        """A fixed law close to the mean of the draws, with mass wherever they can have it.
+
+        Questions about a function cut the line into bins by its quantiles, take the mass of
+        each bin from the draws, and spread that mass within the bin as this law does.
+        """
+
+    @abstractmethod
+    def take(self, index: slice | Array) -> Self:
+        """The draws at a slice or at an array of positions. It must be cheap."""
+
+    @abstractmethod
+    def cdf(self, t: Array) -> Array:
+        """P(T <= t)."""
+
+    @abstractmethod
+    def sf(self, t: Array) -> Array:
+        """P(T > t), to relative accuracy."""
+
+    @abstractmethod
+    def spans(self, t: Array) -> Spans:
+        """(P(T < t), P(T <= t)]: the part of [0, 1] that each value stands for."""
+
+    @abstractmethod
+    def log_density(self, t: Array) -> Array:
+        """The log of the mass at an atom, and of the Lebesgue density elsewhere.
+
+        Raises ValueError, pointing to ``.copula.pdf``, if the draws have no such density.
+        """
+
+    @abstractmethod
+    def ppf(self, q: Array) -> Array:
+        """The least t with cdf(t) >= q; the lower end of the support at q = 0."""
+
+
+class Atoms(NamedTuple):
+    """All of a discrete law: increasing values, and their probabilities, each above 0."""
+
+    values: Array
+    mass: Array
+
+
+class Margin(MarginDraws):
+    """One known law: a batch of one, whose methods work elementwise on any shape."""
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    @property
+    def reference(self) -> "Margin":
+        return self
+
+    @property
+    def atoms(self) -> Atoms | None:
+        """The law as a table, if it is discrete and can be listed."""
+        return None
+
+    @property
+    def source(self) -> object:
+        """What the user passed for this margin."""
+        return self
+
+    def take(self, index: slice | Array) -> Self:
+        return self
+
+    @abstractmethod
+    def isf(self, q: Array) -> Array:
+        """The least t with sf(t) <= q, accurate for tiny q."""
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        """The quantile at levels given as both ``below`` and ``above = 1 - below``."""
+        upper = above < below
+        values = np.empty(below.shape)
+        values[upper], values[~upper] = self.isf(above[upper]), self.ppf(below[~upper])
+        return values

@@ -1,0 +1,1 @@
+"""Sklar's theorem: a copula and two margins."""

@@ -1,0 +1,1 @@
+"""Laws of answers: draws, and the closed forms."""

@@ -1,0 +1,35 @@
+"""The base of the laws that have a closed form."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from .._types import Array, Numbers
+from .base import Law
+
+
+class ExactLaw(Law):
+    """A closed form. ``sampled()`` supplies its draws, and is called only if they are wanted.
+
+    A subclass gives `mean`, `var`, `_cdf` and `_ppf`. ``error`` is that of numerical integration.
+    """
+
+    exact = True
+
+    def __init__(
+        self, shape: tuple[int, ...], sampled: Callable[[], Law], error: Numbers = 0.0
+    ) -> None:
+        self._shape, self._sampled, self._error = shape, sampled, error
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @cached_property
+    def draws(self) -> Array:
+        return self._sampled().draws
+
+    @property
+    def mcse(self) -> Numbers:
+        return (np.zeros(self._shape) + self._error)[()]

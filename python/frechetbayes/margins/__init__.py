@@ -1,0 +1,1 @@
+"""Margins: known, random and unknown."""

@@ -1,0 +1,1 @@
+"""Each question once, as a function of a batch of draws."""

@@ -1,0 +1,33 @@
+//! Python bindings: convert, release the interpreter, call the core. No arithmetic lives here.
+
+use pyo3::prelude::*;
+
+mod brownian;
+mod checkerboard;
+mod field;
+mod margins;
+mod mixture;
+mod permutations;
+mod runtime;
+mod series;
+
+type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let parts: [(&str, Register); 7] = [
+        ("brownian", brownian::register),
+        ("checkerboard", checkerboard::register),
+        ("field", field::register),
+        ("margins", margins::register),
+        ("mixture", mixture::register),
+        ("permutations", permutations::register),
+        ("series", series::register),
+    ];
+    for (name, register) in parts {
+        let part = PyModule::new(module.py(), name)?;
+        register(&part)?;
+        module.add_submodule(&part)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! The birkhoff kernels.

@@ -1,0 +1,14 @@
+//! The numerics of frechetbayes. Arrays are row-major slices, checked by the caller.
+
+pub mod birkhoff;
+pub mod brownian;
+pub mod checkerboard;
+pub mod field;
+pub mod margins;
+pub mod mixture;
+pub mod parallel;
+pub mod permutations;
+pub mod random;
+pub mod scaling;
+pub mod series;
+pub mod weights;

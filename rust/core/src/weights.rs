@@ -1,0 +1,1 @@
+//! The weights kernels.
