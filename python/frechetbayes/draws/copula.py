@@ -22,6 +22,12 @@ def blocks(length: int, cost: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
+def spread(length: int, count: int) -> Array:
+    """At most ``count`` evenly spaced positions in ``range(length)``."""
+    count = min(count, length)
+    return np.arange(count) * length // max(count, 1)
+
+
 class CopulaDraws(Immutable, ABC):
     """``size`` copulas that answer together; see the package for the shapes of arguments.
 

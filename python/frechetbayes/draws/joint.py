@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._types import Array
-from .copula import CopulaDraws, blocks
+from .copula import CopulaDraws, blocks, spread
 from .margin import Margin, MarginDraws
 
 
@@ -41,10 +41,16 @@ class JointDraws(NamedTuple):
             y if y.size == 1 else y.take(index),
         )
 
+    def pilots(self, count: int) -> "JointDraws":
+        """At most ``count`` evenly spaced draws, on which to plan a computation for all."""
+        return self.take(spread(self.size, count))
+
     def transposed(self) -> "JointDraws":
         return JointDraws(self.copulas.transposed(), self.y, self.x)
 
     def blocks(self, cost: int) -> Iterator["JointDraws"]:
         """The draws in order, in blocks that fit in memory at ``cost`` more numbers a draw."""
+        if self.size == 1:
+            return iter([self])
         cost += sum(part.footprint for part in self if part.size > 1)
         return map(self.take, blocks(self.size, cost))

@@ -13,6 +13,9 @@ from .spans import Spans
 class MarginDraws(Immutable, ABC):
     """``size`` laws on the real line. A draw gives the same answers in every call and block."""
 
+    #: The least value, greatest value and size of the sample, if no draw has mass beyond it.
+    sample_range: tuple[float, float, int] | None = None
+
     @property
     @abstractmethod
     def size(self) -> int:
@@ -106,3 +109,31 @@ class Margin(MarginDraws):
         values = np.empty(below.shape)
         values[upper], values[~upper] = self.isf(above[upper]), self.ppf(below[~upper])
         return values
+
+
+class Uniform(Margin):
+    """The uniform law on [0, 1]: the margin of every copula."""
+
+    def cdf(self, t: Array) -> Array:
+        return np.clip(t, 0.0, 1.0)
+
+    def sf(self, t: Array) -> Array:
+        return np.clip(1 - t, 0.0, 1.0)
+
+    def spans(self, t: Array) -> Spans:
+        return Spans.at(self.cdf(t))
+
+    def log_density(self, t: Array) -> Array:
+        return np.where((t >= 0) & (t <= 1), 0.0, -np.inf)
+
+    def ppf(self, q: Array) -> Array:
+        return q
+
+    def isf(self, q: Array) -> Array:
+        return 1 - q
+
+    def __repr__(self) -> str:
+        return "uniform on [0, 1]"
+
+
+UNIFORM = Uniform()

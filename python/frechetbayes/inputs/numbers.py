@@ -3,6 +3,7 @@
 import decimal
 import numbers
 import os
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from .._types import Array, Seed
 
 #: The most numbers (2 GiB of them) that one array of results may hold.
 MAX_ELEMENTS = 2**28
+
+#: Set around a task that shares the machine with others; it overrides the environment.
+DEFAULT_THREADS: ContextVar[int | None] = ContextVar("DEFAULT_THREADS", default=None)
 
 
 def floats(values: Any, name: str) -> Array:
@@ -109,6 +113,7 @@ def seeds(rng: np.random.Generator, size: int) -> Array:
 
 def thread_count(threads: int | None = None) -> int:
     """``threads``; for None, the variable FRECHETBAYES_THREADS, or else every usable core."""
+    threads = DEFAULT_THREADS.get() if threads is None else threads
     if threads is not None:
         return integer(threads, "threads", 1, 1024)
     if setting := os.environ.get("FRECHETBAYES_THREADS"):

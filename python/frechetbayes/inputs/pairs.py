@@ -115,9 +115,12 @@ def _column(values: Any, name: str) -> Column:
     return Column(flat[0], flat[-1])
 
 
-def columns(named: dict[str, Any], nan_policy: str) -> list[Column]:
-    """Columns of one length, without missing or infinite values."""
-    if nan_policy not in ("raise", "omit"):
+def columns(named: dict[str, Any], nan_policy: str | None) -> list[Column]:
+    """Columns of one length, without missing or infinite values.
+
+    ``nan_policy`` is None where the user has no such option.
+    """
+    if nan_policy not in ("raise", "omit", None):
         raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
     found = {name: _column(values, name) for name, values in named.items()}
     lengths = [len(column.low) for column in found.values()]
@@ -130,11 +133,9 @@ def columns(named: dict[str, Any], nan_policy: str) -> list[Column]:
         if np.isfinite(low).all() and (low is high or np.isfinite(high).all()):
             continue
         missing = np.isnan(low) | np.isnan(high)
-        if nan_policy == "raise" and missing.any():
-            raise ValueError(
-                f"{name} has a missing value at position {missing.argmax()}; "
-                "pass nan_policy='omit' to drop such rows"
-            )
+        if nan_policy != "omit" and missing.any():
+            mend = "pass nan_policy='omit' to drop such rows" if nan_policy else "drop such rows"
+            raise ValueError(f"{name} has a missing value at position {missing.argmax()}; {mend}")
         require(missing | np.isfinite(low) | (low < high), low, name, "be finite")
         complete &= ~missing
     return [column if complete.all() else column.take(complete) for column in found.values()]

@@ -12,16 +12,18 @@ from ..copulas.base import Copula
 from ..coupling import Coupling, RandomCoupling
 from ..draws.copula import CopulaDraws
 from ..draws.joint import JointDraws
-from ..draws.margin import Margin, MarginDraws
+from ..draws.margin import UNIFORM, Margin, MarginDraws
 from ..draws.spans import Observations, Spans
 from ..inputs.numbers import generator, seeds, whole_counts
 from ..inputs.pairs import pairs
 from ..laws.base import Law
-from ..margins.known import UNIFORM, observed_spans
+from ..margins.observed import observed_spans
 from ..margins.ranks import Ranks
 from ..questions.question import Question
 from ..record import Record
 from ..sampling import Diagnostics, Settings
+
+_FITTED_JOINTLY = "this copula was fitted together with random or unknown margins; "
 
 
 class Fit(NamedTuple):
@@ -130,7 +132,7 @@ class CopulaPrior(RandomCoupling):
         data = Observations(
             observed_spans(UNIFORM, first, "x"), observed_spans(UNIFORM, second, "y")
         )
-        return self._updated(data, self._record.extended(first, second, data), settings)
+        return self._updated(data, self._record.extended(first, second), settings)
 
     def update_counts(
         self,
@@ -154,7 +156,11 @@ class CopulaPrior(RandomCoupling):
         return self._updated(data, self._record.with_counts(data), settings)
 
     def _updated(self, data: Observations, record: Record, settings: Settings) -> Self:
-        data = self._condense(self._data.joined(self._condense(data)))
+        if self._fit and not self._data.total:
+            raise ValueError(_FITTED_JOINTLY + "update the Joint posterior instead")
+        data = self._condense(data)
+        if self._data.total:
+            data = self._condense(self._data.joined(data))
         # The caller's arrays may change later, and the posterior must not change with them.
         data = Observations(data.u.copy(), data.v.copy(), data.counts)
         if not data.total:
@@ -178,10 +184,7 @@ class CopulaPrior(RandomCoupling):
         if self._fit is None:
             return 0.0, 0.0
         if not self._data.total:
-            raise ValueError(
-                "this copula was fitted together with random or unknown margins; "
-                "ask the Joint posterior for log_evidence"
-            )
+            raise ValueError(_FITTED_JOINTLY + "ask the Joint posterior for log_evidence")
         return self._evidence(self._data, self._fit, generator(self._seed))
 
     def _closed_form(self, question: Question, sampled: Callable[[], Law]) -> Law | None:

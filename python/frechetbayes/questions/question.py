@@ -1,7 +1,10 @@
 """A question whose arguments have been checked, ready to be put to any batch of draws."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._types import Array, Numbers
 from ..draws.joint import JointDraws
@@ -17,6 +20,16 @@ class Answer(NamedTuple):
     shape: tuple[int, ...]
     error: Numbers = 0.0
 
+    @classmethod
+    def of(cls, values: Array, error: Numbers = 0.0) -> "Answer":
+        """An answer that is already at hand, with the draw axis first."""
+        return cls(lambda: [values], values.shape[1:], error)
+
+    def values(self) -> Array:
+        """The answers of all the draws."""
+        parts = list(self.blocks())
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
 
 class Question(NamedTuple):
     """``name`` and ``arguments`` are those of the public method, for closed forms to look at.
@@ -29,3 +42,17 @@ class Question(NamedTuple):
     arguments: dict[str, Any]
     linear: bool
     ask: Callable[[JointDraws], Answer]
+
+
+def drawwise(
+    draws: JointDraws, shape: tuple[int, ...], answer: Callable[[JointDraws], Array], cost: int = 0
+) -> Answer:
+    """``answer`` of each block of draws, which needs ``cost`` numbers a draw beside its result."""
+
+    def blocks() -> Iterator[Array]:
+        for part in draws.blocks(math.prod(shape) + cost):
+            values = answer(part)
+            # Where only the margins vary, a question about the copula has one answer for all.
+            yield values if len(values) == part.size else np.repeat(values, part.size, axis=0)
+
+    return Answer(blocks, shape)

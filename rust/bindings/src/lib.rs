@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 
 mod brownian;
 mod checkerboard;
+mod dirichlet_mean;
 mod field;
 mod margins;
 mod mixture;
@@ -15,9 +16,10 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let parts: [(&str, Register); 7] = [
+    let parts: [(&str, Register); 8] = [
         ("brownian", brownian::register),
         ("checkerboard", checkerboard::register),
+        ("dirichlet_mean", dirichlet_mean::register),
         ("field", field::register),
         ("margins", margins::register),
         ("mixture", mixture::register),

@@ -3,6 +3,7 @@
 pub mod birkhoff;
 pub mod brownian;
 pub mod checkerboard;
+pub mod dirichlet_mean;
 pub mod field;
 pub mod margins;
 pub mod mixture;

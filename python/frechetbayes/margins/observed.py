@@ -1,0 +1,86 @@
+"""Observed values put on the unit interval by their known margin, and checked against it."""
+
+import numpy as np
+
+from .._types import Array
+from ..draws.copula import spread
+from ..draws.margin import Margin
+from ..draws.spans import Spans
+from ..inputs.pairs import Column
+from ..warnings import ModelWarning, warn
+
+#: The checks of fit look at no more rows than this.
+_CHECKED_ROWS = 50_000
+
+
+def column_spans(margin: Margin, column: Column) -> Spans:
+    """The part of [0, 1] that each observation stands for: a point, an atom or an interval."""
+    spans = margin.spans(column.high)
+    if not column.exact:
+        low = np.where(column.low == column.high, spans.low, margin.cdf(column.low))
+        return Spans(np.minimum(low, spans.high), spans.high)
+    return spans
+
+
+def observed_spans(margin: Margin, column: Column, name: str) -> Spans:
+    """`column_spans`, having refused what the margin cannot produce and warned of a bad fit."""
+    spans = column_spans(margin, column)
+    if len(column.low):
+        _refuse_impossible(margin, column, spans, name)
+        rows = spread(len(column.low), _CHECKED_ROWS)
+        _check_fit(margin, column.take(rows), spans.take(rows), name)
+    return spans
+
+
+def _refuse_impossible(margin: Margin, column: Column, spans: Spans, name: str) -> None:
+    least, greatest = margin.ppf(np.array([0.0, 1.0]))
+    if spans.points and least <= column.low.min() and column.high.max() <= greatest:
+        return
+    rows = np.flatnonzero(spans.low == spans.high)
+    low, high = column.low[rows], column.high[rows]
+    # An interval far out in a tail has mass, although the cdf rounds to one value at both ends.
+    possible = np.where(
+        low == high, margin.log_density(high) > -np.inf, margin.sf(low) > margin.sf(high)
+    )
+    if margin.atoms is None:
+        possible |= (low == high) & ((high == least) | (high == greatest))
+    if possible.all():
+        return
+    first = possible.argmin()
+    found = f"{high[first]}" if low[first] == high[first] else f"({low[first]}, {high[first]}]"
+    mend = f"its values run from {least:g} to {greatest:g}"
+    if margin.atoms is not None and least <= high[first] <= greatest:
+        nearest = margin.atoms.values[np.abs(margin.atoms.values - high[first]).argmin()]
+        mend = f"its nearest value is {nearest}; round alike, or pass an Interval"
+    raise ValueError(
+        f"{name} has {found} at position {rows[first]}, which its margin, {margin!r}, "
+        f"cannot produce: {mend}"
+    )
+
+
+def _tie_rate(values: Array) -> float:
+    """The chance that two rows share a value, counting only groups too large to be accidents."""
+    counts = np.unique(values, return_counts=True)[1].astype(float)
+    return float(counts[counts >= 5] @ (counts[counts >= 5] - 1)) / max(len(values), 1) ** 2
+
+
+def _check_fit(margin: Margin, column: Column, spans: Spans, name: str) -> None:
+    n = len(column.low)
+    if n < 30:
+        return
+    # Wherever the values lie within their spans, their cdf is between those of the two ends.
+    steps = np.arange(n + 1) / n
+    gap = max((steps[1:] - np.sort(spans.high)).max(), (np.sort(spans.low) - steps[:-1]).max())
+    # By the Dvoretzky-Kiefer-Wolfowitz bound, a right margin fails once in a million times.
+    if gap > np.sqrt(np.log(2e6) / (2 * n)):
+        warn(
+            f"{name} does not fit its known margin, {margin!r}: their cdfs differ by {gap:.2f}. "
+            "The posterior takes the margin as true; if it is not, declare it as None",
+            ModelWarning,
+        )
+    elif _tie_rate(column.low[spans.low == spans.high]) > 0.005:
+        warn(
+            f"{name} has heavy ties, which its continuous margin, {margin!r}, cannot produce; "
+            "pass rounded values as an Interval, or declare a discrete margin",
+            ModelWarning,
+        )

@@ -1,0 +1,77 @@
+"""What a posterior remembers of its data for summaries, plots and checks, in bounded space."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ._types import Array
+from .draws.copula import blocks, spread
+from .draws.spans import Observations
+from .inputs.pairs import Column
+
+#: The most rows that are kept.
+KEPT_ROWS = 5000
+
+_NO_ROWS = np.empty(0)
+
+
+def _digest(*columns: Array) -> int:
+    """A hash of rows that adds up over them, so that neither order nor batching matters."""
+    total = 0
+    for part in blocks(len(columns[0]), 64):
+        state = np.zeros(part.stop - part.start, np.uint64)
+        for column in columns:
+            state += (column[part] + 0.0).view(np.uint64)
+            state ^= state >> np.uint64(31)
+            state *= np.uint64(0x9E3779B97F4A7C15)
+        total += int((state ^ (state >> np.uint64(29))).sum())
+    return total
+
+
+def _serial_correlation(values: Array) -> float:
+    """The lag-one correlation of the ranks, or 0 where chance could explain it."""
+    values = values[: 4 * KEPT_ROWS]
+    ordered = np.sort(values)
+    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    centred = ranks - float(len(values))
+    if not centred.any():
+        return 0.0
+    correlation = float(centred[1:] @ centred[:-1] / (centred @ centred))
+    return correlation if abs(correlation) > max(0.1, 4 / np.sqrt(len(values))) else 0.0
+
+
+class Record(NamedTuple):
+    """``total`` observations, of which ``x`` and ``y`` are an even selection.
+
+    ``counted`` of them came as cell counts, and have no rows. ``serial`` is the strongest
+    serial correlation seen in either variable.
+    """
+
+    total: int = 0
+    counted: int = 0
+    digest: int = 0
+    serial: float = 0.0
+    x: Column = Column(_NO_ROWS, _NO_ROWS)
+    y: Column = Column(_NO_ROWS, _NO_ROWS)
+
+    def extended(self, x: Column, y: Column) -> "Record":
+        """The record after some more pairs."""
+        old, new = self.total - self.counted, len(x.low)
+        if not new:
+            return self
+        share = min(1.0, KEPT_ROWS / (old + new))
+        kept, added = spread(len(self.x.low), round(share * old)), spread(new, round(share * new))
+        return Record(
+            self.total + new,
+            self.counted,
+            (self.digest + _digest(*x, *y)) % 2**64,
+            max(self.serial, _serial_correlation(x.low), _serial_correlation(y.low), key=abs),
+            self.x.take(kept).joined(x.take(added)),
+            self.y.take(kept).joined(y.take(added)),
+        )
+
+    def with_counts(self, cells: Observations) -> "Record":
+        """The record after some more counted cells."""
+        digest = (self.digest + _digest(*cells.u, *cells.v, cells.weights)) % 2**64
+        total, counted = self.total + cells.total, self.counted + cells.total
+        return self._replace(total=total, counted=counted, digest=digest)
