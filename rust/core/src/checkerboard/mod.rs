@@ -1,0 +1,12 @@
+//! Checkerboards: laws on the unit square with a constant density on each cell of a grid.
+
+mod axis;
+mod batch;
+mod board;
+mod count;
+mod rebin;
+
+pub use axis::{Axis, Cover};
+pub use batch::{Batch, Rows, Spans};
+pub use board::{Board, Grid, Sums};
+pub use count::{Counted, count};
