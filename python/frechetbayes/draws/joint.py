@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._types import Array
 from .copula import CopulaDraws, blocks, spread
-from .margin import Margin, MarginDraws
+from .margin import Margin, MarginDraws, Uniform
 
 
 class JointDraws(NamedTuple):
@@ -22,6 +22,10 @@ class JointDraws(NamedTuple):
     @property
     def known_margins(self) -> bool:
         return isinstance(self.x, Margin) and isinstance(self.y, Margin)
+
+    @property
+    def uniform_margins(self) -> bool:
+        return type(self.x) is Uniform and type(self.y) is Uniform
 
     @property
     def parameters(self) -> dict[str, Array]:

@@ -1,12 +1,14 @@
 """The protocols of a batch of margins, and of one known margin."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._types import Array
 from ..immutable import Immutable
+from ..inputs.pairs import Column
 from .spans import Spans
 
 
@@ -67,6 +69,14 @@ class MarginDraws(Immutable, ABC):
     def ppf(self, q: Array) -> Array:
         """The least t with cdf(t) >= q; the lower end of the support at q = 0."""
 
+    def covered(self, column: Column) -> Spans:
+        """The part of [0, 1] that each observation stands for: a point, an atom or an interval."""
+        spans = self.spans(column.high)
+        if column.exact:
+            return spans
+        low = np.where(column.low == column.high, spans.low, self.cdf(column.low))
+        return Spans(np.minimum(low, spans.high), spans.high)
+
 
 class Atoms(NamedTuple):
     """All of a discrete law: increasing values, and their probabilities, each above 0."""
@@ -77,6 +87,9 @@ class Atoms(NamedTuple):
 
 class Margin(MarginDraws):
     """One known law: a batch of one, whose methods work elementwise on any shape."""
+
+    #: Whether the far tails are free of atoms, so that `sf` undoes `isf` there.
+    smooth_tails = True
 
     @property
     def size(self) -> int:
@@ -90,6 +103,12 @@ class Margin(MarginDraws):
     def atoms(self) -> Atoms | None:
         """The law as a table, if it is discrete and can be listed."""
         return None
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        least, greatest = self.ppf(np.array([0.0, 1.0]))
+        return float(least), float(greatest)
 
     @property
     def source(self) -> object:

@@ -41,7 +41,7 @@ class Column(NamedTuple):
     def exact(self) -> bool:
         return self.low is self.high
 
-    def take(self, rows: Array | slice) -> "Column":
+    def take(self, rows: Array | slice | None) -> "Column":
         low = self.low[rows]
         return Column(low, low if self.exact else self.high[rows])
 

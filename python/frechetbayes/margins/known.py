@@ -115,6 +115,8 @@ class MixedMargin(ScipyMargin):
 class LatticeMargin(ScipyMargin):
     """A discrete SciPy distribution, whose values are whole steps apart."""
 
+    smooth_tails = False
+
     #: Values within this distance of the median are listed one by one; others, in groups.
     _SINGLE = 2**16
 
@@ -165,7 +167,10 @@ class LatticeMargin(ScipyMargin):
 
     def isf(self, q: Array) -> Array:
         low, high = self._law.support()
-        return np.select([q == 1, q == 0], [low, high], self._table[0].isf(q))
+        (table, whole), values = self._table, self._table[0].isf(q)
+        # Near the end of a list that was cut short, its quantiles are those of the cut.
+        beyond = (q == 0) | (not whole) & (values > 2.0**36 + table.ppf(np.array(0.5)))
+        return np.select([q == 1, beyond], [low, high], values)
 
 
 def as_margin(law: Any, name: str) -> Margin:

@@ -13,18 +13,9 @@ from ..warnings import ModelWarning, warn
 _CHECKED_ROWS = 50_000
 
 
-def column_spans(margin: Margin, column: Column) -> Spans:
-    """The part of [0, 1] that each observation stands for: a point, an atom or an interval."""
-    spans = margin.spans(column.high)
-    if not column.exact:
-        low = np.where(column.low == column.high, spans.low, margin.cdf(column.low))
-        return Spans(np.minimum(low, spans.high), spans.high)
-    return spans
-
-
 def observed_spans(margin: Margin, column: Column, name: str) -> Spans:
-    """`column_spans`, having refused what the margin cannot produce and warned of a bad fit."""
-    spans = column_spans(margin, column)
+    """`Margin.covered`, having refused what the margin cannot produce and warned of a bad fit."""
+    spans = margin.covered(column)
     if len(column.low):
         _refuse_impossible(margin, column, spans, name)
         rows = spread(len(column.low), _CHECKED_ROWS)
@@ -33,7 +24,7 @@ def observed_spans(margin: Margin, column: Column, name: str) -> Spans:
 
 
 def _refuse_impossible(margin: Margin, column: Column, spans: Spans, name: str) -> None:
-    least, greatest = margin.ppf(np.array([0.0, 1.0]))
+    least, greatest = margin.support
     if spans.points and least <= column.low.min() and column.high.max() <= greatest:
         return
     rows = np.flatnonzero(spans.low == spans.high)

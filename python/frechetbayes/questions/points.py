@@ -9,7 +9,7 @@ import numpy as np
 from .._types import Array
 from ..draws.copula import CopulaDraws
 from ..draws.joint import JointDraws
-from ..draws.margin import MarginDraws, Uniform
+from ..draws.margin import MarginDraws
 from ..draws.spans import Spans
 from ..inputs.numbers import MAX_ELEMENTS
 from ..inputs.pairs import points
@@ -43,17 +43,18 @@ def pointwise(
     second: Array,
     answer: Callable[[JointDraws, Array, Array], Array],
     on_square: Callable[[CopulaDraws, Array, Array], Array] | None = None,
+    cost: int = 0,
 ) -> Answer:
     """``answer`` at every pair of elements, with NaN where either is missing.
 
     ``on_square`` gives the same under uniform margins, for points of the unit square.
+    ``cost`` is the working memory of a draw, in numbers, beside that of the points.
     """
     shape = first.shape
     if math.prod(shape) > MAX_ELEMENTS:
         raise ValueError(f"the points have shape {shape}, over the limit of {MAX_ELEMENTS:,}")
     first, second = first.reshape(1, -1), second.reshape(1, -1)
-    uniform = isinstance(draws.x, Uniform) and isinstance(draws.y, Uniform)
-    if on_square is not None and uniform and _inside(first, second):
+    if on_square is not None and draws.uniform_margins and _inside(first, second):
 
         def direct() -> Iterator[Array]:
             for part in draws.blocks(first.size):
@@ -64,7 +65,7 @@ def pointwise(
     arguments = (first, second) if present.all() else (first[:, present], second[:, present])
 
     def general() -> Iterator[Array]:
-        for part in draws.blocks(present.size):
+        for part in draws.blocks(present.size + cost):
             values = np.full((part.size, present.size), np.nan)
             if present.any():
                 values[:, slice(None) if present.all() else present] = answer(part, *arguments)

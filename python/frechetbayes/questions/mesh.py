@@ -1,0 +1,198 @@
+"""Adaptive cubature of a user's function over the two margins, on rectangles called leaves."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from ..draws.copula import CopulaDraws, blocks, spread
+from ..draws.margin import Margin
+from .axis import FIRST_REACH, LAST_REACH, STRIP, Axis, axis_of
+
+Function = Callable[[Array, Array], Array]
+
+#: Refinement stops after adding this many leaves, which take 200 bytes each.
+MAX_NEW_LEAVES = 1_500_000
+
+
+class Gridded(NamedTuple):
+    """Draws ready to integrate: copulas with the edges that leaves respect, and fixed margins."""
+
+    copulas: CopulaDraws
+    x_edges: Array
+    y_edges: Array
+    x: Margin
+    y: Margin
+
+
+class Leaves(NamedTuple):
+    """Each leaf's two panels, the function at its 5 × 5 nodes, and its root leaf."""
+
+    x: Array
+    y: Array
+    values: Array
+    root: Array
+
+    def take(self, index: Array) -> "Leaves":
+        return Leaves(*(field[index] for field in self))
+
+    @staticmethod
+    def joined(parts: list["Leaves"]) -> "Leaves":
+        return Leaves(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Estimates(NamedTuple):
+    """Each leaf's mean, and its error along x and y: in absolute value, and with its sign."""
+
+    mean: Array
+    x_error: Array
+    y_error: Array
+    signed_error: Array
+
+
+class Mesh:
+    """The product of two axes, with ``function`` evaluated on every root leaf.
+
+    ``reach`` holds the logits to go out to: below and above for x, then for y.
+    """
+
+    def __init__(
+        self, grid: Gridded, function: Function, reach: Array | None = None, fineness: int = 1
+    ) -> None:
+        self.grid, self._function = grid, function
+        self.reach = np.full((2, 2), FIRST_REACH) if reach is None else reach.copy()
+        while True:
+            # Unequal ratios keep the nodes off a diagonal boundary, where errors would add up.
+            self.x = axis_of(grid.x, grid.x_edges, tuple(self.reach[0]), fineness, 0.5)
+            self.y = axis_of(grid.y, grid.y_edges, tuple(self.reach[1]), fineness, 0.47)
+            root = np.arange(self.x.roots * self.y.roots)
+            self.roots = self._leaves(*np.divmod(root, self.y.roots), root)
+            if not self._retreat():
+                break
+        pilots = grid.copulas.take(spread(grid.copulas.size, 32))
+        u, v = self.x.spans(self.roots.x).take(None), self.y.spans(self.roots.y).take(None)
+        parts = blocks(pilots.size, pilots.footprint + len(root))
+        #: The density of a typical draw on each root leaf, by which errors are weighed.
+        self.density = sum(pilots.take(p).density(u, v).sum(axis=0) for p in parts) / pilots.size
+        if pilots.size < grid.copulas.size:
+            self.density[self.density == 0] = 1e-3
+
+    def _leaves(self, x: Array, y: Array, root: Array) -> Leaves:
+        values = np.empty((len(x), 5, 5))
+        for part in blocks(len(x), 400):
+            first = np.repeat(self.x.panels.nodes[x[part]], 5)
+            second = np.tile(self.y.panels.nodes[y[part]], 5).ravel()
+            values[part] = self._function(first, second).reshape(-1, 5, 5)
+        return Leaves(x, y, values, root)
+
+    def _retreat(self) -> bool:
+        """Shorten a tail in which the function overflows, to be extrapolated; say if one was."""
+        bad = np.flatnonzero(~np.isfinite(self.roots.values).all(axis=(1, 2)))
+        if not len(bad):
+            return False
+        depths = np.stack([_depths(self.x)[:, self.roots.x[bad]], _depths(self.y)[:, self.roots.y[bad]]])
+        deepest = depths.max(axis=(0, 1))
+        if deepest.min() > 3:
+            first = deepest.argmin()
+            axis, side = np.unravel_index(depths[..., first].argmax(), (2, 2))
+            ends = (self.x, self.y)[axis].panels
+            panel = (self.roots.x, self.roots.y)[axis][bad[first]]
+            self.reach[axis, side] = min(abs(ends.start[panel]), abs(ends.stop[panel]))
+            return True
+        # An infinite value nearer in decides the answer; a NaN there is the function's fault.
+        values = self.roots.values[bad]
+        values[np.isnan(values) & (deepest > 3)[:, None, None]] = 0.0
+        self.roots.values[bad] = values
+        self._refuse_nan(self.roots.take(bad))
+        return False
+
+    def _refuse_nan(self, leaves: Leaves) -> None:
+        if np.isnan(leaves.values).any():
+            leaf, i, j = np.argwhere(np.isnan(leaves.values))[0]
+            x, y = self.x.panels.nodes[leaves.x[leaf], i], self.y.panels.nodes[leaves.y[leaf], j]
+            raise ValueError(f"f is NaN at x = {x:g}, y = {y:g}, where the margins have mass")
+
+    def mass(self, leaves: Leaves) -> Array:
+        """The mass of each leaf under independence."""
+        return self.x.panels.mass[leaves.x] * self.y.panels.mass[leaves.y]
+
+    def chance(self, leaves: Leaves) -> Array:
+        """The mass of each leaf under a typical draw."""
+        return self.mass(leaves) * self.density[leaves.root]
+
+    def node_weights(self, leaves: Leaves) -> Array:
+        """Each node's share of its leaf."""
+        return self.x.panels.weights[leaves.x, :, None] * self.y.panels.weights[leaves.y, None, :]
+
+    def estimates(self, leaves: Leaves) -> Estimates:
+        x, y, values = self.x.panels, self.y.panels, leaves.values
+        x_weights, y_weights = x.weights[leaves.x], y.weights[leaves.y]
+        along_x = np.einsum("ni,nij->nj", x.errors[leaves.x], values) * y_weights
+        along_y = np.einsum("nij,nj->ni", values, y.errors[leaves.y]) * x_weights
+        ones = np.ones(5)
+        return Estimates(
+            (np.einsum("nij,nj->ni", values, y_weights) * x_weights) @ ones,
+            np.abs(along_x) @ ones,
+            np.abs(along_y) @ ones,
+            (along_x + along_y) @ ones,
+        )
+
+    def halves(self, leaves: Leaves, along_x: Array) -> Leaves:
+        """The leaves, each split along x where ``along_x`` and along y elsewhere."""
+        x, y = leaves.x.copy(), leaves.y.copy()
+        x[along_x], y[~along_x] = self.x.split(x[along_x]), self.y.split(y[~along_x])
+        halves = self._leaves(
+            np.concatenate([x, x + along_x]),
+            np.concatenate([y, y + ~along_x]),
+            np.tile(leaves.root, 2),
+        )
+        self._refuse_nan(halves)
+        return halves
+
+    def further(self, sides: Array) -> Array | None:
+        """The reach doubled on those of the 2 × 2 ``sides`` that can go further; else None."""
+        reached = np.array(
+            [[-a.panels.start[0], a.panels.stop[a.roots - 1]] for a in (self.x, self.y)]
+        )
+        open_ = np.array([self.x.strips, self.y.strips]) > 0
+        grow = sides & open_ & (reached > self.reach - STRIP) & (self.reach < LAST_REACH)
+        grow &= np.isin(self.reach, FIRST_REACH * 2.0 ** np.arange(5))
+        return np.where(grow, np.minimum(2 * self.reach, LAST_REACH), self.reach) if grow.any() else None
+
+
+def _depths(axis: Axis) -> Array:
+    """How many strips out each root lies, in the lower and in the upper tail; 0 if in neither."""
+    position = np.arange(axis.roots)
+    lower, upper = axis.strips
+    return np.maximum([lower - position, position + 1 - (axis.roots - upper)], 0)
+
+
+def total_error(leaves: Leaves, estimates: Estimates, chance: Array) -> tuple[float, Array, Array]:
+    """The error of the sum over leaves, and how much a split along x or y would help each.
+
+    Errors of leaves that share a panel add up, as along a jump parallel to an axis. Between
+    panels they are independent, but for a common sign, as under a curved function.
+    """
+    signed = abs(float(chance @ estimates.signed_error))
+    errors = chance * estimates.x_error, chance * estimates.y_error
+    scale = max(float(errors[0].sum() + errors[1].sum()), np.finfo(float).tiny)
+    squares, gains = 0.0, []
+    for panels, error in zip((leaves.x, leaves.y), errors, strict=True):
+        groups = np.bincount(panels, error / scale)
+        squares += groups @ groups
+        gains.append(error / scale * (4 * groups[panels] + (signed / scale) ** 2))
+    return signed + 2 * scale * np.sqrt(squares), gains[0], gains[1]
+
+
+def worst(mesh: Mesh, leaves: Leaves, x_gain: Array, y_gain: Array) -> tuple[Array, Array]:
+    """The leaves that hold most of the gain from splitting, and whether to split each along x."""
+    x_gain = np.where(mesh.x.divisible(leaves.x), x_gain, 0.0)
+    y_gain = np.where(mesh.y.divisible(leaves.y), y_gain, 0.0)
+    gain = np.maximum(x_gain, y_gain)
+    if not gain.any():
+        return np.zeros(len(gain), bool), np.zeros(0, bool)
+    ordered = np.sort(gain)
+    cut = ordered[np.searchsorted(np.cumsum(ordered), 0.03 * ordered.sum())]
+    chosen = gain >= cut
+    return chosen, (x_gain >= y_gain)[chosen]

@@ -1,0 +1,203 @@
+"""Each draw's quantile and shortfall of a function, from one mesh that all the draws share.
+
+A few pilot draws are solved exactly on the mesh's nodes, and the mesh is refined across the band
+of their quantiles. The mass above each rung of a ladder through that band is linear in the
+copula, so one product gives it for every draw. Draws that fall off the ladder go round again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._types import Array
+from ..draws.copula import CopulaDraws, blocks, spread
+from .cubature import integrate
+from .mesh import MAX_NEW_LEAVES, Function, Gridded, Leaves, Mesh, total_error, worst
+from .resolution import Estimate, Tolerance
+
+_PILOTS = 12
+_RUNGS = 96
+
+#: How far outside a tie the level is put, so that rounding cannot move a quantile off an atom.
+_FUZZ = 1e-10
+
+
+class _Band(NamedTuple):
+    """The nodes of the leaves that reach into a band, from the greatest value down."""
+
+    values: Array
+    leaf: Array
+    share: Array
+
+
+class _Solver:
+    """Finds the value of the function at which the mass from the top first exceeds ``tail``."""
+
+    def __init__(self, grid: Gridded, function: Function, tail: float) -> None:
+        self.mesh, self.tail = Mesh(grid, lambda x, y: _capped(function(x, y))), tail
+        self.leaves = self.mesh.roots
+        self.low, self.high = _ranges(self.leaves)
+        means = self.mesh.estimates(self.leaves).mean
+        quartiles = np.quantile(
+            means, [0.25, 0.75], weights=self.mesh.chance(self.leaves), method="inverted_cdf"
+        )
+        self.spread = float(quartiles[1] - quartiles[0])
+
+    def _nodes(self, low: float, high: float) -> _Band:
+        near = np.flatnonzero((self.high >= low) & (self.low <= high))
+        leaves = self.leaves.take(near)
+        order = np.argsort(-leaves.values, axis=None)
+        share = self.mesh.node_weights(leaves).ravel()[order]
+        order, share = order[share > 0], share[share > 0]
+        return _Band(leaves.values.ravel()[order], near[order // 25], share)
+
+    def _pilot_quantiles(self, masses: Array, tails: Array) -> Array:
+        """For leaf masses of shape (pilots, leaves), the quantiles at each of a row of tails."""
+        bounds = []
+        for ends, tail in ((self.low, tails.max()), (self.high, tails.min())):
+            order = np.argsort(-ends)
+            reached = (np.cumsum(masses[:, order], axis=1) <= tail).sum(axis=1)
+            bounds.append(ends[order[np.minimum(reached, len(order) - 1)]])
+        band = self._nodes(bounds[0].min(), bounds[1].max())
+        found = np.empty((len(masses), len(tails)))
+        for row, mass in zip(found, masses, strict=True):
+            sums = mass[self.low > bounds[1].max()].sum() + np.cumsum(mass[band.leaf] * band.share)
+            row[:] = band.values[np.minimum(np.searchsorted(sums, tails, "right"), len(sums) - 1)]
+        return found
+
+    def _tail_error(self, level: float) -> float:
+        """The error of the mass above a level."""
+        across = self.leaves.take((self.low <= level) & (self.high > level))
+        above = across._replace(values=(across.values > level).astype(float))
+        return total_error(above, self.mesh.estimates(above), self.mesh.chance(above))[0]
+
+    def _split(self, low: float, high: float) -> int:
+        """Split the leaves that do most harm to a level in the band; return how many."""
+        near = np.flatnonzero((self.high >= low) & (self.low <= high) & (self.high > self.low))
+        leaves = self.leaves.take(near)
+        width = self.high[near] - self.low[near]
+        gain = (self.mesh.chance(leaves) / self.tail) ** 2 * (width / (width + (high - low)))
+        across = [np.ptp(leaves.values, axis=axis).sum(axis=1) for axis in (1, 2)]
+        # Errors add up along a level line that runs parallel to an axis.
+        gains = [
+            np.sqrt(gain) * np.bincount(panels, np.sqrt(gain) * part)[panels] * part
+            for panels, a in zip((leaves.x, leaves.y), across, strict=True)
+            for part in [a / (across[0] + across[1])]
+        ]
+        chosen, along_x = worst(self.mesh, leaves, *gains)
+        if chosen.any():
+            kept = np.ones(len(self.low), bool)
+            kept[near[chosen]] = False
+            halves = self.mesh.halves(leaves.take(chosen), along_x)
+            self.leaves = Leaves.joined([self.leaves.take(kept), halves])
+            ranges = zip((self.low, self.high), _ranges(halves), strict=True)
+            self.low, self.high = (np.concatenate([old[kept], new]) for old, new in ranges)
+        return int(chosen.sum())
+
+    def _masses(self, pilots: CopulaDraws) -> Array:
+        u, v = self.mesh.x.spans(self.leaves.x), self.mesh.y.spans(self.leaves.y)
+        parts = blocks(pilots.size, pilots.footprint + len(u.low))
+        density = [pilots.take(part).density(u.take(None), v.take(None)) for part in parts]
+        return np.concatenate(density) * self.mesh.mass(self.leaves)
+
+    def refine(self, pilots: CopulaDraws, tolerance: Tolerance) -> tuple[Array, float]:
+        """Refine the mesh until the pilots' quantiles are good; return them and their error."""
+        found = self._pilot_quantiles(self._masses(pilots), np.array([self.tail]))[:, 0]
+        stuck = False
+        while True:
+            slip = np.sqrt(np.mean([self._tail_error(level) ** 2 for level in found[:4]]))
+            tails = np.clip(self.tail + np.array([-slip, 0.0, slip]), self.tail / 2, 2 * self.tail)
+            upper, found, lower = self._pilot_quantiles(self._masses(pilots), tails).T
+            error = float(np.mean(upper - lower)) / 2
+            allowed = tolerance.allowed(self.scale(found), found)
+            if error <= allowed or stuck or len(self.low) > len(self.mesh.roots.x) + MAX_NEW_LEAVES:
+                return found, error
+            # Two splits of each leaf cut the error to about a third.
+            rounds = int(np.clip(1.5 * np.log2(error / max(allowed, 1e-300)), 1, 4))
+            stuck = not sum(self._split(*_widened(lower, upper)) for _ in range(rounds))
+
+    def scale(self, quantiles: Array) -> float:
+        return max(float(np.abs(np.median(quantiles))), self.spread)
+
+    def ladder(self, copulas: CopulaDraws, found: Array) -> tuple[Array, Array]:
+        """Rungs from the top down, and each draw's mass above and at each, in turn, cumulated."""
+        low, high = _widened(found, found, 0.6)
+        band = self._nodes(low, high)
+        inside = (band.values >= low) & (band.values <= high)
+        weight = np.cumsum((self.mesh.chance(self.leaves)[band.leaf] * band.share)[inside])
+        picked = np.searchsorted(weight, np.linspace(0, weight[-1], _RUNGS))
+        rungs = np.unique(np.concatenate([band.values[inside][picked], found]))[::-1]
+        passed = np.searchsorted(-rungs, -band.values)
+        step = 2 * passed + (rungs[np.minimum(passed, len(rungs) - 1)] == band.values)
+        on, above = step < 2 * len(rungs), np.flatnonzero(self.low > high)
+        used, row = np.unique(np.concatenate([band.leaf[on], above]), return_inverse=True)
+        leaves = self.leaves.take(used)
+        share = np.concatenate([band.share[on], np.ones(len(above))]) * self.mesh.mass(leaves)[row]
+        column = np.concatenate([step[on], np.zeros(len(above), int)])
+        weights = csr_array((share, (row, column)), shape=(len(used), 2 * len(rungs)))
+        masses = copulas.integrate(self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y), weights)
+        return np.repeat(rungs, 2), np.cumsum(masses, axis=1)
+
+
+def _capped(values: Array) -> Array:
+    """Infinite values as huge ones, which sort alike but leave differences finite."""
+    return np.clip(values, -1e300, 1e300)
+
+
+def _ranges(leaves: Leaves) -> tuple[Array, Array]:
+    flat = np.ascontiguousarray(leaves.values.reshape(-1, 25).T)
+    return flat.min(axis=0), flat.max(axis=0)
+
+
+def _widened(lower: Array, upper: Array, share: float = 0.2) -> tuple[float, float]:
+    margin = share * (upper.max() - lower.min())
+    return float(lower.min() - margin), float(upper.max() + margin)
+
+
+def _crossings(rungs: Array, sums: Array, tail: float) -> tuple[Array, Array, Array]:
+    """Where each row of ``sums`` passes ``tail``, and whether it does so on the ladder.
+
+    The third result is the area under the row, between that value and the top of the ladder.
+    """
+    step = (sums <= tail).sum(axis=1)
+    on_ladder = (step > 0) & (step < len(rungs))
+    step, rows = np.clip(step, 1, len(rungs) - 1), np.arange(len(sums))
+    before, after = sums[rows, step - 1], sums[rows, step]
+    share = np.divide(tail - before, after - before, out=np.zeros(len(rows)), where=on_ladder)
+    drop = share * (rungs[step - 1] - rungs[step])
+    areas = np.cumsum((sums[:, 1:] + sums[:, :-1]) / 2 * -np.diff(rungs), axis=1)
+    area = np.where(step > 1, areas[rows, step - 2], 0.0) + drop * (before + tail) / 2
+    return rungs[step - 1] - drop, on_ladder, area
+
+
+def tail_measures(
+    grid: Gridded, function: Function, level: float, tolerance: Tolerance, shortfall: bool
+) -> Estimate:
+    """Each draw's quantile at ``level``, or the mean of the upper ``1 - level`` of the law."""
+    # A low quantile is a high one of the negated function, with ties broken the other way.
+    sign = 1 if level >= 0.5 or shortfall else -1
+    tail = 1 - level if sign == 1 else level
+    solver = _Solver(grid, lambda x, y: sign * function(x, y), tail * (1 + sign * _FUZZ))
+    values, pending = np.empty(grid.copulas.size), np.arange(grid.copulas.size)
+    error = scale = 0.0
+    while len(pending):
+        copulas, pilots = grid.copulas.take(pending), spread(len(pending), _PILOTS)
+        # Stragglers lie far apart, and need no more accuracy than that suggests.
+        found, slip = solver.refine(copulas.take(pilots), tolerance)
+        rungs, sums = solver.ladder(copulas, found)
+        answers, solved, area = _crossings(rungs, sums, solver.tail)
+        answers[pilots], solved[pilots] = np.where(solved[pilots], answers[pilots], found), True
+        size = solver.scale(found)
+        if shortfall:
+            excess = integrate(
+                grid._replace(copulas=copulas),
+                lambda x, y, top=rungs[0]: np.maximum(function(x, y) - top, 0.0),  # type: ignore[misc]
+                tolerance.relative,
+            )
+            answers += (area + excess.values) / tail
+            slip, size = slip + excess.error / tail, size + excess.scale / tail
+        values[pending[solved]] = sign * answers[solved]
+        weight = solved.sum() / len(values)
+        error, scale, pending = error + weight * slip, scale + weight * size, pending[~solved]
+    return Estimate(np.where(np.abs(values) >= 1e300, np.copysign(np.inf, values), values), error, scale)

@@ -1,0 +1,202 @@
+"""Questions about joint extremes: tail dependence, return periods and their contours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from ..draws.copula import CopulaDraws
+from ..draws.joint import JointDraws
+from ..inputs.numbers import integer, positive, probabilities, require
+from ..inputs.pairs import points
+from ..warnings import AccuracyWarning, warn
+from .points import pointwise, refuse_beyond_sample
+from .question import Answer, Question, drawwise
+
+_KINDS = ("and", "or", "kendall")
+
+#: Kendall's function is integrated over this many strips, and twice as many.
+_STRIPS = 24
+
+
+def _checked_kind(kind: str) -> str:
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(f"kind must be 'and', 'or' or 'kendall', not {kind!r}")
+    return kind
+
+
+def _check_corner(copulas: CopulaDraws, u: Array, v: Array, upper: bool = True) -> None:
+    """Warn if the distances ``u`` and ``v`` from a corner keep a point inside the corner cell."""
+    if not copulas.piecewise_constant:
+        return
+    _, x_edges, y_edges = copulas.resolved(1)
+    width, height = (1 - e[-2] if upper else e[1] for e in (x_edges, y_edges))
+    inside = (u < width * (1 - 1e-9)) & (v < height * (1 - 1e-9)) & (u + v > 0)
+    if width * height < 1 and inside.any():
+        warn(
+            f"this answer rests only on the grid's corner cell (the last {width:.2g} of x and "
+            f"{height:.2g} of y), inside which the grid imposes independence; use a finer grid, "
+            "or Smooth(), whose grid reaches far into the tails",
+            AccuracyWarning,
+        )
+
+
+def tail_dependence(q: Any) -> Question:
+    levels = probabilities(q, "q", ends=False)
+    require(levels != 0.5, levels, "q", "be above 1/2 for the upper tail or below it for the lower")
+
+    def answer(part: JointDraws, level: Array, tail: Array) -> Array:
+        both = np.where(level > 0.5, part.copulas.sf(tail, tail), part.copulas.cdf(tail, tail))
+        return both / tail
+
+    def ask(draws: JointDraws) -> Answer:
+        tails = np.minimum(levels, 1 - levels)
+        for upper in (False, True):
+            side = tails[(levels > 0.5) == upper]
+            _check_corner(draws.copulas, side, side, upper)
+        return pointwise(draws, levels, tails, answer)
+
+    return Question("tail_dependence", {"q": levels}, True, ask)
+
+
+def _either(copulas: CopulaDraws, above_u: Array, above_v: Array) -> Array:
+    """1 - C(u, v), without its cancellation near the upper corner."""
+    return above_u + above_v - copulas.sf(above_u, above_v)
+
+
+def _kendall_tail(copulas: CopulaDraws, either: Array) -> Array:
+    """P(C(U, V) > 1 - either), for a column of one value a draw."""
+    steps = np.linspace(0, 1, 2 * _STRIPS + 1)
+    # The level curve bends most near its ends, so the steps shorten toward them.
+    steps = either * np.sin(np.pi / 2 * steps) ** 2
+    side = steps.shape[1]
+    above = copulas.sf(np.repeat(steps, side, axis=1), np.tile(steps, side)).reshape(-1, side, side)
+    outside = steps[:, :, None] + steps[:, None, :] - above
+    # For each u: the v at which the curve is met, then the mass of the strips up to that v.
+    met = np.clip((outside < either[:, :, None]).sum(axis=2, keepdims=True), 1, side - 1)
+    before, after = (np.take_along_axis(outside, met + i, axis=2)[..., 0] for i in (-1, 0))
+    share = np.divide(either - before, after - before, out=np.zeros_like(before), where=after > before)
+    steps = np.broadcast_to(steps, before.shape)
+    start, stop = (np.take_along_axis(steps, met[..., 0] + i, axis=1) for i in (-1, 0))
+    curve = start + np.clip(share, 0, 1) * (stop - start)
+    middle = (curve[:, 1:] + curve[:, :-1]) / 2
+    strips = copulas.sf(steps[:, 1:], middle) - copulas.sf(steps[:, :-1], middle)
+    return strips.sum(axis=1, keepdims=True)
+
+
+def _exceedance(copulas: CopulaDraws, above_u: Array, above_v: Array, kind: str) -> Array:
+    if kind == "and":
+        return copulas.sf(above_u, above_v)
+    either = _either(copulas, above_u, above_v)
+    if kind == "or":
+        return either
+    return np.hstack([_kendall_tail(copulas, column[:, None]) for column in either.T])
+
+
+def return_period(x: Any, y: Any, kind: str, rate: float) -> Question:
+    (x, y), kind, rate = points(x, y), _checked_kind(kind), positive(rate, "rate")
+
+    def answer(part: JointDraws, x: Array, y: Array) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / (rate * _exceedance(part.copulas, part.x.sf(x), part.y.sf(y), kind))
+
+    def ask(draws: JointDraws) -> Answer:
+        refuse_beyond_sample(draws.x, x, "x", below=False)
+        refuse_beyond_sample(draws.y, y, "y", below=False)
+        present = ~np.isnan(x + y)
+        above = draws.x.reference.sf(x[present]), draws.y.reference.sf(y[present])
+        _check_corner(draws.copulas, *above)
+        return pointwise(draws, x, y, answer, cost=4 * (2 * _STRIPS + 1) ** 2 * (kind == "kendall"))
+
+    return Question("return_period", {"x": x, "y": y, "kind": kind, "rate": rate}, False, ask)
+
+
+def _root(rising: Callable[[Array], Array], low: Array, high: Array, target: Array) -> Array:
+    """Where ``rising`` meets ``target`` between two bounds, by three rounds of 16 probes."""
+    probes = np.linspace(0, 1, 16)
+    for _ in range(3):
+        trial = low[..., None] + (high - low)[..., None] * probes
+        gaps = rising(trial) - target[..., None]
+        trial = np.broadcast_to(trial, gaps.shape)
+        met = np.clip((gaps < 0).sum(axis=-1, keepdims=True), 1, len(probes) - 1)
+        low, high = (np.take_along_axis(trial, met + i, axis=-1)[..., 0] for i in (-1, 0))
+    before, after = (np.take_along_axis(gaps, met + i, axis=-1)[..., 0] for i in (-1, 0))
+    share = np.divide(-before, after - before, out=np.zeros_like(before), where=after > before)
+    return low + np.clip(share, 0, 1) * (high - low)
+
+
+def _kendall_level(copulas: CopulaDraws, chance: float) -> Array:
+    """The value of 1 - C beyond which the mass is ``chance``, as a column."""
+    # In logarithms the mass is nearly linear, of slope 1 to 2, and never above its argument.
+    target = np.log(chance)
+    low, high = np.full((copulas.size, 1), target), np.zeros((copulas.size, 1))
+    guess, last, slope = 0.75 * low, None, np.full(low.shape, 1.5)
+    for _ in range(30):
+        gap = np.log(np.maximum(_kendall_tail(copulas, np.exp(guess)), 1e-300)) - target
+        low, high = np.where(gap < 0, guess, low), np.where(gap < 0, high, guess)
+        if last is not None:
+            moved = np.abs(guess - last[0]) > 1e-9
+            slope[moved] = np.maximum((gap - last[1])[moved] / (guess - last[0])[moved], 1e-3)
+        last, step = (guess, gap), guess - gap / slope
+        guess = np.where((low <= step) & (step <= high), step, (low + high) / 2)
+        if (np.minimum(np.abs(gap), 10 * (high - low)) < 0.003).all():
+            break
+    return np.exp(guess)
+
+
+def _contour(copulas: CopulaDraws, chance: float, kind: str, count: int) -> tuple[Array, Array]:
+    """The chances above x and above y at each point of each draw's contour, by increasing x."""
+    turn = (np.arange(count) + 0.5) / count
+
+    def flat(function: Callable[[Array, Array], Array], u: Array, v: Array) -> Array:
+        return function(u.reshape(len(u), -1), v.reshape(len(u), -1)).reshape(-1, *u.shape[1:])
+
+    if kind == "and":
+        # Along rays from the origin, in the logarithms of the two chances.
+        ray = np.stack([turn, 1 - turn]) / np.maximum(turn, 1 - turn)
+        end = np.full((1, count), np.log(chance))
+        scale = _root(
+            lambda s: flat(copulas.sf, *(np.exp(s * r[:, None]) for r in ray)) / chance,
+            end,
+            np.zeros_like(end),
+            np.ones_like(end),
+        )
+        return np.exp(scale * ray[0]), np.exp(scale * ray[1])
+    level = np.full((1, 1), chance) if kind == "or" else _kendall_level(copulas, chance)
+    ray = np.stack([1 - turn, turn]) / np.maximum(turn, 1 - turn)
+    level = np.repeat(level, count, axis=1)
+    scale = _root(
+        lambda s: flat(lambda u, v: _either(copulas, u, v), *(s * r[:, None] for r in ray)),
+        level / 2,
+        level,
+        level,
+    )
+    return scale * ray[0], scale * ray[1]
+
+
+def contour(period: float, kind: str, rate: float, count: int) -> Question:
+    period, rate = positive(period, "period"), positive(rate, "rate")
+    kind, count = _checked_kind(kind), integer(count, "points", 2, 10_000)
+    chance = 1 / (period * rate)
+    if not 1e-12 <= chance < 1:
+        raise ValueError(f"period * rate must be above 1 and at most 1e12, not {period * rate:g}")
+
+    def answer(part: JointDraws) -> Array:
+        above_x, above_y = _contour(part.copulas, chance, kind, count)
+        coordinates = part.x.ppf(1 - above_x), part.y.ppf(1 - above_y)
+        return np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+
+    def ask(draws: JointDraws) -> Answer:
+        for margin in (draws.x, draws.y):
+            if margin.sample_range is not None and chance * margin.sample_range[2] < 1:
+                raise ValueError(
+                    f"period * rate is {1 / chance:g}, beyond the {margin.sample_range[2]} rows, "
+                    "where an unknown margin says nothing; declare a known or a random margin"
+                )
+        _check_corner(draws.copulas, *_contour(draws.pilots(8).copulas.mean(), chance, kind, 3))
+        cost = 64 * count + 4 * (2 * _STRIPS + 1) ** 2 * (kind == "kendall")
+        return drawwise(draws, (count, 2), answer, cost)
+
+    arguments = {"period": period, "kind": kind, "rate": rate, "points": count}
+    return Question("contour", arguments, False, ask)
