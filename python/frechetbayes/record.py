@@ -6,13 +6,14 @@ import numpy as np
 
 from ._types import Array
 from .draws.copula import blocks, spread
+from .draws.margin import MarginDraws
 from .draws.spans import Observations
 from .inputs.pairs import Column
 
 #: The most rows that are kept.
 KEPT_ROWS = 5000
 
-_NO_ROWS = np.empty(0)
+NO_ROWS = Column(*2 * [np.empty(0)])
 
 
 def _digest(*columns: Array) -> int:
@@ -51,8 +52,8 @@ class Record(NamedTuple):
     counted: int = 0
     digest: int = 0
     serial: float = 0.0
-    x: Column = Column(_NO_ROWS, _NO_ROWS)
-    y: Column = Column(_NO_ROWS, _NO_ROWS)
+    x: Column = NO_ROWS
+    y: Column = NO_ROWS
 
     def extended(self, x: Column, y: Column) -> "Record":
         """The record after some more pairs."""
@@ -69,6 +70,14 @@ class Record(NamedTuple):
             self.x.take(kept).joined(x.take(added)),
             self.y.take(kept).joined(y.take(added)),
         )
+
+    def with_rows(self, x: Column, y: Column) -> "Record":
+        """The same data, with these for its kept rows."""
+        return self._replace(x=x, y=y, counted=self.counted if len(x.low) else self.total)
+
+    def on_square(self, x: MarginDraws, y: MarginDraws) -> "Record":
+        """The record as the copula sees it, under known margins."""
+        return self.with_rows(Column(*x.covered(self.x)), Column(*y.covered(self.y)))
 
     def with_counts(self, cells: Observations) -> "Record":
         """The record after some more counted cells."""

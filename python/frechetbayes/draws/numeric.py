@@ -97,7 +97,7 @@ class Averaged(NumericDraws):
             lambda part: part.mass(x_edges[None], y_edges[None]),
             (1, len(x_edges) - 1, len(y_edges) - 1),
         )
-        return GridDraws(mass, x_edges, y_edges), x_edges, y_edges
+        return GridDraws(mass, x_edges, y_edges, declared=False), x_edges, y_edges
 
     @cached_property
     def _rho(self) -> Array:

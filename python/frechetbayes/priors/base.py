@@ -101,6 +101,12 @@ class CopulaPrior(RandomCoupling):
         """A faster way than `_chain` under unknown margins, which come as ranks; or None."""
         return None
 
+    def _rank_evidence(
+        self, x: Spans | Ranks, y: Spans | Ranks, fit: RankFit, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        """`_evidence` for a fit by `_infer_ranks`; whoever overrides that overrides this."""
+        raise NotImplementedError
+
     def _check_reach(self, data: Observations) -> None:
         """Warn if the data clearly lie beyond what this prior can hold."""
 
@@ -111,7 +117,7 @@ class CopulaPrior(RandomCoupling):
         return None
 
     def _as_copula(self, draw: CopulaDraws) -> Copula:
-        """The public object for a batch of one of this prior's draws."""
+        """The public object for one of this prior's draws, or for a mixture of them."""
         return Copula.of(draw)
 
     def update(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Seed
-from ..draws.binned import bin_edges
+from ..draws.binned import Bins
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
 from ..draws.monotone import MonotoneDraws
@@ -110,14 +110,14 @@ def _mean(draws: JointDraws, at: Array, cells: int, tolerance: float) -> Estimat
     """E[Y | X = at] for a row of values, with Y taken at its mean within each bin."""
     if isinstance(draws.copulas, MonotoneDraws) and draws.known_margins:
         image = draws.copulas.image(draws.x.spans(at))
-        edges, cuts = np.unique(np.concatenate([WHOLE, image.low[0], image.high[0]])), None
+        bins = Bins(np.unique(np.concatenate([WHOLE, image.low[0], image.high[0]])), None)
     else:
-        edges, cuts = bin_edges(draws.y, draws.copulas.resolved(cells)[2], cells)
-    means = bin_means(draws.y.reference, edges, tolerance / 100)
+        bins = Bins.of(draws.y, draws.copulas.resolved(cells)[2], cells)
+    means = bin_means(draws.y.reference, bins.edges, tolerance / 100)
     columns = signed_parts(means.values).T if np.isinf(means.values).any() else [means.values]
 
     def answer(part: JointDraws) -> Array:
-        spans, levels = part.x.spans(at), edges[None] if cuts is None else cuts.levels(part.y)
+        spans, levels = part.x.spans(at), bins.levels(part.y)
         sums = [part.copulas.conditional_expectation(spans, levels, c) for c in columns]
         values = sums[0] if len(sums) == 1 else from_signed_parts(np.stack(sums, axis=-1))
         if isinstance(part.copulas, MonotoneDraws):
@@ -125,7 +125,7 @@ def _mean(draws: JointDraws, at: Array, cells: int, tolerance: float) -> Estimat
             return np.where(spans.low == spans.high, exact, values)
         return values
 
-    values = drawwise(draws, at.shape[1:], answer, len(edges)).values()
+    values = drawwise(draws, at.shape[1:], answer, len(bins.edges)).values()
     size = np.abs(np.where(np.isfinite(values), values, 0.0)).mean(axis=0)
     return Estimate(values, np.full(at.size, means.error), np.maximum(size, means.scale))
 

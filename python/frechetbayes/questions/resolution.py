@@ -87,7 +87,7 @@ def gridded(draws: JointDraws, cells: int) -> Gridded:
     """The draws on about ``cells`` cells a side, unless they have a grid of their own."""
     if isinstance(draws.x, Margin) and isinstance(draws.y, Margin):
         return Gridded(*draws.copulas.resolved(cells), draws.x, draws.y)
-    return Gridded(*BinnedDraws.of(draws, cells).resolved(cells), draws.x.reference, draws.y.reference)
+    return Gridded(*BinnedDraws(draws, cells).resolved(cells), draws.x.reference, draws.y.reference)
 
 
 def settle(
