@@ -1,6 +1,6 @@
 """A known margin that mixes others, such as a loss with an atom at zero."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,27 +8,12 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..bisection import least_float
 from ..draws.margin import Atoms, Margin
 from ..draws.spans import Spans
 from ..inputs.numbers import frozen, non_negative
 from .empirical import Empirical
 from .known import as_margin
-
-
-def _ordinal(t: Array) -> Array:
-    """Floats as integers in the same order; the map is its own inverse on the bits."""
-    bits = t.view(np.int64)
-    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
-
-
-def _least(reached: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """The least float in [low, high] that has ``reached``, found exactly, even at an atom."""
-    below, above = _ordinal(low + 0.0) - 1, _ordinal(high + 0.0)
-    while (open_ := below + 1 < above).any():
-        middle = np.where(open_, (below >> 1) + (above >> 1) + (below & above & 1), above)
-        good = reached(_ordinal(middle).view(float)) | ~open_
-        below, above = np.where(good, below, middle), np.where(good, middle, above)
-    return _ordinal(above).view(float) + 0.0
 
 
 class Mixture(Margin):
@@ -90,13 +75,13 @@ class Mixture(Margin):
     def ppf(self, q: Array) -> Array:
         q = np.asarray(q, float)
         ends = np.array([law.ppf(q.ravel()) for law in self._components])
-        found = _least(lambda t: self.cdf(t) >= q.ravel(), ends.min(axis=0), ends.max(axis=0))
+        found = least_float(lambda t: self.cdf(t) >= q.ravel(), ends.min(axis=0), ends.max(axis=0))
         return np.where(q.ravel() < 1, found, ends.max(axis=0)).reshape(q.shape)
 
     def isf(self, q: Array) -> Array:
         q = np.asarray(q, float)
         ends = np.array([law.isf(q.ravel()) for law in self._components])
-        found = _least(lambda t: self.sf(t) <= q.ravel(), ends.min(axis=0), ends.max(axis=0))
+        found = least_float(lambda t: self.sf(t) <= q.ravel(), ends.min(axis=0), ends.max(axis=0))
         return np.where(q.ravel() > 0, found, ends.max(axis=0)).reshape(q.shape)
 
     def __repr__(self) -> str:
