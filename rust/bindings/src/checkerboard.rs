@@ -4,7 +4,7 @@ use frechetbayes_core::checkerboard::{self, Axis, Batch, Grid, Rows, Spans, Sums
 use frechetbayes_core::weights;
 use numpy::ndarray::{Dimension, IntoDimension};
 use numpy::{
-    IntoPyArray, PyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
+    Element, IntoPyArray, PyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
     PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods,
 };
 use pyo3::exceptions::PyValueError;
@@ -17,7 +17,7 @@ type Matrix<'py> = PyReadonlyArray2<'py, f64>;
 type Ends<'py> = (Matrix<'py>, Option<Matrix<'py>>);
 type Answer<'py> = PyResult<Bound<'py, PyArray2<f64>>>;
 
-fn require(good: bool, message: &'static str) -> PyResult<()> {
+pub fn require(good: bool, message: &'static str) -> PyResult<()> {
     good.then_some(())
         .ok_or_else(|| PyValueError::new_err(message))
 }
@@ -43,15 +43,17 @@ fn grid(x_edges: &Vector, y_edges: &Vector) -> PyResult<Grid> {
 }
 
 /// A new array, written off the interpreter.
-fn filled<D: Dimension>(
+pub fn filled<T: Element, D: Dimension>(
     py: Python<'_>,
     shape: impl IntoDimension<Dim = D>,
-    fill: impl FnOnce(&mut [f64]) + Send,
-) -> PyResult<Bound<'_, PyArray<f64, D>>> {
+    fill: impl FnOnce(&mut [T]) + Send,
+) -> PyResult<Bound<'_, PyArray<T, D>>> {
     // NumPy's own function raises MemoryError where the constructors in Rust would panic.
     let shape = shape.into_dimension().slice().to_vec();
-    let array = py.import("numpy")?.call_method1("empty", (shape,))?;
-    let array = array.cast_into::<PyArray<f64, D>>()?;
+    let array = py
+        .import("numpy")?
+        .call_method1("empty", (shape, T::get_dtype(py)))?;
+    let array = array.cast_into::<PyArray<T, D>>()?;
     let mut view = array.readwrite();
     let out = view.as_slice_mut()?;
     py.detach(|| fill(out));

@@ -8,5 +8,5 @@ mod rebin;
 
 pub use axis::{Axis, Cover};
 pub use batch::{Batch, Rows, Spans};
-pub use board::{Board, Grid, Sums};
+pub use board::{Board, Grid, Sums, dot, sum};
 pub use count::{Counted, count};
