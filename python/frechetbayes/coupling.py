@@ -221,6 +221,7 @@ class RandomCoupling(Questions[Law]):
             chains=chains,
             ess=math.inf if chains else ess,
             error=answer.error,
+            axes=answer.axes,
         )
 
     def __len__(self) -> int:

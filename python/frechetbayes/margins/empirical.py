@@ -62,6 +62,13 @@ class Empirical(Margin):
             totals = np.bincount(group, scaled)
         self._values, self._weights = frozen(distinct[totals > 0]), frozen(totals[totals > 0])
 
+    @classmethod
+    def _of_distinct(cls, values: Array, weights: Array) -> "Empirical":
+        """From values that are known to increase, with positive weights; neither is copied."""
+        margin = cls.__new__(cls)
+        margin._values, margin._weights = values, weights
+        return margin
+
     @cached_property
     def atoms(self) -> Atoms:
         return Atoms(self._values, self._weights / self._weights.sum())

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._types import Array, Numbers
 from ..draws.joint import JointDraws
+from ..laws.base import Axes
 
 
 class Answer(NamedTuple):
@@ -19,6 +20,7 @@ class Answer(NamedTuple):
     blocks: Callable[[], Iterable[Array]]
     shape: tuple[int, ...]
     error: Numbers = 0.0
+    axes: Axes | None = None
 
     @classmethod
     def of(cls, values: Array, error: Numbers = 0.0) -> "Answer":

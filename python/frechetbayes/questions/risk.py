@@ -14,6 +14,9 @@ from ..warnings import AccuracyWarning, warn
 from .points import pointwise, refuse_beyond_sample
 from .question import Answer, Question, drawwise
 
+#: The name and labels of the last axis of a contour.
+CONTOUR_AXIS = ("coordinate", ("x", "y"))
+
 _KINDS = ("and", "or", "kendall")
 
 #: Kendall's function is integrated over this many strips, and twice as many.
@@ -196,7 +199,8 @@ def contour(period: float, kind: str, rate: float, count: int) -> Question:
                 )
         _check_corner(draws.copulas, *_contour(draws.pilots(8).copulas.mean(), chance, kind, 3))
         cost = 64 * count + 4 * (2 * _STRIPS + 1) ** 2 * (kind == "kendall")
-        return drawwise(draws, (count, 2), answer, cost)
+        axes = [("point", range(count)), CONTOUR_AXIS]
+        return drawwise(draws, (count, 2), answer, cost)._replace(axes=axes)
 
     arguments = {"period": period, "kind": kind, "rate": rate, "points": count}
     return Question("contour", arguments, False, ask)
