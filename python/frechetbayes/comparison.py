@@ -1,0 +1,178 @@
+"""The choice between priors that were given the same data."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._types import Array
+from .checking import pointwise_log_likelihood
+from .coupling import RandomCoupling
+from .draws.copula import BLOCK
+from .draws.margin import UNIFORM, Margin
+from .record import Record
+from .inputs.pairs import Column
+from .summary import Summary
+
+#: Above this Pareto shape, a row's leave-one-out score cannot be trusted.
+_MAX_PARETO_K = 0.7
+
+
+class Score(NamedTuple):
+    """One posterior's row in a `Comparison`. All are natural logarithms.
+
+    Attributes:
+        log_evidence: The log Bayes factor against independence.
+        log_evidence_error: Its standard error.
+        log_bayes_factor: Against the posterior with the highest evidence.
+        loo: The leave-one-out log score, less that of independence.
+        loo_difference: From the best such score.
+        loo_difference_error: The standard error of that difference over the rows.
+        unreliable_rows: How many rows have a Pareto shape above 0.7.
+    """
+
+    log_evidence: float
+    log_evidence_error: float
+    log_bayes_factor: float
+    loo: float
+    loo_difference: float
+    loo_difference_error: float
+    unreliable_rows: int
+
+
+class Comparison(Mapping[Any, Score]):
+    """The `Score` of each name, from the best leave-one-out score down. It prints as a table."""
+
+    def __init__(self, scores: dict[Any, Score], notes: list[str]) -> None:
+        self._scores, self._notes = scores, notes
+
+    def __getitem__(self, name: Any) -> Score:
+        return self._scores[name]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._scores)
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row for each name."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.values()), index=list(self))
+
+    def _summary(self) -> Summary:
+        rows = [
+            [
+                str(name),
+                f"{s.log_evidence:.2f} ± {s.log_evidence_error:.2f}",
+                f"{s.log_bayes_factor:.2f}",
+                f"{s.loo:.2f}",
+                f"{s.loo_difference:.2f} ± {s.loo_difference_error:.2f}",
+            ]
+            for name, s in self.items()
+        ]
+        header = ["", "log evidence", "against best", "leave-one-out", "against best"]
+        return Summary.of("Log scores against independence", header, rows, self._notes)
+
+    def __repr__(self) -> str:
+        return self._summary()
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
+def _same_margin(first: Any, second: Any) -> bool:
+    if isinstance(first, Margin) and isinstance(second, Margin):
+        levels = (np.arange(997) + 0.5) / 997
+        return np.allclose(first.ppf(levels), second.ppf(levels), rtol=1e-9, atol=0)
+    return repr(first) == repr(second)
+
+
+def _check(posteriors: Mapping[Any, RandomCoupling]) -> None:
+    if not isinstance(posteriors, Mapping) or not posteriors:
+        raise TypeError("posteriors must be a mapping from names to at least one posterior")
+    first, reference = next(iter(posteriors.items()))
+    for name, posterior in posteriors.items():
+        if not isinstance(posterior, RandomCoupling) or not posterior._record.total:
+            raise TypeError(f"posteriors[{name!r}] must be a posterior, from update on pairs")
+        if posterior._record.digest != reference._record.digest:
+            raise ValueError(
+                f"posteriors {first!r} and {name!r} were given different data "
+                f"({reference._record.total} and {posterior._record.total} observations)"
+            )
+        margins = (getattr(p, "_margins", (UNIFORM, UNIFORM)) for p in (reference, posterior))
+        for variable, ours, theirs in zip("xy", *margins, strict=True):
+            if not _same_margin(ours, theirs):
+                raise ValueError(
+                    f"posteriors {first!r} and {name!r} have different margins for {variable}: "
+                    f"{ours!r} and {theirs!r}"
+                )
+
+
+def _scored_rows(posterior: RandomCoupling) -> tuple[Record, Array]:
+    """The rows on which all are scored, and how many observations each stands for."""
+    record = posterior._record
+    if not record.counted:
+        return record, np.full(len(record.x.low), record.total / len(record.x.low))
+    data = getattr(posterior, "_copula", posterior)._data  # type: ignore[union-attr]
+    return record._replace(x=Column(*data.u), y=Column(*data.v)), data.weights
+
+
+def _leave_one_out(posterior: RandomCoupling, rows: Record) -> tuple[Array, int]:
+    from arviz_stats.base import array_stats
+
+    draws = posterior._draws._replace(x=UNIFORM, y=UNIFORM) if rows.counted else posterior._draws
+    step, scores, unreliable = max(1, 8 * BLOCK // draws.size), [], 0
+    for start in range(0, len(rows.x.low), step):
+        part = slice(start, start + step)
+        pointwise = pointwise_log_likelihood(draws, rows.with_rows(rows.x.take(part), rows.y.take(part)))
+        # Rows in one cell of a grid share their likelihood, which is smoothed only once.
+        _, first, group = np.unique(pointwise.sum(axis=0), return_index=True, return_inverse=True)
+        distinct = pointwise[:, first].T
+        score, shape = distinct[:, 0].copy(), np.zeros(len(first))
+        varies = np.ptp(distinct, axis=1) > 1e-12
+        if varies.any():
+            with np.errstate(all="ignore"):
+                score[varies], shape[varies], _ = array_stats.loo(distinct[varies, None, :])
+        scores.append(score[group])
+        unreliable += int((shape[group] > _MAX_PARETO_K).sum())
+    return np.concatenate(scores), unreliable
+
+
+def compare(posteriors: Mapping[Any, RandomCoupling]) -> Comparison:
+    """Bayes factors and leave-one-out scores of posteriors with the same data and margins.
+
+    The evidence judges the prior as a whole; the leave-one-out score, by Pareto-smoothed
+    importance sampling, judges how the posterior predicts. Beyond 5000 rows that score is
+    estimated from an even selection of them.
+
+    >>> import frechetbayes as fb
+    >>> pairs = fb.Checkerboard([[0.45, 0.05], [0.05, 0.45]]).rvs(200, rng=0)
+    >>> fits = {k: fb.PermutationMixture(k, k).update(pairs, rng=0) for k in (2, 3)}
+    >>> list(compare(fits))
+    [2, 3]
+    """
+    _check(posteriors)
+    first = next(iter(posteriors.values()))
+    (rows, weights), total = _scored_rows(first), first._record.total
+    found = {name: _leave_one_out(posterior, rows) for name, posterior in posteriors.items()}
+    order = sorted(found, key=lambda name: -(weights @ found[name][0]))
+    evidence = max(posterior.log_evidence for posterior in posteriors.values())
+    scores, notes = {}, []
+    for name in order:
+        (pointwise, unreliable), posterior = found[name], posteriors[name]
+        gaps = pointwise - found[order[0]][0]
+        variance = weights @ (gaps - weights @ gaps / total) ** 2 / total
+        scores[name] = Score(
+            posterior.log_evidence,
+            posterior.log_evidence_error,
+            posterior.log_evidence - evidence,
+            float(weights @ pointwise),
+            float(weights @ gaps),
+            float(total * np.sqrt(variance / (total if rows.counted else len(gaps)))),
+            unreliable,
+        )
+        if unreliable:
+            notes.append(f"{name}: {unreliable} rows weigh so much that their scores are rough.")
+    return Comparison(scores, notes)
