@@ -94,21 +94,16 @@ class Law(ABC):
         return self._widen(low, high, 1 - 2 * float(tail))
 
     def _widen(self, low: Array, high: Array, confidence: float) -> tuple[Array, Array]:
-        """Stretch pointwise intervals about the median by the least factor that covers."""
-        draws, centre = self.draws, self.median()
-        usable = np.isfinite(low) & np.isfinite(high)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            # An arm of length 0, from an atom in the law, still has to reach the other draws.
-            floor = np.where(usable, 0.5 * draws.std(axis=0), 0.0)
-            arms = np.maximum(centre - low, floor), np.maximum(high - centre, floor)
-            reach = np.fmax((centre - draws) / arms[0], (draws - centre) / arms[1])
-            reach = np.where(usable & (floor > 0), reach, 0.0).reshape(len(draws), -1)
-            factor = np.quantile(reach.max(axis=1, initial=0.0), confidence, method="higher")
-            band = centre - factor * arms[0], centre + factor * arms[1]
-        return (
-            np.fmin(low, np.fmax(band[0], draws.min(axis=0))),
-            np.fmax(high, np.fmin(band[1], draws.max(axis=0))),
-        )
+        """Widen pointwise intervals to the order statistics that hold enough whole draws."""
+        draws = self.draws.reshape(len(self.draws), -1)
+        ordered, depth = np.sort(draws, axis=0), np.full(len(draws), len(draws))
+        for column, values in zip(ordered.T, draws.T, strict=True):
+            # How many draws lie at or beyond each one, on its nearer side.
+            below, above = (np.searchsorted(column, values, side) for side in ("right", "left"))
+            depth = np.minimum(depth, np.minimum(below, len(draws) - above))
+        rank = np.sort(depth)[int((1 - confidence) * (len(draws) - 1))]
+        band = ordered[rank - 1].reshape(self.shape), ordered[-rank].reshape(self.shape)
+        return np.minimum(low, band[0]), np.maximum(high, band[1])
 
     def to_frame(self, confidence: float = 0.95) -> Any:
         """A pandas frame of the mean, sd, interval and mcse, with one row for each element."""

@@ -1,0 +1,32 @@
+"""Learn a joint law from two full columns and a few pairs, then check it against all the pairs.
+
+The data are the Wisconsin Diagnostic Breast Cancer measurements of Wolberg, Street and
+Mangasarian, which scikit-learn ships: the mean radius and concavity of cell nuclei in 569 cases.
+"""
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+
+import frechetbayes as fb
+
+all_x, all_y = load_breast_cancer().data[:, [0, 6]].T
+
+# Suppose that each column is known in full, but only 60 cases can be linked across the two.
+linked = np.random.default_rng(0).choice(len(all_x), size=60, replace=False)
+x, y = all_x[linked], all_y[linked]
+
+prior = fb.Joint(fb.PermutationMixture(k=8), margins=(fb.Empirical(all_x), fb.Empirical(all_y)))
+post = prior.update(x, y, rng=0)
+print(post.summary())
+
+
+def severe(radius, concavity):
+    return radius + 50 * concavity > 22
+
+
+law = post.probability(severe)
+low, high = law.interval(0.9)
+print("\nP(radius + 50 concavity > 22)")
+print(f"  posterior              {law.mean():.3f}, 90% interval {low:.3f} to {high:.3f}")
+print(f"  the 60 pairs alone     {severe(x, y).mean():.3f}")
+print(f"  all 569 pairs          {severe(all_x, all_y).mean():.3f}")
