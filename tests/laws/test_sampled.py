@@ -35,12 +35,14 @@ def test_the_standard_error_counts_autocorrelation(scale):
     assert law.mcse == pytest.approx(scale * 5 / 20_000**0.5, rel=0.15, abs=0)
 
 
-def test_a_simultaneous_band_holds_whole_draws():
-    draws = np.random.default_rng(0).lognormal(size=(4000, 40))
+@pytest.mark.parametrize("elements", [4, 400])
+def test_a_simultaneous_band_holds_fresh_draws_whole(elements):
+    draws = np.random.default_rng(0).lognormal(size=(8000, elements))
     draws[:, 0], draws[::50, 1] = 3.0, np.inf
-    law = SampledLaw.of(draws)
+    law, draws = SampledLaw.of(draws[:4000]), draws[4000:]
     low, high = law.interval(0.9, simultaneous=True)
-    assert 0.9 <= ((low <= draws) & (draws <= high)).all(axis=1).mean() < 0.92
+    covered = ((low <= draws) & (draws <= high)).all(axis=1).mean()
+    assert covered == pytest.approx(0.9, abs=4 * (2 * 0.09 / 4000) ** 0.5)
     assert (low <= law.interval(0.9)[0]).all() and low[0] == high[0] == 3
 
 

@@ -68,7 +68,6 @@ def test_a_rare_event_under_heavy_tails():
         stats.Binomial(n=10, p=0.3),
         stats.Normal(mu=3, sigma=2),
     ],
-    ids=lambda law: repr(fb.Joint(fb.Independence(), (law, law))._margins[0]),
 )
 def test_every_copula_keeps_the_mean_of_a_sum(law):
     joint = fb.Joint(fb.Checkerboard(D), margins=(law, stats.expon()))

@@ -102,8 +102,17 @@ class Law(ABC):
             below, above = (np.searchsorted(column, values, side) for side in ("right", "left"))
             depth = np.minimum(depth, np.minimum(below, len(draws) - above))
         rank = np.sort(depth)[int((1 - confidence) * (len(draws) - 1))]
-        band = ordered[rank - 1].reshape(self.shape), ordered[-rank].reshape(self.shape)
-        return np.minimum(low, band[0]), np.maximum(high, band[1])
+        bottom, top = ordered[rank - 1], ordered[-rank]
+        if rank < len(draws) // 400:
+            # The very extremes would hold these draws but too few others, so stretch instead.
+            centre, rank = ordered[len(draws) // 2], len(draws) // 400
+            with np.errstate(divide="ignore", invalid="ignore"):
+                arms = ordered[[rank - 1, -rank]] - centre
+                reach = np.nan_to_num((draws - centre) / arms[:, None], nan=0, posinf=0, neginf=0)
+                stretched = centre + np.quantile(reach.max(axis=(0, 2)), confidence) * arms
+            bottom = np.where(arms[0] < 0, np.fmin(stretched[0], centre), bottom)
+            top = np.where(arms[1] > 0, np.fmax(stretched[1], centre), top)
+        return np.fmin(low, bottom.reshape(self.shape)), np.fmax(high, top.reshape(self.shape))
 
     def to_frame(self, confidence: float = 0.95) -> Any:
         """A pandas frame of the mean, sd, interval and mcse, with one row for each element."""

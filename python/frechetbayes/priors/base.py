@@ -27,10 +27,14 @@ _FITTED_JOINTLY = "this copula was fitted together with random or unknown margin
 
 
 class Fit(NamedTuple):
-    """Posterior draws, one chain after the other, and their diagnostics."""
+    """Posterior draws, one chain after the other, and their diagnostics.
+
+    ``evidence`` is the log evidence and its error, where sampling gave them for free.
+    """
 
     draws: CopulaDraws
     diagnostics: Diagnostics
+    evidence: tuple[float, float] | None = None
 
 
 class RankFit(NamedTuple):
@@ -191,7 +195,7 @@ class CopulaPrior(RandomCoupling):
             return 0.0, 0.0
         if not self._data.total:
             raise ValueError(_FITTED_JOINTLY + "ask the Joint posterior for log_evidence")
-        return self._evidence(self._data, self._fit, generator(self._seed))
+        return self._fit.evidence or self._evidence(self._data, self._fit, generator(self._seed))
 
     def _closed_form(self, question: Question, sampled: Callable[[], Law]) -> Law | None:
         return None if self._fit else self._prior_law(question, UNIFORM, UNIFORM, sampled)
