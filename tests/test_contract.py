@@ -1,4 +1,4 @@
-"""What every prior promises, under every kind of margin. A new prior adds one line to PRIORS."""
+"""What every prior promises, under every kind of margin. A new prior joins the list PRIORS."""
 
 import copy
 import pickle
@@ -7,35 +7,13 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from calibration import MARGINS, PRIORS
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 from support import assert_mean, assert_within
 
 import frechetbayes as fb
 
-
-def two_by_two(rng):
-    w = rng.beta(2, 2)
-    return fb.Checkerboard(np.array([[w, 1 - w], [1 - w, w]]) / 2)
-
-
-PRIORS = {
-    "permutations": lambda: fb.PermutationMixture(4),
-    "listed": lambda: fb.PermutationMixture.over([[0, 1, 2], [1, 2, 0], [2, 0, 1], [0, 2, 1]]),
-    "random-k": lambda: fb.PermutationMixture({1: 0.2, 2: 0.4, 3: 0.4}, concentration=3),
-    "series": lambda: fb.Series.legendre([0.7, 0.3]),
-    "brownian": lambda: fb.Brownian(),
-    "random-density": lambda: fb.RandomDensity(two_by_two),
-    "smooth": lambda: fb.Smooth(),
-}
-
-MARGINS = {
-    "continuous": lambda: (stats.lognorm(0.5), stats.Normal(mu=3, sigma=2)),
-    "discrete": lambda: (stats.poisson(3), fb.Mixture([0, stats.expon()], [0.3, 0.7])),
-    "random": lambda: (stats.lognorm(0.5), fb.DirichletProcess(2.0, stats.norm(3, 2))),
-    "unknown": lambda: (None, None),
-}
 
 TRUTH = [[0.3, 0.2], [0.2, 0.3]]
 QUICK = {"draws": 100, "rng": 0}

@@ -1,0 +1,27 @@
+"""The quick form of simulation-based calibration; benchmarks/calibration.py is the long one."""
+
+import pytest
+from calibration import MARGINS, PRIORS, p_value, ranks
+
+import frechetbayes as fb
+
+LEVEL = 1e-3
+
+
+@pytest.mark.parametrize("kind", MARGINS)
+@pytest.mark.parametrize("name", PRIORS)
+def test_the_truth_has_a_uniform_rank(name, kind):
+    assert p_value(ranks(PRIORS[name](), kind, replicates=12, rows=25, seed=0)) > LEVEL
+
+
+class Overeager(fb.PermutationMixture):
+    """The real sampler, but with the likelihood cubed in every acceptance ratio."""
+
+    def _infer(self, data, settings):
+        return super()._infer(data._replace(counts=3 * data.weights), settings)
+
+
+def test_a_broken_acceptance_ratio_fails_where_the_right_one_passes():
+    prior = fb.PermutationMixture(3, 6)
+    assert p_value(ranks(prior, "continuous", 40, 25, seed=0)) > LEVEL
+    assert p_value(ranks(prior, "continuous", 40, 25, seed=0, fitted=Overeager(3, 6))) < LEVEL
