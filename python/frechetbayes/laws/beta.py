@@ -108,3 +108,44 @@ class BetaLaw(ExactLaw):
 
     def _ppf(self, q: Array) -> Array:
         return self._beta.take(slice(None)).ppf(q[:, None]).reshape(len(q), *self.shape)
+
+
+def _gauss_rules(rule: Rule, orders: tuple[int, ...]) -> Iterator[Rule]:
+    """Gauss's rules of these orders for a finer rule, by Lanczos's recurrence."""
+    median = rule.nodes[np.searchsorted(np.cumsum(rule.weights), 0.5)]
+    # On this bounded scale every moment exists, however heavy the tail.
+    x = (rule.nodes - median) / (rule.nodes + median)
+    basis = np.sqrt(rule.weights)[None]
+    for order in range(1, min(max(orders), len(x) // 2) + 1):
+        if order in orders:
+            roots, vectors = np.linalg.eigh(basis * x @ basis.T)
+            roots = np.minimum(roots, 1 - 2.0**-53)
+            nodes = np.clip(median * (1 + roots) / (1 - roots), rule.nodes[0], rule.nodes[-1])
+            yield Rule(nodes, vectors[0] ** 2)
+        following = x * basis[-1]
+        for _ in range(2):
+            following = following - basis @ following @ basis
+        if not following.any():
+            return
+        basis = np.vstack([basis, following / np.linalg.norm(following)])
+
+
+def condensed(rule: Rule, n: int) -> Rule:
+    """The shortest rule that mixes the Beta laws of ``n`` observations as ``rule`` does.
+
+    Rules grow until two agree on some probes; if none do, the answer is ``rule`` itself.
+    """
+    seen, share = np.array([0, 0, 0, n // 2, n // 2]), np.array([0.02, 0.45, 0.9, 0.1, 0.95])
+    probes = BetaMixture(seen, n - seen, share, 1 - share, rule)
+    shorter, before = rule, np.inf
+    for longer in _gauss_rules(rule, (1, 2, 4, 6, 9, 13, 18, 25, 35, 50)):
+        probes = probes._replace(rule=longer)
+        if shorter is rule:
+            points = np.clip(probes.ppf(np.array([[0.02], [0.4], [0.95]])), 1e-12, 1 - 1e-12)
+        weight = longer.nodes / (longer.nodes + max(n, 1))
+        logs = np.log(longer.weights @ np.stack([weight, 1 - weight + 1e-12], axis=1))
+        found = np.concatenate([probes.cdf(points).ravel(), logs])
+        if np.abs(found - before).max() < 1e-9:
+            return shorter
+        shorter, before = longer, found
+    return rule

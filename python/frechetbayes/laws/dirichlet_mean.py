@@ -13,10 +13,8 @@ from ..inputs.numbers import thread_count
 from .base import Law
 from .beta import BetaMixture, Rule
 from .exact import ExactLaw
+from .lobatto import NODES, WEIGHTS
 from .roots import solve_level
-
-#: The Gauss-Lobatto rule on [0, 1] at whose nodes a panel holds its values.
-NODES, WEIGHTS = np.array(kernel.NODES), np.array(kernel.WEIGHTS)
 
 #: Values this close, relative to their size, differ by rounding alone.
 _ROUNDING = 1e-12
