@@ -133,12 +133,12 @@ def _gauss_rules(rule: Rule, orders: tuple[int, ...]) -> Iterator[Rule]:
 def condensed(rule: Rule, n: int) -> Rule:
     """The shortest rule that mixes the Beta laws of ``n`` observations as ``rule`` does.
 
-    Rules grow until two agree on some probes; if none do, the answer is ``rule`` itself.
+    Rules grow until two agree on some probes; if none do, each stretch of ``rule`` gets its own.
     """
     seen, share = np.array([0, 0, 0, n // 2, n // 2]), np.array([0.02, 0.45, 0.9, 0.1, 0.95])
     probes = BetaMixture(seen, n - seen, share, 1 - share, rule)
     shorter, before = rule, np.inf
-    for longer in _gauss_rules(rule, (1, 2, 4, 6, 9, 13, 18, 25, 35, 50)):
+    for longer in _gauss_rules(rule, (1, 2, 4, 6, 9, 13, 18, 25, 35)):
         probes = probes._replace(rule=longer)
         if shorter is rule:
             points = np.clip(probes.ppf(np.array([[0.02], [0.4], [0.95]])), 1e-12, 1 - 1e-12)
@@ -148,4 +148,11 @@ def condensed(rule: Rule, n: int) -> Rule:
         if np.abs(found - before).max() < 1e-9:
             return shorter
         shorter, before = longer, found
-    return rule
+    scores = special.ndtri(np.cumsum(rule.weights).clip(1e-9, 1 - 1e-9))
+    stretch = np.floor(scores / 1.5) + np.floor(np.log(rule.nodes).clip(-15, 60) / 3)
+    cuts, parts = np.flatnonzero(np.diff(stretch)) + 1, []
+    for nodes, weights in zip(*(np.split(array, cuts) for array in rule), strict=True):
+        total, part = weights.sum(), Rule(nodes, weights / weights.sum())
+        part = next(_gauss_rules(part, (max(1, int(6 + np.log10(total) / 2)),)), part)
+        parts.append((part.nodes, total * part.weights))
+    return Rule(*map(np.concatenate, zip(*parts, strict=True)))

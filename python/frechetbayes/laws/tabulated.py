@@ -90,10 +90,14 @@ def refined(
     while len(start) < _MAX_PANELS and log_mass.max() > -np.inf:
         logs = log_mass + np.arange(3)[:, None, None] * nodes_between(start, stop)
         mass = np.exp(logs - logs.max(axis=(1, 2), keepdims=True))
-        allowed = _TOLERANCE * (mass @ WEIGHTS).sum(axis=1, keepdims=True) + noise * mass.max(axis=2)
+        allowed = _TOLERANCE * (mass @ WEIGHTS).sum(axis=1, keepdims=True) + noise * mass.max(
+            axis=2
+        )
         split = (roughness(mass) > allowed).any(axis=0) & (stop - start > 1e-12)
         if not split.any():
             break
-        parts = zip((start, stop, log_mass), evaluated(*quarters(start[split], stop[split])), strict=True)
+        parts = zip(
+            (start, stop, log_mass), evaluated(*quarters(start[split], stop[split])), strict=True
+        )
         start, stop, log_mass = (np.concatenate([old[~split], new]) for old, new in parts)
     return start, stop, log_mass

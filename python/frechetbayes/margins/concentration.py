@@ -101,10 +101,10 @@ def _tail_rate(prior: float | Margin) -> float:
     """The limit of -log(density) / c, or NaN if it cannot be seen."""
     if isinstance(prior, float) or np.isfinite(prior.support[1]):
         return np.inf
-    median = float(prior.ppf(np.array([0.5]))[0])
-    # Whole steps from the median stay on the lattice of a discrete law.
-    steps = np.ldexp(np.ceil(median) if _discrete(prior) else median, np.arange(330))
-    cost = -prior.log_density(median + steps)
+    start = max(float(prior.ppf(np.array([0.9]))[0]), 1e-50)
+    # Whole steps from the start stay on the lattice of a discrete law.
+    steps = np.ldexp(np.ceil(start) if _discrete(prior) else start, np.arange(330))
+    cost = -prior.log_density(start + steps)
     known = int(np.cumprod(np.isfinite(cost)).sum())
     if known < 4:
         return np.nan
@@ -205,7 +205,9 @@ class Concentration(Immutable):
         edges = np.concatenate([np.sinh(np.arange(-7, 7, 0.5)), quantiles])
         edges = np.unique(np.clip(edges, *np.log(ends)))
         panels = refined(self._log_density_of_log, edges, 1e-13 * self.n)
-        parts = zip(panels, _atoms(ends, np.nan_to_num(slivers, nan=-np.inf, neginf=-np.inf)), strict=True)
+        parts = zip(
+            panels, _atoms(ends, np.nan_to_num(slivers, nan=-np.inf, neginf=-np.inf)), strict=True
+        )
         return self._checked(Tabulated.of(*map(np.concatenate, parts)), prior)
 
     def _log_density_of_log(self, s: Array) -> Array:

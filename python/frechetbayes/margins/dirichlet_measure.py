@@ -111,7 +111,10 @@ class DirichletMeasure(Immutable):
         def listed(atoms: Atoms) -> tuple[Array, Array, float]:
             return evaluated(atoms.values), atoms.mass, 0.0
 
-        return self.mean_of(evaluated, listed, 1e-10, Tolerance.checked(tolerance), sampled) or sampled()
+        return (
+            self.mean_of(evaluated, listed, 1e-10, Tolerance.checked(tolerance), sampled)
+            or sampled()
+        )
 
     def mean_of(
         self, f: Curve, condense: Condenser, accuracy: float, limit: Tolerance, sampled: Sampled

@@ -69,7 +69,9 @@ class QuantileLaw(ExactLaw):
         edges = np.concatenate([self._base.ppf(lower), self._base.isf(upper), self._base.support])
         return np.union1d(self._values, edges[np.abs(edges) < 1e100])
 
-    def _side(self, tail: Callable[[Array], Array], reach: Array, spread: float, end: float) -> Array:
+    def _side(
+        self, tail: Callable[[Array], Array], reach: Array, spread: float, end: float
+    ) -> Array:
         """The first two moments of a distance, whose sf is ``tail``, smooth between ``reach``."""
         outer = reach[np.minimum(np.arange(_RUN, len(reach) + _RUN, _RUN), len(reach) - 1)]
         matters = tail(reach[::_RUN]) * outer**2 > 1e-15 * spread**2
@@ -92,10 +94,16 @@ class QuantileLaw(ExactLaw):
         edges = np.union1d(self._edges, bulk[np.abs(bulk) < 1e100])
         spread, q = bulk[-len(bulk) // 4] - bulk[len(bulk) // 4], np.array(level)
         above = self._side(
-            lambda d: self._below(centre + d).cdf(q), edges[edges >= centre] - centre, spread, self._ends[1]
+            lambda d: self._below(centre + d).cdf(q),
+            edges[edges >= centre] - centre,
+            spread,
+            self._ends[1],
         )
         below = self._side(
-            lambda d: self._at_most(centre - d, q), centre - edges[edges <= centre][::-1], spread, self._ends[0]
+            lambda d: self._at_most(centre - d, q),
+            centre - edges[edges <= centre][::-1],
+            spread,
+            self._ends[0],
         )
         with np.errstate(invalid="ignore"):
             shift, square = above[0] - below[0], above[1] + below[1]

@@ -129,4 +129,8 @@ def image(margin: Margin, function: Curve, tolerance: float) -> Image | None:
         mean, variance = mean + sum(rests[0]), variance + sum(rests[1])
     summary = mean, variance if np.isfinite(mean) else np.inf, mass @ roughness(values)
     mean, variance, error = (np.array([number]) for number in summary)
-    return Image(np.empty((1, 0)), np.empty(0), values[None], mass, mean, variance, error)
+    # The far tails count in the moments, but change no probability.
+    kept = mass > 1e-16 * mass[values.any(axis=1)].sum()
+    return Image(
+        np.empty((1, 0)), np.empty(0), values[None, kept], mass[kept], mean, variance, error
+    )
