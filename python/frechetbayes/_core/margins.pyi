@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import TypeAlias
 
 from .._types import Array
@@ -18,3 +19,34 @@ def ask_bridges(
 def ask_polya_trees(
     shapes: Array, pieces: tuple[Array, Array], seeds: Array, question: _Question, threads: int
 ) -> Array: ...
+
+class Layout:
+    def __init__(
+        self,
+        dirichlet: tuple[Array, Array, float, float],
+        splits: tuple[Array, Array],
+        knots: Array,
+        rows: tuple[Array, Array, Array, Array],
+    ) -> None: ...
+
+class Chain:
+    def __init__(self, layout: Layout, concentration: float, seed: int) -> None: ...
+    @property
+    def concentration(self) -> float: ...
+    def spans(self) -> tuple[Array, Array]: ...
+    def heights(self, boundaries: Array) -> Array: ...
+    def forget(self) -> None: ...
+    def sweep(
+        self,
+        density: Callable[[Array, Array], Array],
+        weights: Array,
+        concentration: float | None,
+        gain: float,
+    ) -> None: ...
+    def sweep_board(
+        self,
+        grid: tuple[Array, Array, Array],
+        other: tuple[Array, Array, Array],
+        concentration: float | None,
+        effort: int,
+    ) -> None: ...

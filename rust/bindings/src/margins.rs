@@ -1,9 +1,14 @@
 //! Bindings of the draws of random margins, and of the moves on them.
 
+use std::sync::Arc;
+
+use frechetbayes_core::margins::chain::{self, Likelihood};
+use frechetbayes_core::margins::cuts::{self, Board};
 use frechetbayes_core::margins::descent::{self, Asked, Measure};
+use frechetbayes_core::margins::layout::{self, Law, Rows, Split};
 use frechetbayes_core::margins::measures::{BASE_STEPS, Bridges, PolyaTree};
 use numpy::{
-    Element, IntoPyArray, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn,
+    Element, IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn,
     PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
@@ -12,6 +17,8 @@ use crate::runtime::row_major;
 
 type Floats<'py> = PyReadonlyArrayDyn<'py, f64>;
 type Keys<'py> = PyReadonlyArrayDyn<'py, u64>;
+type Indexes<'py> = PyReadonlyArrayDyn<'py, usize>;
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Keys ask for heights, and levels for steps.
 #[derive(FromPyObject)]
@@ -113,7 +120,133 @@ fn ask_polya_trees<'py>(
     )
 }
 
+#[pyclass(frozen)]
+struct Layout(Arc<layout::Layout>);
+
+#[pymethods]
+impl Layout {
+    #[new]
+    fn new(
+        dirichlet: (Floats, Floats, f64, f64),
+        splits: (Indexes, Floats),
+        knots: Indexes,
+        rows: (Indexes, Floats, Floats, Indexes),
+    ) -> PyResult<Self> {
+        let (ends, shapes) = (
+            row_major(&splits.0)?.as_chunks().0,
+            row_major(&splits.1)?.as_chunks().0,
+        );
+        let law = Law {
+            counts: row_major(&dirichlet.0)?.to_vec(),
+            base: row_major(&dirichlet.1)?.to_vec(),
+            tilt: dirichlet.2,
+            rate: dirichlet.3,
+            splits: ends
+                .iter()
+                .zip(shapes)
+                .map(|(&ends, &shapes)| Split { ends, shapes })
+                .collect(),
+        };
+        let rows = Rows {
+            cell: row_major(&rows.0)?,
+            low: row_major(&rows.1)?,
+            high: row_major(&rows.2)?,
+            tied: row_major(&rows.3)?,
+        };
+        Ok(Self(Arc::new(layout::Layout::new(
+            law,
+            row_major(&knots)?.to_vec(),
+            &rows,
+        ))))
+    }
+}
+
+/// The two ends of spans; one array twice if they are points.
+fn ends(py: Python<'_>, (low, high): chain::Spans) -> (Vector<'_>, Vector<'_>) {
+    let high = high.into_pyarray(py);
+    (
+        low.map_or_else(|| high.clone(), |low| low.into_pyarray(py)),
+        high,
+    )
+}
+
+#[pyclass]
+struct Chain(chain::Chain);
+
+#[pymethods]
+impl Chain {
+    #[new]
+    fn new(layout: &Layout, concentration: f64, seed: u64) -> Self {
+        Self(chain::Chain::new(
+            Arc::clone(&layout.0),
+            concentration,
+            seed,
+        ))
+    }
+
+    #[getter]
+    fn concentration(&self) -> f64 {
+        self.0.now.concentration
+    }
+
+    fn spans<'py>(&self, py: Python<'py>) -> (Vector<'py>, Vector<'py>) {
+        ends(py, self.0.layout.spans(&self.0.now))
+    }
+
+    fn heights<'py>(&self, py: Python<'py>, boundaries: Indexes) -> PyResult<Vector<'py>> {
+        let height = |&boundary: &usize| self.0.layout.height(&self.0.now, boundary);
+        Ok(PyArray1::from_iter(
+            py,
+            row_major(&boundaries)?.iter().map(height),
+        ))
+    }
+
+    fn forget(&mut self) {
+        self.0.forget();
+    }
+
+    fn sweep(
+        &mut self,
+        density: &Bound<'_, PyAny>,
+        weights: Floats,
+        concentration: Option<f64>,
+        gain: f64,
+    ) -> PyResult<()> {
+        let mut density = |spans| {
+            let values: Floats = density.call1(ends(density.py(), spans))?.extract()?;
+            Ok(row_major(&values)?.to_vec())
+        };
+        let mut likelihood = Likelihood {
+            density: &mut density,
+            weights: row_major(&weights)?,
+        };
+        self.0.sweep(&mut likelihood, concentration, gain)
+    }
+
+    fn sweep_board(
+        &mut self,
+        py: Python<'_>,
+        grid: (Floats, Floats, Floats),
+        other: (Floats, Floats, Floats),
+        concentration: Option<f64>,
+        effort: usize,
+    ) -> PyResult<()> {
+        let board = Board {
+            cells: row_major(&grid.0)?,
+            row_edges: row_major(&grid.1)?,
+            column_edges: row_major(&grid.2)?,
+            low: row_major(&other.0)?,
+            high: row_major(&other.1)?,
+            weights: row_major(&other.2)?,
+        };
+        py.detach(|| cuts::sweep(&mut self.0, &board, concentration, effort));
+        Ok(())
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Layout>()?;
+    module.add_class::<Chain>()?;
     module.add("BASE_STEPS", BASE_STEPS)?;
     module.add_function(wrap_pyfunction!(ask_bridges, module)?)?;
     module.add_function(wrap_pyfunction!(ask_polya_trees, module)?)

@@ -1,12 +1,47 @@
 //! Random margins: draws that are expanded only where they are asked, and moves on them.
 
+pub mod chain;
+pub mod cuts;
 pub mod descent;
+pub mod layout;
 pub mod measures;
 
 use rand::RngExt;
 use rand_distr::{Exp1, Gamma};
 
 use crate::random::Stream;
+
+/// A finite logarithm, so that a chain that starts where the data are impossible is led out.
+fn log_density(density: f64) -> f64 {
+    let bounded = if density > 1e-300 {
+        density.min(1e300)
+    } else {
+        1e-300
+    };
+    bounded.ln()
+}
+
+/// A Gamma(`shape`, 1) variate. Most shapes are 0, 1 or tiny, and these take a short cut.
+#[inline]
+fn gamma_variate(rng: &mut Stream, shape: f64) -> f64 {
+    if shape <= 0.0 {
+        return 0.0;
+    }
+    let unit = |rng: &mut Stream, shape| {
+        rng.sample(Gamma::new(shape, 1.0).expect("the shape is at least 1"))
+    };
+    if shape > 1.0 {
+        return unit(rng, shape);
+    }
+    let exponential: f64 = rng.sample(Exp1);
+    if shape == 1.0 {
+        exponential
+    } else if exponential > 700.0 * shape {
+        0.0
+    } else {
+        unit(rng, shape + 1.0) * (-exponential / shape).exp()
+    }
+}
 
 /// A Beta(`a`, `b`) variate and its complement, each to relative accuracy. One shape may be 0.
 pub fn beta_shares(rng: &mut Stream, a: f64, b: f64) -> (f64, f64) {
@@ -26,10 +61,7 @@ pub fn beta_shares(rng: &mut Stream, a: f64, b: f64) -> (f64, f64) {
             (0.0, 1.0)
         };
     }
-    let mut gamma = |shape: f64| -> f64 {
-        let raised = if shape < 1.0 { shape + 1.0 } else { shape };
-        rng.sample(Gamma::new(raised, 1.0).expect("the shape is at least 1"))
-    };
+    let mut gamma = |shape: f64| gamma_variate(rng, if shape < 1.0 { shape + 1.0 } else { shape });
     let (mut left, mut right) = (gamma(a), gamma(b));
     if log_ratio < 0.0 {
         left *= log_ratio.exp();

@@ -1,0 +1,295 @@
+//! Metropolis-Hastings moves on a random margin, under the likelihood of any copula.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rand::RngExt;
+use rand_distr::{Exp1, StandardNormal};
+
+use super::layout::{Layout, State};
+use super::{beta_shares, gamma_variate, log_density};
+use crate::random::{Stream, stream};
+
+#[derive(Clone, Copy)]
+pub enum Move {
+    /// The middle knot moves, and the blocks between it and the outer two stretch to follow.
+    Stretch([usize; 3]),
+    /// A block gets new proportions.
+    Redraw(usize),
+    /// A tied cell gets another row on top.
+    Top(usize),
+    /// The base's masses grow or thin out with a new concentration.
+    Concentration,
+}
+
+/// What the warm-up has learned of the logit of a knot's place between its two outer knots.
+#[derive(Clone, Copy)]
+struct Tuning {
+    knots: [usize; 3],
+    centre: f64,
+    step: f64,
+}
+
+pub struct Chain {
+    pub layout: Arc<Layout>,
+    pub now: State,
+    /// The same as `now`, but for the proposals that wait to be settled.
+    pub next: State,
+    pub rng: Stream,
+    /// The levels of a binary tree over the knots. Moves on one level share no row.
+    levels: Vec<Vec<Tuning>>,
+    /// The log density of each row in `now`; empty if it is not known.
+    row_logs: Vec<f64>,
+}
+
+/// The spans of all the rows, as `Layout::spans` gives them.
+pub type Spans = (Option<Vec<f64>>, Vec<f64>);
+
+impl Chain {
+    pub fn new(layout: Arc<Layout>, concentration: f64, seed: u64) -> Self {
+        let mut rng = stream(seed);
+        let now = layout.start(concentration, &mut rng);
+        let (levels, row_logs, next) = (Vec::new(), Vec::new(), now.clone());
+        let mut chain = Self {
+            layout,
+            now,
+            next,
+            rng,
+            levels,
+            row_logs,
+        };
+        let mut parts = vec![(0, chain.layout.blocks())];
+        loop {
+            parts.retain(|(low, high)| high - low > 1);
+            if parts.is_empty() {
+                return chain;
+            }
+            let tuning = |&(low, high): &(usize, usize)| {
+                let knots = [low, (low + high) / 2, high];
+                Tuning {
+                    knots,
+                    centre: chain.logit(knots),
+                    step: 2.0 * chain.spread(knots),
+                }
+            };
+            let level: Vec<Tuning> = parts.iter().map(tuning).collect();
+            parts = level
+                .iter()
+                .flat_map(|t| [(t.knots[0], t.knots[1]), (t.knots[1], t.knots[2])])
+                .collect();
+            chain.levels.push(level);
+        }
+    }
+
+    pub fn logit(&self, knots: [usize; 3]) -> f64 {
+        let [low, middle, high] = knots.map(|k| self.now.heights[k]);
+        ((middle - low) / (high - middle)).ln()
+    }
+
+    /// Roughly the standard deviation of `logit` under the margin's own law.
+    pub fn spread(&self, [low, middle, high]: [usize; 3]) -> f64 {
+        let shape = |blocks| self.layout.shape(&self.now, blocks).max(0.25);
+        (1.0 / shape(low..middle) + 1.0 / shape(middle..high)).sqrt()
+    }
+
+    /// Proposes to multiply the odds of the middle knot's place by `exp(shift)`.
+    pub fn stretch(&mut self, knots: [usize; 3], shift: f64) -> Move {
+        let (now, next) = (&self.now.heights, &mut self.next.heights);
+        let [low, middle, high] = knots.map(|k| now[k]);
+        let factor = shift.exp();
+        let right = (high - low) / (factor * (middle - low) + (high - middle));
+        for k in knots[0] + 1..=knots[1] {
+            next[k] = (low + factor * right * (now[k] - low)).min(high);
+        }
+        for k in knots[1] + 1..knots[2] {
+            next[k] = (high - right * (high - now[k])).max(next[knots[1]]);
+        }
+        Move::Stretch(knots)
+    }
+
+    pub fn redraw(&mut self, block: usize) -> Move {
+        self.layout.redraw(&mut self.next, block, &mut self.rng);
+        Move::Redraw(block)
+    }
+
+    pub fn redraw_top(&mut self, cell: usize) -> Move {
+        self.layout.redraw_top(&mut self.next, cell, &mut self.rng);
+        Move::Top(cell)
+    }
+
+    /// Proposes a concentration that was drawn given the margin's own values.
+    ///
+    /// The masses are scaled up to a gamma process, which gains an independent part or loses a
+    /// Beta share. That keeps the margin's own law, so the likelihood alone decides.
+    pub fn reconcentrate(&mut self, concentration: f64) -> Move {
+        let Self {
+            layout,
+            now,
+            next,
+            rng,
+            ..
+        } = self;
+        let total = gamma_variate(rng, layout.shape(now, 0..layout.blocks()));
+        let change = concentration - now.concentration;
+        let mut mass = |cell: usize| {
+            let mass = total * (layout.height(now, cell + 1) - layout.height(now, cell));
+            let (count, base) = (layout.law.counts[cell], layout.law.base[cell]);
+            if change >= 0.0 {
+                mass + gamma_variate(rng, change * base)
+            } else if mass > 0.0 {
+                mass * beta_shares(rng, count + concentration * base, -change * base).0
+            } else {
+                0.0
+            }
+        };
+        let block = |b: usize| next.set_within(layout.cells(b..b + 1), &mut mass);
+        let masses: Vec<f64> = (0..layout.blocks()).map(block).collect();
+        next.set_masses(&masses);
+        next.concentration = concentration;
+        Move::Concentration
+    }
+
+    /// The blocks in which a move changes anything.
+    pub fn blocks(&self, proposal: Move) -> Range<usize> {
+        match proposal {
+            Move::Stretch([low, _, high]) => low..high,
+            Move::Redraw(block) => block..block + 1,
+            Move::Top(cell) => self.layout.block_of(cell)..self.layout.block_of(cell) + 1,
+            Move::Concentration => 0..self.layout.blocks(),
+        }
+    }
+
+    fn rows(&self, proposal: Move) -> Range<usize> {
+        self.layout.rows(match proposal {
+            Move::Top(cell) => cell..cell + 1,
+            _ => self.layout.cells(self.blocks(proposal)),
+        })
+    }
+
+    /// Accepts or rejects a proposal, given the change that it makes to the log-likelihood.
+    pub fn settle(&mut self, proposal: Move, change: f64) -> bool {
+        let own = match proposal {
+            Move::Stretch(knots) => self.layout.stretch_ratio(&self.now, &self.next, knots),
+            Move::Redraw(block) => self.layout.redraw_ratio(&self.now, &self.next, block),
+            Move::Top(_) | Move::Concentration => 0.0,
+        };
+        let accepted = own.is_finite() && -self.rng.sample::<f64, _>(Exp1) < own + change;
+        let (blocks, rows) = (self.blocks(proposal), self.rows(proposal));
+        let (from, to) = match accepted {
+            true => (&self.next, &mut self.now),
+            false => (&self.now, &mut self.next),
+        };
+        match proposal {
+            Move::Stretch(_) => to.heights[blocks.clone()].copy_from_slice(&from.heights[blocks]),
+            Move::Redraw(block) => {
+                let cells = self.layout.cells(blocks);
+                to.within[cells.clone()].copy_from_slice(&from.within[cells]);
+                to.base_shares[block] = from.base_shares[block];
+            }
+            Move::Top(_) => to.on_top[rows.clone()].copy_from_slice(&from.on_top[rows]),
+            Move::Concentration => to.clone_from(from),
+        }
+        accepted
+    }
+
+    /// Drops the rows' densities, which no longer hold if the copula or the other margin moved.
+    pub fn forget(&mut self) {
+        self.row_logs.clear();
+    }
+
+    /// Settles proposals that share no row, on one evaluation of the density at every row.
+    fn settle_all<E>(
+        &mut self,
+        proposals: &[Move],
+        likelihood: &mut Likelihood<E>,
+    ) -> Result<Vec<bool>, E> {
+        if proposals.is_empty() {
+            return Ok(Vec::new());
+        }
+        let logs = likelihood.row_logs(&self.layout, &self.next)?;
+        let settle = |&proposal: &Move| {
+            let rows = self.rows(proposal);
+            let change = rows.clone().map(|row| logs[row] - self.row_logs[row]).sum();
+            let accepted = self.settle(proposal, change);
+            if accepted {
+                self.row_logs[rows.clone()].copy_from_slice(&logs[rows]);
+            }
+            accepted
+        };
+        Ok(proposals.iter().map(settle).collect())
+    }
+
+    /// Moves every part of the state once. `gain` is the rate of tuning, and 0 after warm-up.
+    pub fn sweep<E>(
+        &mut self,
+        likelihood: &mut Likelihood<E>,
+        concentration: Option<f64>,
+        gain: f64,
+    ) -> Result<(), E> {
+        let layout = Arc::clone(&self.layout);
+        if self.row_logs.is_empty() {
+            self.row_logs = likelihood.row_logs(&layout, &self.now)?;
+        }
+        for depth in 0..self.levels.len() {
+            self.stretch_level(depth, likelihood, gain)?;
+        }
+        let blocks: Vec<Move> = (0..layout.blocks()).map(|b| self.redraw(b)).collect();
+        self.settle_all(&blocks, likelihood)?;
+        let tops: Vec<Move> = layout
+            .tied
+            .iter()
+            .map(|&cell| self.redraw_top(cell))
+            .collect();
+        self.settle_all(&tops, likelihood)?;
+        let proposal = concentration.map(|value| self.reconcentrate(value));
+        self.settle_all(proposal.as_slice(), likelihood).map(drop)
+    }
+
+    /// Each knot takes a random step, from where it is or from its mirror image in its centre.
+    fn stretch_level<E>(
+        &mut self,
+        depth: usize,
+        likelihood: &mut Likelihood<E>,
+        gain: f64,
+    ) -> Result<(), E> {
+        let mirror = self.rng.random_bool(0.6);
+        let mut level = std::mem::take(&mut self.levels[depth]);
+        let propose = |tuning: &Tuning| {
+            let step = tuning.step * self.rng.sample::<f64, _>(StandardNormal);
+            let shift = match mirror {
+                true => 2.0 * (tuning.centre - self.logit(tuning.knots)) + 0.35 * step,
+                false => step,
+            };
+            // A shift this long would leave the range in which heights are told apart.
+            self.stretch(tuning.knots, if shift.abs() < 30.0 { shift } else { 0.0 })
+        };
+        let proposals: Vec<Move> = level.iter().map(propose).collect();
+        let outcome = self.settle_all(&proposals, likelihood).map(|accepted| {
+            for (tuning, accepted) in level.iter_mut().zip(accepted).filter(|_| gain > 0.0) {
+                tuning.centre += gain * (self.logit(tuning.knots) - tuning.centre);
+                if !mirror {
+                    tuning.step *= (4.0 * gain * (f64::from(accepted) - 0.44)).exp();
+                }
+            }
+        });
+        self.levels[depth] = level;
+        outcome
+    }
+}
+
+/// The copula's density at every row, and how often each row counts; both in the caller's order.
+pub struct Likelihood<'a, E> {
+    pub density: &'a mut dyn FnMut(Spans) -> Result<Vec<f64>, E>,
+    pub weights: &'a [f64],
+}
+
+impl<E> Likelihood<'_, E> {
+    fn row_logs(&mut self, layout: &Layout, state: &State) -> Result<Vec<f64>, E> {
+        let density = (self.density)(layout.spans(state))?;
+        Ok(layout
+            .order
+            .iter()
+            .map(|&row| self.weights[row] * log_density(density[row]))
+            .collect())
+    }
+}
