@@ -70,7 +70,9 @@ def ranks(
             warnings.simplefilter("ignore", fb.ModelWarning)
             posterior = prior.update(pairs, draws=25, rng=rng)
         row = []
-        for true, law in zip(*(quantities(m, pairs, kind) for m in (truth, posterior)), strict=True):
+        for true, law in zip(
+            *(quantities(m, pairs, kind) for m in (truth, posterior)), strict=True
+        ):
             draws, true = law.draws.reshape(len(posterior), -1).sum(axis=1), np.sum(true)
             tied = np.isclose(draws, true, rtol=1e-9, atol=1e-12)
             below = np.sum((draws < true) & ~tied)

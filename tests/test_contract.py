@@ -157,7 +157,9 @@ def test_the_posterior_is_the_prior_weighted_by_the_likelihood(name):
     alone = fb.Joint(fb.Independence(), prior.margins).logpdf(pairs).sum()
     weights = np.exp(draws.logpdf(pairs).draws.sum(axis=1) - alone)
     error = weights.std() / weights.mean() / len(weights) ** 0.5
-    assert_within(post.log_evidence, np.log(weights.mean()), np.hypot(error, post.log_evidence_error))
+    assert_within(
+        post.log_evidence, np.log(weights.mean()), np.hypot(error, post.log_evidence_error)
+    )
     weights, rho, found = weights / weights.sum(), draws.spearman_rho().draws, post.spearman_rho()
     error = np.linalg.norm(weights * (rho - weights @ rho))
     assert_within(found.mean(), weights @ rho, np.hypot(error, found.mcse))

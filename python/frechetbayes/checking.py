@@ -132,6 +132,8 @@ def datatree(
         pointwise = {"pair": pointwise_log_likelihood(draws, record)}
         groups["log_likelihood"] = by_chain(pointwise, {"pair": ["row"]})
         columns = {"x": record.x, "y": record.y}
-        data = {name: ("row", np.where(c.low == c.high, c.low, np.nan)) for name, c in columns.items()}
+        data = {
+            name: ("row", np.where(c.low == c.high, c.low, np.nan)) for name, c in columns.items()
+        }
         groups["observed_data"] = xr.Dataset(data)
     return xr.DataTree.from_dict(groups)

@@ -126,7 +126,9 @@ def _leave_one_out(posterior: RandomCoupling, rows: Record) -> tuple[Array, int]
     step, scores, unreliable = max(1, 8 * BLOCK // draws.size), [], 0
     for start in range(0, len(rows.x.low), step):
         part = slice(start, start + step)
-        pointwise = pointwise_log_likelihood(draws, rows.with_rows(rows.x.take(part), rows.y.take(part)))
+        pointwise = pointwise_log_likelihood(
+            draws, rows.with_rows(rows.x.take(part), rows.y.take(part))
+        )
         # Rows in one cell of a grid share their likelihood, which is smoothed only once.
         _, first, group = np.unique(pointwise.sum(axis=0), return_index=True, return_inverse=True)
         distinct = pointwise[:, first].T

@@ -92,7 +92,9 @@ class Questions(Immutable, ABC, Generic[T]):
         """The regression curve: the mean of the other variable, given the one that is named."""
         return self._ask(conditionals.conditional_mean(x, y))
 
-    def conditional_rvs(self, size: int, *, x: Any = None, y: Any = None, rng: Seed = None) -> Array:
+    def conditional_rvs(
+        self, size: int, *, x: Any = None, y: Any = None, rng: Seed = None
+    ) -> Array:
         """Values of the other variable, of shape (size, *shape of the given values).
 
         Under a prior or posterior each replicate comes from one draw of the joint law.
@@ -294,5 +296,10 @@ class RandomCoupling(Questions[Law]):
 
     def to_datatree(self) -> Any:
         """The draws of the dependence and the parameters, in ArviZ's input format."""
-        values = {"spearman_rho": self.spearman_rho().draws, "kendall_tau": self.kendall_tau().draws}
-        return datatree(values | self._draws.parameters, self._draws, self._record, self.diagnostics)
+        values = {
+            "spearman_rho": self.spearman_rho().draws,
+            "kendall_tau": self.kendall_tau().draws,
+        }
+        return datatree(
+            values | self._draws.parameters, self._draws, self._record, self.diagnostics
+        )

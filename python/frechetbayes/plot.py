@@ -36,7 +36,9 @@ class _Side:
         reference, self.log, self._cuts = margin.reference, False, None
         low, high = reference.covered(column)
         # Tied rows are spread over their atom, in a sequence that looks random and never varies.
-        levels = low + (high - low) * np.random.default_rng(len(low) + int(low.sum())).random(len(low))
+        levels = low + (high - low) * np.random.default_rng(len(low) + int(low.sum())).random(
+            len(low)
+        )
         if scale == "uniform":
             self.edges = self._levels = np.linspace(0, 1, _CELLS + 1)
             self.points = levels
@@ -52,7 +54,9 @@ class _Side:
         low, high = self.points.min(initial=low), self.points.max(initial=high)
         cells = _CELLS
         if margin.atoms is not None:
-            values = margin.atoms.values[(margin.atoms.values >= low) & (margin.atoms.values <= high)]
+            values = margin.atoms.values[
+                (margin.atoms.values >= low) & (margin.atoms.values <= high)
+            ]
             if len(values) <= _CELLS:
                 steps = np.diff(values) if len(values) > 1 else np.ones(1)
                 inner = values[1:] - np.diff(values) / 2
@@ -88,7 +92,10 @@ def coupling(draws: JointDraws, record: Record, kind: str, scale: str, ax: Any) 
         label = "density per decade" if x.log or y.log else "density"
     else:
         shown = np.ma.masked_equal(density.std(axis=0), 0) / mean
-        style = {"cmap": "Oranges", "norm": colors.Normalize(0, min(1.0, shown.filled(0).max()) or 1)}
+        style = {
+            "cmap": "Oranges",
+            "norm": colors.Normalize(0, min(1.0, shown.filled(0).max()) or 1),
+        }
         label = "sd of the density / its mean"
     mesh = ax.pcolormesh(x.edges, y.edges, shown.T, rasterized=True, **style)
     ax.figure.colorbar(mesh, ax=ax, label=label)
@@ -121,7 +128,9 @@ def _curve(answer: Law, x: Array, confidence: float, ax: Any) -> None:
     for simultaneous, name, opacity in ((True, "simultaneous", 0.15), (False, "pointwise", 0.3)):
         low, high = answer.interval(confidence, simultaneous=simultaneous)
         label = f"{100 * confidence:g}% {name}"
-        ax.fill_between(x[order], low[order], high[order], color=_INK, alpha=opacity, lw=0, label=label)
+        ax.fill_between(
+            x[order], low[order], high[order], color=_INK, alpha=opacity, lw=0, label=label
+        )
     ax.plot(x[order], answer.median()[order], color=_INK, label="median")
     ax.legend(frameon=False)
 

@@ -18,7 +18,9 @@ def test_streaming_changes_nothing(monkeypatch):
     for law in (kept, streamed):
         assert law.mean() == pytest.approx(DRAWS.mean(axis=0), rel=1e-14)
         assert law.std() == pytest.approx(DRAWS.std(axis=0, ddof=1), rel=1e-9)
-        assert law.cdf([law.median()[0, 0], np.nan])[:, 0, 0] == pytest.approx([0.5, np.nan], nan_ok=True)
+        assert law.cdf([law.median()[0, 0], np.nan])[:, 0, 0] == pytest.approx(
+            [0.5, np.nan], nan_ok=True
+        )
     assert np.array_equal(kept.interval(0.9), streamed.interval(0.9))
     assert np.array_equal(streamed.draws, DRAWS)
 

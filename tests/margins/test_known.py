@@ -47,7 +47,9 @@ def test_a_quantile_stands_for_its_level(name, level):
         low, high = margin.spans(value)
         assert low - 1e-9 <= q <= high + 1e-9
         assert margin.cdf(value) + margin.sf(value) == pytest.approx(1)
-        assert high == low or np.exp(margin.log_density(value)) == pytest.approx(high - low, abs=1e-12)
+        assert high == low or np.exp(margin.log_density(value)) == pytest.approx(
+            high - low, abs=1e-12
+        )
 
 
 def test_the_newer_binomial_is_a_step_function():
@@ -56,7 +58,9 @@ def test_the_newer_binomial_is_a_step_function():
 
 
 def test_an_atom_in_a_users_own_class_enters_as_a_rectangle():
-    joint = fb.Joint(fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]), (LAWS["own class"], stats.uniform()))
+    joint = fb.Joint(
+        fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]), (LAWS["own class"], stats.uniform())
+    )
     assert joint.pdf([1.0, 0.5], 0.75) == pytest.approx([1.6 / np.e, 0.4 / np.e**0.5])
 
 

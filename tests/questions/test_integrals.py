@@ -39,14 +39,22 @@ def test_a_tighter_tolerance_is_met():
     assert found == pytest.approx(0.3 * 0.5 * 1.6 + 0.3 * 0.2 * 0.4, rel=1e-10)
 
 
-def test_a_tolerance_out_of_reach_warns():
+def test_a_staircase():
+    found = independent(stats.expon(scale=9), stats.norm()).expect(lambda x, y: np.floor(x))
+    assert found == pytest.approx(1 / np.expm1(1 / 9), rel=1e-4)
+
+
+def test_a_tolerance_out_of_reach_warns(monkeypatch):
+    monkeypatch.setattr("frechetbayes.questions.cubature.MAX_NEW_LEAVES", 10_000)
     with pytest.warns(fb.AccuracyWarning, match="stopped at its cap"):
         fb.Independence().probability(lambda u, v: np.sin(1e9 * u * v) > 0, tolerance=1e-6)
 
 
 def test_a_rare_event_under_heavy_tails():
     law, level = stats.pareto(1.13), 2.2e7
-    half = integrate.quad(lambda s: law.sf(level - np.exp(s)) * 1.13 * np.exp(-1.13 * s), 0, np.log(level / 2))
+    half = integrate.quad(
+        lambda s: law.sf(level - np.exp(s)) * 1.13 * np.exp(-1.13 * s), 0, np.log(level / 2)
+    )
     expected = 2 * half[0] + law.sf(level / 2) ** 2
     assert 0.5e-8 < expected < 2e-8
     found = independent(law, law).probability(lambda x, y: x + y > level)
@@ -95,7 +103,9 @@ def test_divergence_both_ways_is_refused():
 
 
 def test_overflow_far_in_a_tail_does_no_harm():
-    found = independent(stats.t(3), stats.norm()).expect(lambda x, y: np.exp(x) / (1 + np.exp(x)) * (x < 700))
+    found = independent(stats.t(3), stats.norm()).expect(
+        lambda x, y: np.exp(x) / (1 + np.exp(x)) * (x < 700)
+    )
     assert found == pytest.approx(0.5, rel=1e-4)
 
 
@@ -110,7 +120,9 @@ def test_registers_agree_with_the_sum_over_all_pairs(size):
 
 def test_an_atom_across_cells_is_shared_between_them():
     joint = fb.Joint(fb.Checkerboard(D), margins=(stats.poisson(1), stats.uniform()))
-    assert joint.probability(lambda x, y: (x == 1) & (y <= 0.5)) == pytest.approx(0.152848, abs=1e-6)
+    assert joint.probability(lambda x, y: (x == 1) & (y <= 0.5)) == pytest.approx(
+        0.152848, abs=1e-6
+    )
 
 
 def test_a_mixed_margin():
@@ -124,7 +136,9 @@ def test_a_mixed_margin():
 def test_the_frechet_bounds(copula, sign):
     joint = fb.Joint(copula(), margins=NORMALS)
     assert joint.expect(lambda x, y: x * y) == pytest.approx(sign, rel=1e-4)
-    assert joint.probability(lambda x, y: x + sign * y > 6) == pytest.approx(stats.norm.sf(3), rel=1e-4)
+    assert joint.probability(lambda x, y: x + sign * y > 6) == pytest.approx(
+        stats.norm.sf(3), rel=1e-4
+    )
     assert joint.quantile(lambda x, y: x + sign * y, 0.99) == pytest.approx(2 * 2.326348, rel=1e-4)
     assert joint.conditional_mean(x=[0.7]) == pytest.approx([sign * 0.7])
 

@@ -48,7 +48,9 @@ class Bins(NamedTuple):
         if self.cuts is None:
             return self.edges[None]
         inner = margin.cdf(self.cuts[None]) if len(self.cuts) else np.empty((margin.size, 0))
-        return np.pad(np.maximum.accumulate(inner, axis=1), ((0, 0), (1, 1)), constant_values=(0, 1))
+        return np.pad(
+            np.maximum.accumulate(inner, axis=1), ((0, 0), (1, 1)), constant_values=(0, 1)
+        )
 
 
 class BinnedDraws(Grid):
@@ -81,9 +83,7 @@ class BinnedDraws(Grid):
 class Reweighted(Margin):
     """``reference``, with the mass between each two of its levels ``old`` moved to ``new``."""
 
-    def __init__(
-        self, margin: MarginDraws, old: Array, new: Array
-    ) -> None:
+    def __init__(self, margin: MarginDraws, old: Array, new: Array) -> None:
         self._base, self._old, self._new = margin.reference, old, new
         self.sample_range, self.smooth_tails = margin.sample_range, self._base.smooth_tails
 

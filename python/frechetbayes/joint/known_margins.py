@@ -69,4 +69,6 @@ class KnownMarginsJoint(RandomJoint):
         copula = self._copula.update_counts(
             table, draws=draws, chains=chains, rng=rng, threads=threads, progress=progress
         )
-        return self._with(_copula=copula, _record=copula._record.with_rows(self._record.x, self._record.y))
+        return self._with(
+            _copula=copula, _record=copula._record.with_rows(self._record.x, self._record.y)
+        )

@@ -150,10 +150,10 @@ class LatticeMargin(ScipyMargin):
             mass = np.exp(self.log_density(values))
             if max(mass[:2].max(), mass[-2:].max()) < 1e-250 and mass.sum() > 1 - 1e-9:
                 return Empirical(values, mass), True
-        ends = np.floor(np.geomspace(self._SINGLE, 2.0**50, 2**16))
+        ends = np.floor(np.geomspace(self._SINGLE, 2.0**200, 2**17))
         offsets, widths = np.ceil((ends[:-1] + ends[1:]) / 2), np.diff(ends)
         far = median + np.concatenate([-offsets, offsets])
-        far_mass = np.exp(self.log_density(far)) * np.tile(widths, 2)
+        far_mass = np.exp(np.nan_to_num(self.log_density(far), nan=-np.inf)) * np.tile(widths, 2)
         return Empirical(np.concatenate([values, far]), np.concatenate([mass, far_mass])), False
 
     @property
@@ -169,7 +169,7 @@ class LatticeMargin(ScipyMargin):
         low, high = self._law.support()
         (table, whole), values = self._table, self._table[0].isf(q)
         # Near the end of a list that was cut short, its quantiles are those of the cut.
-        beyond = (q == 0) | (not whole) & (values > 2.0**36 + table.ppf(np.array(0.5)))
+        beyond = (q == 0) | (not whole) & (values > 2.0**150)
         return np.select([q == 1, beyond], [low, high], values)
 
 

@@ -82,7 +82,9 @@ class CopulaPrior(RandomCoupling):
         """``settings.size`` draws from the posterior given at least one observation."""
 
     @abstractmethod
-    def _evidence(self, data: Observations, fit: Fit, rng: np.random.Generator) -> tuple[float, float]:
+    def _evidence(
+        self, data: Observations, fit: Fit, rng: np.random.Generator
+    ) -> tuple[float, float]:
         """The log Bayes factor against independence, and its standard error."""
 
     @abstractmethod
@@ -101,7 +103,9 @@ class CopulaPrior(RandomCoupling):
         """The x and y edges of a fixed grid, which `update_counts` needs."""
         return None
 
-    def _infer_ranks(self, x: Spans | Ranks, y: Spans | Ranks, settings: Settings) -> RankFit | None:
+    def _infer_ranks(
+        self, x: Spans | Ranks, y: Spans | Ranks, settings: Settings
+    ) -> RankFit | None:
         """A faster way than `_chain` under unknown margins, which come as ranks; or None."""
         return None
 
@@ -177,12 +181,16 @@ class CopulaPrior(RandomCoupling):
             return self.with_draws(settings.size, rng=settings.rng)
         self._check_reach(data)
         fit = self._infer(data, settings)
-        return self._with(_data=data, _fit=fit, _record=record, _seed=int(seeds(settings.rng, 1)[0]))
+        return self._with(
+            _data=data, _fit=fit, _record=record, _seed=int(seeds(settings.rng, 1)[0])
+        )
 
     @cached_property
     def _draws(self) -> JointDraws:
         if self._fit is None:
-            return JointDraws(self._sample_prior(self._size, generator(self._seed)), UNIFORM, UNIFORM)
+            return JointDraws(
+                self._sample_prior(self._size, generator(self._seed)), UNIFORM, UNIFORM
+            )
         return JointDraws(self._fit.draws, UNIFORM, UNIFORM)
 
     @property

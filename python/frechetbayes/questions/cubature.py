@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._types import Array
+from .axis import QuantileAxis
 from .mesh import MAX_NEW_LEAVES, Estimates, Function, Gridded, Leaves, Mesh, total_error, worst
 from .resolution import Estimate
 
@@ -33,10 +34,15 @@ def _decay(mesh: Mesh, sizes: Array) -> tuple[Array, Array, Array]:
     last, ratios = np.zeros((2, 2)), np.zeros((2, 2, 2))
     for a, views in enumerate(_ends(sizes.reshape(mesh.x.roots, -1))):
         for side, view in enumerate(views):
-            if (mesh.x, mesh.y)[a].strips[side] >= 2:
-                strips = view[:3].sum(axis=1)
-                last[a, side] = strips[0]
-                ratios[:, a, side] = strips[:2] / np.maximum(strips[1:], np.finfo(float).tiny)
+            axis = (mesh.x, mesh.y)[a]
+            if isinstance(axis, QuantileAxis):
+                inward = np.arange(3) if side == 0 else axis.roots - 1 - np.arange(3)
+                widths = axis.panels.stop[inward] - axis.panels.start[inward]
+                parts = view[:3].sum(axis=1)
+                last[a, side], heights = parts[0], parts / widths
+                # Each ratio is rescaled to a step as wide as the last panel.
+                steps = 2 * widths[0] / (widths[:2] + widths[1:])
+                ratios[:, a, side] = (heights[:2] / np.maximum(heights[1:], 1e-308)) ** steps
     return last, ratios[0], ratios[1]
 
 
@@ -138,7 +144,9 @@ def from_signed_parts(totals: Array) -> Array:
     return np.select([rising, falling], [np.inf, -np.inf], totals[..., 0])
 
 
-def integrate(grid: Gridded, function: Function, tolerance: float, bounded: bool = False) -> Estimate:
+def integrate(
+    grid: Gridded, function: Function, tolerance: float, bounded: bool = False
+) -> Estimate:
     """E[function(X, Y)] under each draw."""
     rule = adapt(grid, function, tolerance, bounded)
     if not len(rule.x):

@@ -91,9 +91,11 @@ class Mesh:
         bad = np.flatnonzero(~np.isfinite(self.roots.values).all(axis=(1, 2)))
         if not len(bad):
             return False
-        depths = np.stack([_depths(self.x)[:, self.roots.x[bad]], _depths(self.y)[:, self.roots.y[bad]]])
+        depths = np.stack(
+            [_depths(self.x)[:, self.roots.x[bad]], _depths(self.y)[:, self.roots.y[bad]]]
+        )
         deepest = depths.max(axis=(0, 1))
-        if deepest.min() > 3:
+        if deepest.min() > (3 if np.isinf(self.roots.values[bad]).any() else 0):
             first = deepest.argmin()
             axis, side = np.unravel_index(depths[..., first].argmax(), (2, 2))
             ends = (self.x, self.y)[axis].panels
@@ -102,7 +104,7 @@ class Mesh:
             return True
         # An infinite value nearer in decides the answer; a NaN there is the function's fault.
         values = self.roots.values[bad]
-        values[np.isnan(values) & (deepest > 3)[:, None, None]] = 0.0
+        values[np.isnan(values) & (deepest > 0)[:, None, None]] = 0.0
         self.roots.values[bad] = values
         self._refuse_nan(self.roots.take(bad))
         return False
@@ -128,13 +130,14 @@ class Mesh:
     def estimates(self, leaves: Leaves) -> Estimates:
         x, y, values = self.x.panels, self.y.panels, leaves.values
         x_weights, y_weights = x.weights[leaves.x], y.weights[leaves.y]
-        along_x = np.einsum("ni,nij->nj", x.errors[leaves.x], values) * y_weights
-        along_y = np.einsum("nij,nj->ni", values, y.errors[leaves.y]) * x_weights
+        x_errors, y_errors = x.errors[leaves.x], y.errors[leaves.y]
+        along_x = np.einsum("ni,nij->nj", x_errors, values) * y_weights
+        along_y = np.einsum("nij,nj->ni", values, y_errors) * x_weights
         ones = np.ones(5)
         return Estimates(
             (np.einsum("nij,nj->ni", values, y_weights) * x_weights) @ ones,
-            np.abs(along_x) @ ones,
-            np.abs(along_y) @ ones,
+            np.maximum(np.abs(along_x) @ ones, _steps(values[:, :, 2], x_errors)),
+            np.maximum(np.abs(along_y) @ ones, _steps(values[:, 2], y_errors)),
             (along_x + along_y) @ ones,
         )
 
@@ -158,7 +161,17 @@ class Mesh:
         open_ = np.array([self.x.strips, self.y.strips]) > 0
         grow = sides & open_ & (reached > self.reach - STRIP) & (self.reach < LAST_REACH)
         grow &= np.isin(self.reach, FIRST_REACH * 2.0 ** np.arange(5))
-        return np.where(grow, np.minimum(2 * self.reach, LAST_REACH), self.reach) if grow.any() else None
+        return (
+            np.where(grow, np.minimum(2 * self.reach, LAST_REACH), self.reach)
+            if grow.any()
+            else None
+        )
+
+
+def _steps(line: Array, errors: Array) -> Array:
+    """A floor on the error along a line with flat parts, whose steps two rules may treat alike."""
+    rises = np.abs(np.diff(line.T, axis=0))
+    return 0.08 * rises.max(axis=0) * ((rises.min(axis=0) == 0) & (errors[:, 1] != 0))
 
 
 def _depths(axis: Axis) -> Array:

@@ -38,11 +38,6 @@ class _Solver:
         self.mesh, self.tail = Mesh(grid, lambda x, y: _capped(function(x, y))), tail
         self.leaves = self.mesh.roots
         self.low, self.high = _ranges(self.leaves)
-        means = self.mesh.estimates(self.leaves).mean
-        quartiles = np.quantile(
-            means, [0.25, 0.75], weights=self.mesh.chance(self.leaves), method="inverted_cdf"
-        )
-        self.spread = float(quartiles[1] - quartiles[0])
 
     def _nodes(self, low: float, high: float) -> _Band:
         near = np.flatnonzero((self.high >= low) & (self.low <= high))
@@ -68,8 +63,10 @@ class _Solver:
 
     def _tail_error(self, level: float) -> float:
         """The error of the mass above a level."""
-        across = self.leaves.take((self.low <= level) & (self.high > level))
-        above = across._replace(values=(across.values > level).astype(float))
+        across = (self.low <= level) & (self.high >= level) & (self.low < self.high)
+        above = self.leaves.take(across)
+        top = self.high[across, None, None]
+        above = above._replace(values=((above.values > level) | (above.values == top)) * 1.0)
         return total_error(above, self.mesh.estimates(above), self.mesh.chance(above))[0]
 
     def _split(self, low: float, high: float) -> int:
@@ -101,24 +98,25 @@ class _Solver:
         density = [pilots.take(part).density(u.take(None), v.take(None)) for part in parts]
         return np.concatenate(density) * self.mesh.mass(self.leaves)
 
-    def refine(self, pilots: CopulaDraws, tolerance: Tolerance) -> tuple[Array, float]:
-        """Refine the mesh until the pilots' quantiles are good; return them and their error."""
-        found = self._pilot_quantiles(self._masses(pilots), np.array([self.tail]))[:, 0]
+    def refine(self, pilots: CopulaDraws, tolerance: Tolerance) -> Estimate:
+        """Refine the mesh until the pilots' quantiles are good enough."""
         stuck = False
         while True:
+            masses = self._masses(pilots)
+            found = self._pilot_quantiles(masses, np.array([self.tail]))[:, 0]
             slip = np.sqrt(np.mean([self._tail_error(level) ** 2 for level in found[:4]]))
-            tails = np.clip(self.tail + np.array([-slip, 0.0, slip]), self.tail / 2, 2 * self.tail)
-            upper, found, lower = self._pilot_quantiles(self._masses(pilots), tails).T
-            error = float(np.mean(upper - lower)) / 2
-            allowed = tolerance.allowed(self.scale(found), found)
+            # The probes lie far enough out to get past the next node on either side.
+            tails = self.tail + np.array([-1, 0, 1]) * min(3 * slip, self.tail / 2)
+            upper, found, lower = self._pilot_quantiles(masses, tails).T
+            slope = float(np.mean(upper - lower)) / max(tails[2] - tails[0], 1e-300)
+            # A quantile near 0 is judged against how far it moves as the tail doubles.
+            error, scale = slope * slip, max(float(np.abs(np.median(found))), slope * self.tail)
+            allowed = tolerance.allowed(scale, found)
             if error <= allowed or stuck or len(self.low) > len(self.mesh.roots.x) + MAX_NEW_LEAVES:
-                return found, error
+                return Estimate(found, error, scale)
             # Two splits of each leaf cut the error to about a third.
             rounds = int(np.clip(1.5 * np.log2(error / max(allowed, 1e-300)), 1, 4))
             stuck = not sum(self._split(*_widened(lower, upper)) for _ in range(rounds))
-
-    def scale(self, quantiles: Array) -> float:
-        return max(float(np.abs(np.median(quantiles))), self.spread)
 
     def ladder(self, copulas: CopulaDraws, found: Array) -> tuple[Array, Array]:
         """Rungs from the top down, and each draw's mass above and at each, in turn, cumulated."""
@@ -136,7 +134,9 @@ class _Solver:
         share = np.concatenate([band.share[on], np.ones(len(above))]) * self.mesh.mass(leaves)[row]
         column = np.concatenate([step[on], np.zeros(len(above), int)])
         weights = csr_array((share, (row, column)), shape=(len(used), 2 * len(rungs)))
-        masses = copulas.integrate(self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y), weights)
+        masses = copulas.integrate(
+            self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y), weights
+        )
         return np.repeat(rungs, 2), np.cumsum(masses, axis=1)
 
 
@@ -183,12 +183,10 @@ def tail_measures(
     error = scale = 0.0
     while len(pending):
         copulas, pilots = grid.copulas.take(pending), spread(len(pending), _PILOTS)
-        # Stragglers lie far apart, and need no more accuracy than that suggests.
-        found, slip = solver.refine(copulas.take(pilots), tolerance)
+        found, slip, size = solver.refine(copulas.take(pilots), tolerance)
         rungs, sums = solver.ladder(copulas, found)
         answers, solved, area = _crossings(rungs, sums, solver.tail)
         answers[pilots], solved[pilots] = np.where(solved[pilots], answers[pilots], found), True
-        size = solver.scale(found)
         if shortfall:
             excess = integrate(
                 grid._replace(copulas=copulas),
@@ -200,4 +198,6 @@ def tail_measures(
         values[pending[solved]] = sign * answers[solved]
         weight = solved.sum() / len(values)
         error, scale, pending = error + weight * slip, scale + weight * size, pending[~solved]
-    return Estimate(np.where(np.abs(values) >= 1e300, np.copysign(np.inf, values), values), error, scale)
+    return Estimate(
+        np.where(np.abs(values) >= 1e300, np.copysign(np.inf, values), values), error, scale
+    )

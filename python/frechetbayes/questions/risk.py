@@ -79,7 +79,9 @@ def _kendall_tail(copulas: CopulaDraws, either: Array) -> Array:
     # For each u: the v at which the curve is met, then the mass of the strips up to that v.
     met = np.clip((outside < either[:, :, None]).sum(axis=2, keepdims=True), 1, side - 1)
     before, after = (np.take_along_axis(outside, met + i, axis=2)[..., 0] for i in (-1, 0))
-    share = np.divide(either - before, after - before, out=np.zeros_like(before), where=after > before)
+    share = np.divide(
+        either - before, after - before, out=np.zeros_like(before), where=after > before
+    )
     steps = np.broadcast_to(steps, before.shape)
     start, stop = (np.take_along_axis(steps, met[..., 0] + i, axis=1) for i in (-1, 0))
     curve = start + np.clip(share, 0, 1) * (stop - start)
