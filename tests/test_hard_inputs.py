@@ -27,7 +27,7 @@ def board():
 
 @pytest.fixture
 def beta():
-    """The diagonal mass is uniform, so a points on the diagonal and b off it give Beta(1+a, 1+b)."""
+    """With a points on the diagonal and b off it, the diagonal mass is Beta(1 + a, 1 + b)."""
     return fb.PermutationMixture(2, concentration=2)
 
 

@@ -95,7 +95,8 @@ def predictive_check(
     def measure(x: Array, y: Array) -> Array:
         return floats((statistic or _rank_statistics)(x, y), "the result of statistic")
 
-    observed, replicated = [], []
+    observed: list[Array] = []
+    replicated: list[Array] = []
     for part in draws.take(stream.integers(draws.size, size=replicates)).blocks(8 * rows):
         levels = part.copulas.sample(rows * (part.size // part.copulas.size), stream)
         levels = levels.reshape(part.size, rows, 2)

@@ -10,8 +10,8 @@ from .checking import pointwise_log_likelihood
 from .coupling import RandomCoupling
 from .draws.copula import BLOCK
 from .draws.margin import UNIFORM, Margin
-from .record import Record
 from .inputs.pairs import Column
+from .record import Record
 from .summary import Summary
 
 #: Above this Pareto shape, a row's leave-one-out score cannot be trusted.

@@ -115,7 +115,7 @@ def _number(answer: Law, confidence: float, ax: Any) -> None:
     if ends[0] == ends[1]:
         ax.axvline(ends[0], color=_INK)
         return
-    edges = np.linspace(*ends, 121 if answer.exact else 41)
+    edges = np.linspace(ends[0], ends[1], 121 if answer.exact else 41)
     density = np.diff(answer.cdf(edges)) / np.diff(edges)
     ax.stairs(density, edges, fill=True, color=_INK, alpha=0.35)
     ax.hlines(0, *answer.interval(confidence), _INK, lw=5, label=f"{100 * confidence:g}% interval")

@@ -111,9 +111,8 @@ def diagnose(monitor: Array) -> Diagnostics:
 @contextmanager
 def progress_bar(progress: bool | None, total: int, label: str = "sampling") -> Iterator[Any]:
     """A tqdm bar. By default it appears after two seconds, in terminals and notebooks only."""
-    if progress is None and not (sys.stderr and sys.stderr.isatty() or "ipykernel" in sys.modules):
-        progress = False
-    if progress is False:
+    watched = (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    if not (watched if progress is None else progress):
         yield _NoBar()
         return
     from tqdm.auto import tqdm

@@ -88,10 +88,10 @@ class SampledLaw(Law):
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         # Sums about the first draw do not cancel, and give a constant no variance at all.
-        origin, total, squares = None, np.zeros(1), np.zeros(1)
+        origin, total, squares = np.zeros((3, math.prod(self._shape)))
         with np.errstate(invalid="ignore", over="ignore"):
-            for block in self._blocks():
-                if origin is None:
+            for i, block in enumerate(self._blocks()):
+                if i == 0:
                     origin = np.where(np.isfinite(block[0]), block[0], 0.0)
                 shifted = block - origin
                 total = total + shifted.sum(axis=0)

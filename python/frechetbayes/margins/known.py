@@ -167,7 +167,7 @@ class LatticeMargin(ScipyMargin):
 
     def isf(self, q: Array) -> Array:
         low, high = self._law.support()
-        (table, whole), values = self._table, self._table[0].isf(q)
+        whole, values = self._table[1], self._table[0].isf(q)
         # Near the end of a list that was cut short, its quantiles are those of the cut.
         beyond = (q == 0) | (not whole) & (values > 2.0**150)
         return np.select([q == 1, beyond], [low, high], values)

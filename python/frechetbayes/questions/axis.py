@@ -94,6 +94,13 @@ class Axis(ABC):
         return Spans(self.panels.low[panels], self.panels.high[panels])
 
 
+def _heavy_steps(margin: Margin) -> Array:
+    """The levels on either side of the heaviest atoms, which then get panels to themselves."""
+    low, high = margin.spans(np.unique(margin.ppf(special.expit(_ladder(3)))))
+    heavy = np.argsort(low - high)[: min(64, np.count_nonzero(high - low > 1e-6))]
+    return np.concatenate([low[heavy], high[heavy]])
+
+
 class QuantileAxis(Axis):
     """Any margin, through its quantile function, out to the logits ``reach``."""
 
@@ -101,7 +108,7 @@ class QuantileAxis(Axis):
         self, margin: Margin, edges: Array, reach: tuple[float, float], fineness: int, ratio: float
     ) -> None:
         self._margin, self._edges = margin, edges
-        cuts = special.logit(edges[1:-1])
+        cuts = special.logit(np.concatenate([edges[1:-1], _heavy_steps(margin)]))
         cuts = cuts[np.abs(cuts) < FAR + 2 * STRIP]
         lower, upper = (np.arange(FAR, end + 1, STRIP) for end in reach)
         cuts = cuts[(cuts > -lower[-1]) & (cuts < upper[-1])]

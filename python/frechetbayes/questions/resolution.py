@@ -106,9 +106,7 @@ def settle(
             bias, noise = np.abs(change.mean(axis=0)), change.std(axis=0)
             allowed = tolerance.allowed(result.scale, result.values)
             # Noise that is unrelated to the answer adds to its sd only in the second order.
-            rough = np.any(bias > allowed) or np.any(
-                noise > (1 if tolerance.strict else 4) * allowed
-            )
+            rough = bool(np.any(np.maximum(bias, noise / (1 if tolerance.strict else 4)) > allowed))
             if not rough or cells >= (1024 if tolerance.strict or draws.size == 1 else 512):
                 break
             coarse, cells = result, 2 * cells
