@@ -10,7 +10,7 @@ from .._types import Array, Numbers
 from ..inputs.numbers import floats, probabilities
 
 #: The name and the labels of each axis of an array-valued answer.
-Axes = Sequence[tuple[str, Sequence[Any]]]
+Axes = Sequence[tuple[Any, Sequence[Any]]]
 
 
 class Law(ABC):

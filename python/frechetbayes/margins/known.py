@@ -124,11 +124,18 @@ class LatticeMargin(ScipyMargin):
         # The newer classes interpolate their cdf between the integers.
         return np.floor(t) if hasattr(self._law, "icdf") else t
 
+    @cached_property
+    def _summed(self) -> bool:
+        """Whether SciPy would find the cdf by adding up the pmf, however many terms that takes."""
+        from scipy import stats
+
+        return hasattr(self._law, "dist") and type(self._law.dist)._cdf is stats.rv_discrete._cdf
+
     def cdf(self, t: Array) -> Array:
-        return self._call("cdf", self._on_lattice(t))
+        return self._table[0].cdf(t) if self._summed else self._call("cdf", self._on_lattice(t))
 
     def sf(self, t: Array) -> Array:
-        return self._call("sf", self._on_lattice(t))
+        return self._table[0].sf(t) if self._summed else self._call("sf", self._on_lattice(t))
 
     def log_density(self, t: Array) -> Array:
         return np.where(np.isinf(t) | (self._on_lattice(t) != t), -np.inf, self._call("logpmf", t))

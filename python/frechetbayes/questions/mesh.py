@@ -72,9 +72,10 @@ class Mesh:
                 break
         pilots = grid.copulas.take(spread(grid.copulas.size, 32))
         u, v = self.x.spans(self.roots.x).take(None), self.y.spans(self.roots.y).take(None)
-        parts = blocks(pilots.size, pilots.footprint + len(root))
         #: The density of a typical draw on each root leaf, by which errors are weighed.
-        self.density = sum(pilots.take(p).density(u, v).sum(axis=0) for p in parts) / pilots.size
+        self.density = np.zeros(len(root))
+        for part in blocks(pilots.size, pilots.footprint + len(root)):
+            self.density += pilots.take(part).density(u, v).sum(axis=0) / pilots.size
         if pilots.size < grid.copulas.size:
             self.density[self.density == 0] = 1e-3
 
@@ -193,7 +194,7 @@ def total_error(leaves: Leaves, estimates: Estimates, chance: Array) -> tuple[fl
     squares, gains = 0.0, []
     for panels, error in zip((leaves.x, leaves.y), errors, strict=True):
         groups = np.bincount(panels, error / scale)
-        squares += groups @ groups
+        squares += float(groups @ groups)
         gains.append(error / scale * (4 * groups[panels] + (signed / scale) ** 2))
     return signed + 2 * scale * np.sqrt(squares), gains[0], gains[1]
 
