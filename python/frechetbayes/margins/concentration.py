@@ -47,7 +47,7 @@ def concentration_prior(concentration: Any, name: str = "concentration") -> floa
     if isinstance(concentration, numbers.Number | np.ndarray | str | list | tuple):
         return positive(concentration, name)
     prior = as_margin(concentration, name)
-    if prior.support[0] < 0 or prior.log_density(np.zeros(1))[0] > -np.inf and _discrete(prior):
+    if prior.support[0] < 0 or (prior.log_density(np.zeros(1))[0] > -np.inf and _discrete(prior)):
         raise ValueError(
             f"{name} must be a law on the positive numbers, but {prior!r} reaches "
             f"{prior.support[0]:g}; shift or truncate it"
