@@ -133,6 +133,16 @@ class ForeignDraws(NumericDraws):
         values = self._call(self._own.conditional_ppfs[self.flipped], given, q)
         return np.where((q > 0) & (q < 1), np.clip(values, 0, 1), q)
 
+    def kendall_tau(self) -> Array:
+        if not self.singular:
+            return super().kendall_tau()
+        # Along a curve, a checkerboard's error falls only in proportion to its step.
+        coarse, fine = (self.resolved(cells)[0].kendall_tau() for cells in (256, 512))
+        return np.clip(2 * fine - coarse, -1, 1)
+
+    def mutual_information(self) -> Array:
+        return np.array([np.inf]) if self.singular else super().mutual_information()
+
     def resolved(self, cells: int) -> tuple[CopulaDraws, Array, Array]:
         edges = tail_edges(cells)
         return GridDraws(self.checkerboard(edges)[None], edges, edges, declared=False), edges, edges
@@ -247,7 +257,7 @@ class ForeignDraws(NumericDraws):
                 f"{self.name} puts mass on a curve, so it has no density; ask for cdf or "
                 "probability, or take Checkerboard.from_copula of it"
             )
-        u, v = _widened(u, 5e-4, 4e-6), _widened(v, 5e-4, 4e-6)
+        u, v = _widened(u, 1e-3, 4e-6), _widened(v, 1e-3, 4e-6)
         return np.maximum(self._rectangles(u, v)[0], 0) / (u.high - u.low) / (v.high - v.low)
 
     def _mean_density(self, u: Spans, v: Spans, thin_u: bool, thin_v: bool) -> Array:

@@ -81,7 +81,7 @@ class TabulatedCdf:
                 break
         if miss > MARGIN_TOLERANCE:
             raise ValueError(
-                f"{name} is no copula: the margins of its density miss the uniform law by {miss:.3g}"
+                f"{name} is no copula: its density misses uniform margins by {miss:.3g}"
             )
         if roughness > 1e-4:
             warn(

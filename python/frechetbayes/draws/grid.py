@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import checkerboard as kernels
 from .._types import Array
-from ..inputs.numbers import thread_count
+from ..inputs.numbers import seeds, thread_count
 from .copula import BLOCK, CopulaDraws, blocks
 from .spans import Observations, Spans
 
@@ -123,6 +123,16 @@ class Grid(CopulaDraws):
     def mass(self, x_edges: Array, y_edges: Array) -> Array:
         return self._ask(kernels.Boards.mass, _plain(x_edges), _plain(y_edges))
 
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        if count < self._area // 4 and self.size > 1:
+            # So few points would not repay an alias table for each draw.
+            return super().sample(count, rng)
+
+        def kernel(boards: kernels.Boards, seeds: Array, threads: int) -> Array:
+            return boards.sample(count, seeds.ravel(), threads)
+
+        return self._ask(kernel, seeds(rng, self.size)[:, None])
+
     def kendall_tau(self) -> Array:
         return self._ask(kernels.Boards.kendall_tau)
 
@@ -151,7 +161,7 @@ class Grid(CopulaDraws):
         log_areas = np.log(np.diff(self.x_edges)[j]) + np.log(np.diff(self.y_edges)[h])
         total = np.full(self.size, -(table[j, h] @ log_areas))
         for part, cells in self.expanded():
-            total[part] += kernels.log_likelihoods(cells, table, thread_count())
+            total[part] += kernels.log_likelihoods(cells, table, thread_count())[:, 0]
             if straddling.total:
                 block = GridDraws(cells, self.x_edges, self.y_edges)
                 total[part] += CopulaDraws.log_likelihood(block, straddling)

@@ -175,6 +175,17 @@ impl Boards {
         self.run(py, shape, threads, |batch, out| batch.mass(x, y, out))
     }
 
+    fn sample<'py>(
+        &self,
+        count: usize,
+        seeds: PyReadonlyArray1<'py, u64>,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray3<f64>>> {
+        require(seeds.len() == self.size, "each draw needs a seed")?;
+        let (py, seeds, shape) = (seeds.py(), row_major(&seeds)?, [self.size, count, 2]);
+        self.run(py, shape, threads, |batch, out| batch.sample(seeds, out))
+    }
+
     fn kendall_tau<'py>(
         &self,
         py: Python<'py>,
@@ -228,13 +239,13 @@ fn log_likelihoods<'py>(
     masses: PyReadonlyArray3<'py, f64>,
     counts: Matrix,
     threads: usize,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+) -> Answer<'py> {
     let fits = masses.shape()[1..] == *counts.shape() && !counts.is_empty();
     require(fits, "the counts must match the masses")?;
     let (py, size) = (masses.py(), masses.shape()[0]);
     let (masses, counts) = (row_major(&masses)?, row_major(&counts)?);
-    filled(py, size, |out| {
-        weights::log_likelihoods(masses, counts, threads, out)
+    filled(py, [size, 2], |out| {
+        weights::log_likelihoods(masses, counts, threads, out.as_chunks_mut().0);
     })
 }
 

@@ -2,8 +2,13 @@
 
 use std::ops::Range;
 
+use multiversion::multiversion;
+
 /// Equal buckets of [0, 1] for each cell of an uneven axis; most then lie within one cell.
 const BUCKETS_PER_CELL: usize = 16;
+
+/// Edges that are off by less than this share of a cell count as evenly spaced.
+const EVEN: f64 = 1e-11;
 
 /// Right-closed cells of [0, 1], with 0 in the first. Cells of no width hold no point.
 #[derive(Debug)]
@@ -53,6 +58,41 @@ impl Cover {
     }
 }
 
+/// The cell of each of some points, and the share of it that lies below the point.
+#[derive(Default)]
+pub struct Placed {
+    pub cells: Vec<u32>,
+    pub shares: Vec<f64>,
+}
+
+impl Placed {
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> {
+        let cells = self.cells.iter().map(|&cell| cell as usize);
+        cells.zip(self.shares.iter().copied())
+    }
+}
+
+#[inline(always)]
+fn clear_of_edges(share: f64) -> bool {
+    (share - 0.5).abs() < 0.5 - 100.0 * EVEN
+}
+
+/// Places points among `k` equal cells by arithmetic alone, and tells whether all are certain.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2"))]
+fn place_evenly(points: &[f64], k: f64, placed: &mut Placed) -> bool {
+    // Adding this rounds to a whole number, which is then the low bits of the sum.
+    const ROUND: f64 = (3u64 << 51) as f64;
+    let mut certain = true;
+    for ((cell, share), &u) in placed.cells.iter_mut().zip(&mut placed.shares).zip(points) {
+        let rounded = (u * k - 0.5) + ROUND;
+        *cell = (rounded.to_bits() as u32).min(k as u32 - 1);
+        *share = u * k - (rounded - ROUND);
+        certain &= clear_of_edges(*share);
+    }
+    certain
+}
+
 impl Axis {
     /// `edges` rise from 0 to 1, and may repeat themselves.
     pub fn new(edges: &[f64]) -> Self {
@@ -70,7 +110,7 @@ impl Axis {
             guide: Vec::new(),
             buckets: cells as f64,
         };
-        let off = |(j, edge): (usize, &f64)| (edge * cells as f64 - j as f64).abs() > 1e-6;
+        let off = |(j, edge): (usize, &f64)| (edge * cells as f64 - j as f64).abs() > EVEN;
         if edges.iter().enumerate().any(off) {
             // A power of two, so that the bucket of a point is found without rounding.
             let buckets = (cells * BUCKETS_PER_CELL).next_power_of_two();
@@ -142,6 +182,22 @@ impl Axis {
         let cell = self.cell(u);
         let share = (u - self.edges[cell]) * self.scales[cell];
         (cell, if u < self.edges[cell + 1] { share } else { 1.0 })
+    }
+
+    /// `place` for many points.
+    pub fn place_all(&self, points: &[f64], placed: &mut Placed) {
+        placed.cells.resize(points.len(), 0);
+        placed.shares.resize(points.len(), 0.0);
+        let even = self.guide.is_empty();
+        if even && place_evenly(points, self.buckets, placed) {
+            return;
+        }
+        for ((cell, share), &u) in placed.cells.iter_mut().zip(&mut placed.shares).zip(points) {
+            if !(even && clear_of_edges(*share)) {
+                let place = self.place(u);
+                (*cell, *share) = (place.0 as u32, place.1);
+            }
+        }
     }
 
     /// The point that has `share` of `cell` below it.

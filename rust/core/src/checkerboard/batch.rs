@@ -1,11 +1,11 @@
 //! Many checkerboards on one grid, asked about many points, on several threads.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
-use super::axis::Axis;
+use super::axis::{Axis, Placed};
 use super::board::{Board, Grid, Sums};
 use super::rebin::{bins, rebin, row_integrals, step_means};
+use super::sample::sample;
 use crate::parallel;
 
 /// The numbers read or written in one task; less than two tasks' work stays on one thread.
@@ -91,47 +91,83 @@ impl Batch<'_> {
         );
     }
 
+    /// Calls `work` on pieces of the rows of `out`, with the draw and the start of each piece.
+    fn each_piece(
+        &self,
+        out: &mut [f64],
+        width: usize,
+        cost: usize,
+        work: impl Fn(Board, usize, usize, &mut [f64]) + Sync,
+    ) {
+        if out.len() > width {
+            return self.each_draw(out, width, cost, |board, draw, out| {
+                work(board, draw, 0, out)
+            });
+        }
+        if !out.is_empty() {
+            let (tasks, threads) = (
+                out.chunks_mut(TASK).enumerate(),
+                self.threads.min(width / TASK),
+            );
+            self.with_board(0, width, |board| {
+                parallel::map(tasks, threads, |(task, out)| {
+                    work(board, 0, task * TASK, out)
+                });
+            });
+        }
+    }
+
+    /// Answers from the places of points on `grid`, which are found once if all draws share them.
+    fn each_place(
+        &self,
+        grid: &Grid,
+        [u, v]: [Rows; 2],
+        out: &mut [f64],
+        cost: usize,
+        answer: impl Fn(Board, &Placed, &Placed, &mut [f64]) + Sync,
+    ) {
+        if out.len() > u.width && u.shared() && v.shared() {
+            let (mut rows, mut columns) = (Placed::default(), Placed::default());
+            grid.x.place_all(u.values, &mut rows);
+            grid.y.place_all(v.values, &mut columns);
+            return self.each_draw(out, u.width, cost, |board, _, out| {
+                answer(board, &rows, &columns, out)
+            });
+        }
+        self.each_piece(out, u.width, cost, |board, draw, start, out| {
+            let [u, v] = [u, v].map(|side| &side.row(draw)[start..start + out.len()]);
+            grid.strips(u, v, |at, rows, columns| {
+                answer(board, rows, columns, &mut out[at..])
+            });
+        });
+    }
+
     /// Answers point by point: `locate` needs only the grid, so shared points go through it once.
     #[inline(always)]
     fn each_point<const N: usize, P: Copy + Sync>(
         &self,
         arguments: [Rows; N],
         out: &mut [f64],
-        cost: usize,
         locate: impl Fn([f64; N]) -> P + Sync,
         answer: impl Fn(&Board, P) -> f64 + Sync,
     ) {
-        let width = arguments[0].width;
-        let located = |draw: usize, part: Range<usize>| {
-            let (rows, locate) = (arguments.map(|a| &a.row(draw)[part.clone()]), &locate);
-            (0..part.len()).map(move |i| locate(std::array::from_fn(|a| rows[a][i])))
-        };
-        let fill = |board: Board, draw: usize, start: usize, out: &mut [f64]| {
-            let points = located(draw, start..start + out.len());
-            for (out, point) in out.iter_mut().zip(points) {
-                *out = answer(&board, point);
-            }
-        };
-        if out.len() == width {
-            self.with_board(0, width, |board| {
-                let tasks = out.chunks_mut(TASK).enumerate();
-                let threads = self.threads.min(width / TASK);
-                parallel::map(tasks, threads, |(task, out)| {
-                    fill(board, 0, task * TASK, out)
-                });
-            });
-        } else if arguments.iter().all(Rows::shared) {
-            let points: Vec<P> = located(0, 0..width).collect();
-            self.each_draw(out, width, cost, |board, _, out| {
+        let (width, cost) = (arguments[0].width, self.table_cost());
+        if out.len() > width && arguments.iter().all(Rows::shared) {
+            let points: Vec<P> = (0..width)
+                .map(|i| locate(arguments.map(|a| a.values[i])))
+                .collect();
+            return self.each_draw(out, width, cost, |board, _, out| {
                 for (out, &point) in out.iter_mut().zip(&points) {
                     *out = answer(&board, point);
                 }
             });
-        } else {
-            self.each_draw(out, width, cost, |board, draw, out| {
-                fill(board, draw, 0, out)
-            });
         }
+        self.each_piece(out, width, cost, |board, draw, start, out| {
+            let rows = arguments.map(|a| &a.row(draw)[start..start + out.len()]);
+            for (i, out) in out.iter_mut().enumerate() {
+                *out = answer(&board, locate(std::array::from_fn(|a| rows[a][i])));
+            }
+        });
     }
 
     /// The cost of building one table for a draw.
@@ -147,45 +183,46 @@ impl Batch<'_> {
     pub fn density(&self, u: Spans, v: Spans, out: &mut [f64]) {
         let Grid { x, y, .. } = self.grid;
         if u.high.is_none() && v.high.is_none() {
-            let locate = |[u, v]: [f64; 2]| {
-                let (j, h) = (x.cell(u), y.cell(v));
-                (j * y.cells() + h, x.scales()[j] * y.scales()[h])
-            };
-            let answer = |board: &Board, (cell, scale): (usize, f64)| board.cells[cell] * scale;
-            return self.each_point([u.low, v.low], out, 0, locate, answer);
+            return self.each_place(
+                self.grid,
+                [u.low, v.low],
+                out,
+                0,
+                |board, rows, columns, out| {
+                    let (a, b, cells) = (x.scales(), y.scales(), board.cells);
+                    fill(out, rows, columns, |(j, _), (h, _)| {
+                        cells[j * b.len() + h] * (a[j] * b[h])
+                    });
+                },
+            );
         }
         let ([a, b], [c, d]) = (u.ends(), v.ends());
         let locate = |[a, b, c, d]: [f64; 4]| (x.mean(a, b), y.mean(c, d));
-        self.each_point(
-            [a, b, c, d],
-            out,
-            self.table_cost(),
-            locate,
-            |board, (u, v)| board.weighted(&u, &v),
-        );
+        self.each_point([a, b, c, d], out, locate, |board, (u, v)| {
+            board.weighted(&u, &v)
+        });
     }
 
     /// P(U <= u, V <= v), or if `upper` P(U > 1 - u, V > 1 - v), summed from that corner.
     pub fn cdf(&self, u: Rows, v: Rows, upper: bool, out: &mut [f64]) {
-        let Grid { x, y, .. } = if upper {
+        let grid = if upper {
             self.grid.reflected()
         } else {
             self.grid
         };
-        let width = y.cells() + 1;
-        let locate = |[u, v]: [f64; 2]| {
-            let ((j, s), (h, t)) = (x.place(u), y.place(v));
-            (j * width + h, s, t)
-        };
-        self.each_point(
+        self.each_place(
+            grid,
             [u, v],
             out,
             self.table_cost(),
-            locate,
-            |board, (corner, s, t)| {
-                let table = &board.corners(upper)[corner..corner + width + 2];
-                let line = |at: usize| blend(table[at], table[at + 1], t);
-                blend(line(0), line(width), s).min(1.0)
+            |board, rows, columns, out| {
+                let (table, width) = (board.corners(upper), board.columns() + 1);
+                fill(out, rows, columns, |(j, s), (h, t)| {
+                    let corners = &table[j * width + h..][..width + 2];
+                    let left = blend(corners[0], corners[width], s);
+                    let right = blend(corners[1], corners[width + 1], s);
+                    at_most_one(blend(left, right, t))
+                });
             },
         );
     }
@@ -199,28 +236,20 @@ impl Batch<'_> {
     pub fn conditional_cdf(&self, v: Rows, u: Spans, out: &mut [f64]) {
         let Grid { x, y, .. } = self.grid;
         if self.tabulates(u) {
-            let width = y.cells() + 1;
-            let locate = |[v, u]: [f64; 2]| (x.cell(u) * width, y.place(v));
-            return self.each_point(
-                [v, u.low],
-                out,
-                self.table_cost(),
-                locate,
-                |board, (at, (h, t))| {
-                    let row = &board.along_rows()[at..at + width];
-                    ratio(blend(row[h], row[h + 1], t), row[width - 1]).min(1.0)
-                },
-            );
+            let (points, cost) = ([u.low, v], self.table_cost());
+            return self.each_place(self.grid, points, out, cost, |board, rows, columns, out| {
+                let (table, width) = (board.along_rows(), board.columns() + 1);
+                fill(out, rows, columns, |(j, _), (h, t)| {
+                    let ends = &table[j * width + h..][..2];
+                    blend(ends[0], ends[1], t)
+                });
+            });
         }
         let ([low, high], all) = (u.ends(), y.shares(0.0, 1.0));
         let locate = |[v, low, high]: [f64; 3]| (x.mean(low, high), y.shares(0.0, v));
-        self.each_point(
-            [v, low, high],
-            out,
-            self.table_cost(),
-            locate,
-            |board, (u, v)| ratio(board.weighted(&u, &v), board.weighted(&u, &all)).min(1.0),
-        );
+        self.each_point([v, low, high], out, locate, |board, (u, v)| {
+            at_most_one(ratio(board.weighted(&u, &v), board.weighted(&u, &all)))
+        });
     }
 
     /// The least v at which `conditional_cdf` reaches q.
@@ -229,28 +258,17 @@ impl Batch<'_> {
         if self.tabulates(u) {
             let width = y.cells() + 1;
             let locate = |[q, u]: [f64; 2]| (q, x.cell(u) * width);
-            return self.each_point(
-                [q, u.low],
-                out,
-                self.table_cost(),
-                locate,
-                |board, (q, at)| {
-                    let row = &board.along_rows()[at..at + width];
-                    let target = q * row[width - 1];
-                    let h = row[1..width - 1].partition_point(|&below| below < target);
-                    board.between(h, target, row[h], row[h + 1])
-                },
-            );
+            return self.each_point([q, u.low], out, locate, |board, (q, at)| {
+                let row = &board.along_rows()[at..at + width];
+                let h = row[1..width - 1].partition_point(|&below| below < q);
+                board.between(h, q, row[h], row[h + 1])
+            });
         }
         let [low, high] = u.ends();
         let locate = |[q, low, high]: [f64; 3]| (q, x.mean(low, high));
-        self.each_point(
-            [q, low, high],
-            out,
-            self.table_cost(),
-            locate,
-            |board, (q, u)| board.conditional_ppf(q, &u),
-        );
+        self.each_point([q, low, high], out, locate, |board, (q, u)| {
+            board.conditional_ppf(q, &u)
+        });
     }
 
     /// E[s(V) | U in u], where s takes `values` between `edges`.
@@ -283,6 +301,22 @@ impl Batch<'_> {
         });
     }
 
+    /// Independent pairs from each draw, on a stream of its own for each of its `seeds`.
+    pub fn sample(&self, seeds: &[u64], out: &mut [f64]) {
+        let width = out.len() / self.size().max(1);
+        let threads = if self.size() == 1 {
+            self.threads.min(width / TASK)
+        } else {
+            1
+        };
+        self.each_draw(out, width, self.grid.cells(), |board, draw, out| {
+            let tasks = out.chunks_mut(TASK).zip(0..);
+            parallel::map(tasks, threads, |(out, task)| {
+                sample(&board, seeds[draw].wrapping_add(task), out);
+            });
+        });
+    }
+
     /// One number for each draw.
     pub fn measure(&self, out: &mut [f64], of: impl Fn(&Board) -> f64 + Sync) {
         self.each_draw(out, 1, self.grid.cells(), |board, _, out| {
@@ -307,6 +341,24 @@ impl<T: Clone, F: Fn(usize) -> Vec<T>> PerDraw<T, F> {
         let made = || Cow::Owned((self.make)(draw));
         self.shared.as_deref().map_or_else(made, Cow::Borrowed)
     }
+}
+
+#[inline(always)]
+fn fill(
+    out: &mut [f64],
+    rows: &Placed,
+    columns: &Placed,
+    answer: impl Fn((usize, f64), (usize, f64)) -> f64,
+) {
+    for (out, (row, column)) in out.iter_mut().zip(rows.iter().zip(columns.iter())) {
+        *out = answer(row, column);
+    }
+}
+
+/// One instruction, where `min` spends several on NaN.
+#[inline(always)]
+fn at_most_one(x: f64) -> f64 {
+    if x < 1.0 { x } else { 1.0 }
 }
 
 #[inline(always)]

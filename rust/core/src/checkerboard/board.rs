@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 
 use multiversion::multiversion;
 
-use super::axis::{Axis, Cover};
+use super::axis::{Axis, Cover, Placed};
+use super::sample::Slot;
+use crate::scaling::vector::dot;
 use crate::weights::ln;
 
 /// A difference of running sums is trusted while it keeps this share of the largest of them.
@@ -13,6 +15,9 @@ const TRUSTED: f64 = 1e-4;
 
 /// Blocks of up to this many cells are summed directly.
 const SMALL_BLOCK: usize = 16;
+
+/// Points that are placed together, within the fastest cache.
+const STRIP: usize = 256;
 
 /// The two axes of a checkerboard; x gives the row.
 #[derive(Debug)]
@@ -36,6 +41,17 @@ impl Grid {
         self.x.cells() * self.y.cells()
     }
 
+    /// Places points a strip at a time, and visits each strip with the position of its first.
+    #[inline(always)]
+    pub fn strips(&self, u: &[f64], v: &[f64], mut visit: impl FnMut(usize, &Placed, &Placed)) {
+        let (mut rows, mut columns) = (Placed::default(), Placed::default());
+        for (strip, (u, v)) in u.chunks(STRIP).zip(v.chunks(STRIP)).enumerate() {
+            self.x.place_all(u, &mut rows);
+            self.y.place_all(v, &mut columns);
+            visit(strip * STRIP, &rows, &columns);
+        }
+    }
+
     /// The grid of (1 - U, 1 - V).
     pub fn reflected(&self) -> &Self {
         let build = || Box::new(Self::of(self.x.reflected(), self.y.reflected()));
@@ -49,6 +65,7 @@ pub struct Sums {
     along_rows: OnceLock<Vec<f64>>,
     lower: OnceLock<Vec<f64>>,
     upper: OnceLock<Vec<f64>>,
+    pub(super) alias: OnceLock<Vec<Slot>>,
 }
 
 /// Cell masses on a grid. Nothing here assumes that their margins are uniform.
@@ -72,7 +89,7 @@ impl<'a> Board<'a> {
         &self.cells[j * self.columns()..][..self.columns()]
     }
 
-    /// The mass to the left of each edge within each row.
+    /// The share of each row's mass that lies to the left of each edge.
     #[inline(always)]
     pub fn along_rows(&self) -> &'a [f64] {
         self.sums.along_rows.get_or_init(|| {
@@ -80,6 +97,9 @@ impl<'a> Board<'a> {
             for row in self.cells.chunks_exact(self.columns()) {
                 table.push(0.0);
                 table.extend(running(row.iter()));
+                let start = table.len() - row.len();
+                let whole = table[table.len() - 1].max(f64::MIN_POSITIVE);
+                table[start..].iter_mut().for_each(|left| *left /= whole);
             }
             table
         })
@@ -198,34 +218,21 @@ fn running<'a>(values: impl Iterator<Item = &'a f64>) -> impl Iterator<Item = f6
     })
 }
 
-/// Σ `term(a[i], b[i])` in eight fixed lanes, which vectorises and rounds alike on every CPU.
-#[inline(always)]
-fn lanes(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    let rest: f64 = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum();
-    if a.is_empty() {
-        return rest;
-    }
-    let mut totals = [0.0; 8];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..8 {
-            totals[lane] += term(a[lane], b[lane]);
-        }
-    }
-    totals.iter().sum::<f64>() + rest
-}
-
+/// The sum in eight fixed lanes, which vectorises and rounds alike on every CPU.
 #[inline(always)]
 pub fn sum(values: &[f64]) -> f64 {
-    lanes(values, values, |value, _| value)
+    let (blocks, rest) = values.as_chunks::<8>();
+    let rest: f64 = rest.iter().sum();
+    if blocks.is_empty() {
+        return rest;
+    }
+    let add = |totals: [f64; 8], block: &[f64; 8]| std::array::from_fn(|i| totals[i] + block[i]);
+    let totals = blocks.iter().fold([0.0; 8], add);
+    let half: [f64; 4] = std::array::from_fn(|i| totals[i] + totals[i + 4]);
+    (half[0] + half[2]) + (half[1] + half[3]) + rest
 }
 
-#[inline(always)]
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    lanes(a, b, |a, b| a * b)
-}
-
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn information(cells: &[f64], x_scales: &[f64], y_scales: &[f64]) -> f64 {
     let mut terms = vec![0.0; y_scales.len()];
     let mut total = 0.0;

@@ -54,9 +54,12 @@ fn tally(
     let Grid { x, y, .. } = grid;
     let [[a, b], [c, d]] = [u, v].map(|side| side.ends().map(|end| &end.values[range.clone()]));
     if u.high.is_none() && v.high.is_none() && counts.is_none() {
-        for (&u, &v) in a.iter().zip(c) {
-            table[x.cell(u) * y.cells() + y.cell(v)] += 1.0;
-        }
+        let (cells, width) = (table.as_mut_slice(), y.cells());
+        grid.strips(a, c, |_, rows, columns| {
+            for ((j, _), (h, _)) in rows.iter().zip(columns.iter()) {
+                cells[j * width + h] += 1.0;
+            }
+        });
         return (table, straddling);
     }
     for i in 0..range.len() {

@@ -5,8 +5,9 @@ mod batch;
 mod board;
 mod count;
 mod rebin;
+mod sample;
 
 pub use axis::{Axis, Cover};
 pub use batch::{Batch, Rows, Spans};
-pub use board::{Board, Grid, Sums, dot, sum};
+pub use board::{Board, Grid, Sums, sum};
 pub use count::{Counted, count};

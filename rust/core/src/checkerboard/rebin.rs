@@ -3,7 +3,8 @@
 use multiversion::multiversion;
 
 use super::axis::{Axis, Cover};
-use super::board::{Board, dot, sum};
+use super::board::{Board, sum};
+use crate::scaling::vector::dot;
 
 /// Rows of the result made together, so that each column's weights are read once for all.
 const BAND: usize = 4;
