@@ -160,9 +160,9 @@ class RandomJoint(Joint, RandomCoupling):
 def _kind(copula: Any, margins: Any) -> type[Joint]:
     # The kinds build on this module, so they are imported only now.
     if any(getattr(margin, "_vector", False) for margin in _two(margins)):
-        from .vector import VectorJoint
+        from .vector import vector_kind
 
-        return VectorJoint
+        return vector_kind(copula, margins)
     if not all(map(_is_known, margins)):
         from .random_margins import RandomMarginsJoint
 

@@ -16,7 +16,7 @@ from ..inputs.pairs import aligned, broadcast
 from .coordinates import WHOLE, Ignored, independence
 from .cubature import adapt, from_signed_parts, signed_parts
 from .mesh import Gridded
-from .points import pointwise, refuse_beyond_sample
+from .points import on_unit_square, pointwise, refuse_beyond_sample
 from .question import Answer, Question, drawwise
 from .resolution import Estimate, Tolerance, settle
 
@@ -31,8 +31,12 @@ class _Given:
         self.values = floats(aligned(beside, values, (beside_name, self.name)), self.name)
 
     def oriented(self, draws: JointDraws) -> JointDraws:
-        """The draws with the given variable first, once its values are known to be possible."""
-        draws = draws if self.name == "x" else draws.transposed()
+        """The draws with the given variable first."""
+        return draws if self.name == "x" else draws.transposed()
+
+    def checked(self, draws: JointDraws) -> JointDraws:
+        """The same, once the values are known to be possible."""
+        draws = self.oriented(draws)
         refuse_beyond_sample(draws.x, self.values, self.name)
         if isinstance(draws.x, Margin) and self.values.size:
             least, greatest = draws.x.support
@@ -53,7 +57,8 @@ def _pointwise(
     first, second = broadcast(argument[1], given.values, (argument[0], given.name))
 
     def ask(draws: JointDraws) -> Answer:
-        return pointwise(given.oriented(draws), first, second, answer, on_square)
+        direct = on_square and on_unit_square(given.oriented(draws), first, second, on_square)
+        return direct or pointwise(given.checked(draws), first, second, answer)
 
     return Question(name, {argument[0]: first, given.name: second}, name == "conditional_cdf", ask)
 
@@ -82,7 +87,7 @@ def conditional_rvs(draws: JointDraws, size: int, x: Any, y: Any, rng: Seed) -> 
     shape, count = given.values.shape, given.values.size
     size = integer(size, "size", 0, MAX_ELEMENTS // max(count, 1))
     require(~np.isnan(given.values), given.values, given.name, "not be missing")
-    draws = given.oriented(draws)
+    draws = given.checked(draws)
     if not size * count:
         return np.empty((size, *shape))
     chosen = draws.take(stream.permutation(draws.size)[:size])
@@ -135,7 +140,7 @@ def conditional_mean(x: Any, y: Any) -> Question:
     present = ~np.isnan(given.values)
 
     def ask(draws: JointDraws) -> Answer:
-        draws, at = given.oriented(draws), given.values[present][None]
+        draws, at = given.checked(draws), given.values[present][None]
         if draws.size * present.size > MAX_ELEMENTS:
             raise ValueError(
                 f"{given.name} has {present.size:,} values, too many for {draws.size} draws; "

@@ -1,6 +1,5 @@
 """Questions about points: densities and distribution functions."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -34,7 +33,27 @@ def _inside(first: Array, second: Array) -> bool:
     """Whether all the points lie in the unit square, which no NaN does."""
     if first.size == 1:
         return 0 <= first.item() <= 1 and 0 <= second.item() <= 1
-    return all(a.size and a.min() >= 0 and a.max() <= 1 for a in (first, second))
+    # As integers, the bits of a NaN or a negative number all lie above those of 1.
+    one = np.float64(1).view(np.uint64)
+    return all(a.size and a.view(np.uint64).max() <= one for a in (first, second))
+
+
+def on_unit_square(
+    draws: JointDraws,
+    first: Array,
+    second: Array,
+    answer: Callable[[CopulaDraws, Array, Array], Array],
+) -> Answer | None:
+    """``answer`` of the copulas alone, if the margins are uniform and hold all the points."""
+    if not (draws.uniform_margins and first.size <= MAX_ELEMENTS and _inside(first, second)):
+        return None
+
+    def blocks() -> Iterator[Array]:
+        for part in draws.blocks(first.size):
+            values = answer(part.copulas, first.reshape(1, -1), second.reshape(1, -1))
+            yield values.reshape(part.size, *first.shape)
+
+    return Answer(blocks, first.shape)
 
 
 def pointwise(
@@ -42,25 +61,16 @@ def pointwise(
     first: Array,
     second: Array,
     answer: Callable[[JointDraws, Array, Array], Array],
-    on_square: Callable[[CopulaDraws, Array, Array], Array] | None = None,
     cost: int = 0,
 ) -> Answer:
     """``answer`` at every pair of elements, with NaN where either is missing.
 
-    ``on_square`` gives the same under uniform margins, for points of the unit square.
     ``cost`` is the working memory of a draw, in numbers, beside that of the points.
     """
     shape = first.shape
-    if math.prod(shape) > MAX_ELEMENTS:
+    if first.size > MAX_ELEMENTS:
         raise ValueError(f"the points have shape {shape}, over the limit of {MAX_ELEMENTS:,}")
     first, second = first.reshape(1, -1), second.reshape(1, -1)
-    if on_square is not None and draws.uniform_margins and _inside(first, second):
-
-        def direct() -> Iterator[Array]:
-            for part in draws.blocks(first.size):
-                yield on_square(part.copulas, first, second).reshape(part.size, *shape)
-
-        return Answer(direct, shape)
     present = ~(np.isnan(first[0]) | np.isnan(second[0]))
     arguments = (first, second) if present.all() else (first[:, present], second[:, present])
 
@@ -93,13 +103,8 @@ def pdf(x: Any, y: Any) -> Question:
     x, y = points(x, y)
 
     def ask(draws: JointDraws) -> Answer:
-        return pointwise(
-            draws,
-            x,
-            y,
-            lambda part, x, y: np.exp(_logpdf(part, x, y)),
-            lambda copulas, u, v: copulas.density(Spans.at(u), Spans.at(v)),
-        )
+        direct = on_unit_square(draws, x, y, lambda c, u, v: c.density(Spans.at(u), Spans.at(v)))
+        return direct or pointwise(draws, x, y, lambda part, x, y: np.exp(_logpdf(part, x, y)))
 
     return Question("pdf", {"x": x, "y": y}, True, ask)
 
@@ -110,12 +115,8 @@ def cdf(x: Any, y: Any) -> Question:
     def ask(draws: JointDraws) -> Answer:
         refuse_beyond_sample(draws.x, x, "x", above=False)
         refuse_beyond_sample(draws.y, y, "y", above=False)
-        return pointwise(
-            draws,
-            x,
-            y,
-            lambda part, x, y: part.copulas.cdf(part.x.cdf(x), part.y.cdf(y)),
-            lambda copulas, u, v: copulas.cdf(u, v),
+        return on_unit_square(draws, x, y, lambda c, u, v: c.cdf(u, v)) or pointwise(
+            draws, x, y, lambda part, x, y: part.copulas.cdf(part.x.cdf(x), part.y.cdf(y))
         )
 
     return Question("cdf", {"x": x, "y": y}, True, ask)
