@@ -1,0 +1,173 @@
+"""The mean of a function of a vector X and a number Y, when a copula joins Y to X's score.
+
+Points of X, in the order of their scores, tile the first axis of the copula. Each is paired with
+a value of Y in every bin of the second. So a function of X alone, or of Y alone, has the same
+mean in every draw. Independent sets of points give the error, that of the score's law included.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+from scipy.sparse import csc_array, csr_array
+
+from .._types import Array
+from ..draws.copula import blocks
+from ..draws.joint import JointDraws
+from ..draws.margin import Margin
+from ..draws.spans import Spans
+from ..inputs.numbers import generator
+from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
+from .cubature import from_signed_parts, signed_parts
+from .mesh import Function, Gridded
+from .question import Answer
+from .resolution import Estimate, Tolerance, gridded, settle
+
+#: Gives about so many rows of X, and their scores, by increasing score.
+Points = Callable[[int, np.random.Generator], tuple[Array, Array]]
+
+#: Points in many dimensions converge slowly, so the default is wider than for two numbers.
+DEFAULT_TOLERANCE = 3e-3
+
+_REPLICATES = 8
+_FIRST_SIZE = 2**12
+
+#: The most numbers of X that are handed to the function at one size, without and with a tolerance.
+_BUDGET = {False: 2**28, True: 2**31}
+
+#: The values of Y in each bin, and a step through them that spreads any run of points evenly.
+_SHIFTS, _STRIDE = 64, 39
+
+
+class _Bins(NamedTuple):
+    """Bins of Y: values (replicates, shifts, bins), masses, and the copula's column of each."""
+
+    values: Array
+    mass: Array
+    column: Array
+
+
+def _tail(
+    margin: Margin, function: Function, pilots: Array, upper: bool, tolerance: float
+) -> tuple[float, float]:
+    """The logit as far as which a tail of Y matters, and the ratio of its last two strips."""
+    wanted, side = FIRST_REACH, 1 if upper else -1
+    while True:
+        reach = usable_reach(margin, upper, wanted)
+        logits = np.arange(0, reach + 1, STRIP)
+        y = margin.quantile(special.expit(side * logits), special.expit(-side * logits))
+        values = function(np.repeat(pilots, len(y), axis=0), np.tile(y, len(pilots)))
+        sizes = np.abs(values).reshape(len(pilots), -1).mean(axis=0) * np.exp(-logits)
+        sound = max(int(np.cumprod(sizes < 1e250).sum()), 7)
+        before, last = sizes[sound - 2 : sound]
+        if not last > 1e-3 * tolerance * sizes[:sound].sum():
+            return logits[sound - 1], 0.0
+        if sound < len(sizes) or reach < wanted or wanted == LAST_REACH:
+            return logits[sound - 1], last / max(before, np.finfo(float).tiny)
+        wanted = min(2 * wanted, LAST_REACH)
+
+
+def _bins(grid: Gridded, tails: list[tuple[float, float]]) -> _Bins:
+    margin, (lower, upper) = grid.y, (reach for reach, _ in tails)
+    levels = [np.arange(1, 32) / 32, grid.y_edges[1:-1]]
+    if margin.atoms is not None and len(margin.atoms.mass) <= 1024:
+        levels.append(np.cumsum(margin.atoms.mass[:-1]).clip(max=1.0))
+    near = np.array([4.0, 5.0, 6.0, 7.5])
+    cuts = np.concatenate([special.logit(np.concatenate(levels)), near, -near])
+    cuts = cuts[(cuts > 2 * STRIP - lower) & (cuts < upper - 2 * STRIP)]
+    strips = -np.arange(9, lower + 1, STRIP), np.arange(9, upper + 1, STRIP)
+    edges = np.unique(np.concatenate([cuts, *strips]))
+    start, stop = edges[:-1], edges[1:]
+    mass = special.expit(stop) * special.expit(-start) * -np.expm1(start - stop)
+    # Neighbours are shifted in opposite senses, which cancels most of the error.
+    shift = (np.arange(_REPLICATES)[:, None] + 0.5) / _REPLICATES
+    step = np.arange(_SHIFTS)
+    share = ((step + np.where(step % 2, shift, 1 - shift)) / _SHIFTS)[..., None]
+    below, above = special.expit(start) + share * mass, special.expit(-stop) + (1 - share) * mass
+    column = np.searchsorted(special.logit(grid.y_edges[1:-1]), (start + stop) / 2)
+    # The outermost strips stand for all beyond them, which shrink at the same ratio.
+    mass[[0, -1]] *= [1 / (1 - ratio) if ratio < 1 - 1e-4 else np.inf for _, ratio in tails]
+    return _Bins(margin.quantile(below, above), mass, column)
+
+
+def _cell_integrals(
+    grid: Gridded, function: Function, rows: Array, scores: Array, y: Array, weights: Array
+) -> tuple[Array, Array]:
+    """The integrals of the function, and of its absolute value, over each row and bin."""
+    firsts = np.flatnonzero(np.diff(scores, prepend=-np.inf))
+    counts = np.diff(firsts, append=len(scores))
+    group = np.repeat(np.arange(len(firsts)), counts)
+    # Points with one score share one span of the first axis.
+    levels = np.append(firsts, len(scores)) / len(scores)
+    cuts = np.union1d(levels, grid.x_edges)
+    piece = [np.searchsorted(edges[1:-1], cuts[:-1], "right") for edges in (grid.x_edges, levels)]
+    shape = len(grid.x_edges) - 1, len(firsts)
+    overlap = csc_array((np.diff(cuts) / counts[piece[1]], tuple(piece)), shape=shape)
+    count = y.shape[1]
+    # Each bin starts its round of values at another place.
+    y = y[
+        (np.arange(_SHIFTS)[:, None] * _STRIDE + np.arange(count) * 25) % _SHIFTS, np.arange(count)
+    ]
+    total, size = np.zeros((shape[0], count)), np.zeros(())
+    for part in blocks(len(rows), 4 * count * (rows.shape[1] + 2)):
+        paired = y[np.arange(part.start, part.stop) % _SHIFTS]
+        values = function(np.repeat(rows[part], count, axis=0), paired.ravel()).reshape(-1, count)
+        if not np.isfinite(values).all():
+            i, b = np.argwhere(~np.isfinite(values))[0]
+            raise ValueError(
+                f"f is {values[i, b]} at x = {rows[part][i]}, y = {paired[i, b]:g}, "
+                "where the margins have mass"
+            )
+        size = size + np.abs(values).sum(axis=0) @ weights / len(rows)
+        owners = group[part]
+        if owners[-1] - owners[0] + 1 < len(owners):
+            values = np.add.reduceat(values, np.flatnonzero(np.diff(owners, prepend=-1)))
+        total += overlap[:, owners[0] : owners[-1] + 1] @ values
+    return total, size
+
+
+def _estimate(
+    grid: Gridded, function: Function, points: Points, size: int, bins: _Bins
+) -> Estimate:
+    rng, finite = generator(size), np.where(np.isfinite(bins.mass), bins.mass, 0.0)
+    rows, columns = len(grid.x_edges) - 1, len(grid.y_edges) - 1
+    found = [_cell_integrals(grid, function, *points(size, rng), y, finite) for y in bins.values]
+    into_columns = csr_array(
+        (finite, (np.arange(len(finite)), bins.column)), (len(finite), columns)
+    )
+    weights = np.stack([(total @ into_columns).ravel() for total, _ in found], axis=1)
+    endless = np.zeros((rows, columns))
+    for b in np.flatnonzero(np.isinf(bins.mass)):
+        edge = sum(total[:, b] for total, _ in found)
+        with np.errstate(invalid="ignore"):
+            endless[:, bins.column[b]] += np.where(edge == 0, 0.0, edge * np.inf)
+    flags = signed_parts(endless.ravel())[:, 1:] + np.isnan(endless).reshape(-1, 1)
+    j, h = np.divmod(np.arange(rows * columns), columns)
+    u, v = Spans(grid.x_edges[j], grid.x_edges[j + 1]), Spans(grid.y_edges[h], grid.y_edges[h + 1])
+    sums = grid.copulas.integrate(u, v, csr_array(np.hstack([weights, flags])))
+    values = sums[:, :_REPLICATES]
+    mean = from_signed_parts(np.column_stack([values.mean(axis=1), sums[:, _REPLICATES:]]))
+    error = np.sqrt(values.var(axis=1, ddof=1).mean() / _REPLICATES)
+    scale = max(np.mean([size for _, size in found]), np.abs(values).mean())
+    return Estimate(mean, error, scale)
+
+
+def integral(draws: JointDraws, function: Function, points: Points, limit: Tolerance) -> Answer:
+    """E[function(X, Y)] under each of the draws, whose first margin is that of the score."""
+    pilots, size = points(64, generator(0))[0], _FIRST_SIZE
+
+    def estimate(part: JointDraws, cells: int) -> Estimate:
+        nonlocal size
+        grid = gridded(part, cells)
+        tails = [_tail(grid.y, function, pilots, upper, limit.relative) for upper in (False, True)]
+        bins = _bins(grid, tails)
+        cost = _REPLICATES * len(bins.mass) * (pilots.shape[1] + 2)
+        while True:
+            found = _estimate(grid, function, points, size, bins)
+            settled = found.error <= limit.allowed(found.scale, found.values) and found.scale > 0
+            if settled or np.isinf(found.values).all() or 4 * size * cost > _BUDGET[limit.strict]:
+                return found
+            size *= 4
+
+    return settle(draws, estimate, limit)
