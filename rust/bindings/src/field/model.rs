@@ -1,0 +1,242 @@
+//! Bindings of a field's surface, data, approximate posterior and chains.
+
+use std::sync::Arc;
+
+use frechetbayes_core::{field, parallel};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::spline::Spline;
+use super::{Matrix, Rows, Vector, require, shaped};
+use crate::runtime::{interruptible, row_major};
+
+const IMPOSSIBLE: &str = "the field cannot be scaled to its margins, or gives the data no likelihood";
+
+#[pyclass(frozen, module = "frechetbayes._core.field")]
+pub struct Surface(Arc<field::Surface>);
+
+#[pymethods]
+impl Surface {
+    #[new]
+    #[pyo3(signature = (rows, columns, offset, dense, rotated=None))]
+    fn new(
+        rows: Vec<f64>,
+        columns: Vec<f64>,
+        offset: Matrix,
+        dense: PyReadonlyArray2<f32>,
+        rotated: Option<(Matrix, Matrix, Vec<[usize; 2]>)>,
+    ) -> PyResult<Self> {
+        let agree = offset.shape() == [rows.len(), columns.len()] && dense.shape()[1] == offset.len();
+        require(agree && !offset.is_empty(), "the margins, the offset and the features must agree")?;
+        let rotated = match rotated {
+            Some((along, across, pairs)) => {
+                Some(field::Rotated::new(rows.len(), row_major(&along)?, row_major(&across)?, pairs))
+            }
+            None => None,
+        };
+        let (offset, dense) = (row_major(&offset)?.to_vec(), row_major(&dense)?.to_vec());
+        Ok(Self(Arc::new(field::Surface { rows, columns, offset, dense, rotated })))
+    }
+
+    fn expand<'py>(
+        &self,
+        py: Python<'py>,
+        coefficients: Matrix,
+        shifts: Matrix,
+        threads: usize,
+    ) -> PyResult<(Rows<'py>, Rows<'py>)> {
+        let (size, width, area) = (shifts.shape()[0], self.0.columns.len(), self.0.offset.len());
+        let agree = coefficients.shape() == [size, self.0.features()] && shifts.shape()[1] == width;
+        require(agree, "the coefficients and the shifts must fit the surface")?;
+        let (coefficients, mut shifts) = (row_major(&coefficients)?, row_major(&shifts)?.to_vec());
+        let mut masses = vec![0.0; size * area];
+        let scaled = py.detach(|| self.0.expand(coefficients, &mut shifts, threads, &mut masses));
+        require(scaled.is_ok(), IMPOSSIBLE)?;
+        Ok((shaped(py, masses, [size, area])?, shaped(py, shifts, [size, width])?))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Side<'py> {
+    Spans(PyRef<'py, Spline>, Vector<'py>, Vector<'py>),
+    Ranks(PyRef<'py, Spline>, usize),
+    Cells(Vector<'py>),
+}
+
+impl Side<'_> {
+    fn convert(self) -> PyResult<field::Side> {
+        Ok(match self {
+            Self::Spans(spline, low, high) => field::Side::Known(spline.bands(&low, &high)?),
+            Self::Ranks(spline, classes) => field::Side::Ranked(spline.0.clone(), classes),
+            Self::Cells(widths) => field::Side::Known(field::Bands::cells(row_major(&widths)?)),
+        })
+    }
+}
+
+#[pyclass(frozen, module = "frechetbayes._core.field")]
+pub struct Data(field::Data);
+
+#[pymethods]
+impl Data {
+    #[new]
+    fn new(
+        x: Side,
+        y: Side,
+        first: PyReadonlyArray1<isize>,
+        second: PyReadonlyArray1<isize>,
+        counts: Vector,
+    ) -> PyResult<Self> {
+        let [first, second] = [first, second]
+            .map(|classes| classes.as_array().iter().map(|&class| class as usize).collect::<Vec<_>>());
+        require(first.is_sorted(), "the cells must be sorted by their first class")?;
+        let sides = [x.convert()?, y.convert()?];
+        Ok(Self(field::Data::new(sides, &first, &second, row_major(&counts)?)))
+    }
+}
+
+#[pyclass(frozen, module = "frechetbayes._core.field")]
+pub struct Approximation(Arc<field::Approximation>);
+
+#[pymethods]
+impl Approximation {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        surface: &Surface,
+        scales: (Vec<f64>, Matrix),
+        data: &Data,
+        start: (Vec<f64>, Vec<f64>),
+        threads: usize,
+    ) -> PyResult<Self> {
+        let ((base, design), features) = (scales, surface.0.features());
+        let agree = base.len() == features && design.shape() == [features, start.1.len()];
+        require(agree && start.0.len() >= features, "the scales and the start must fit the surface")?;
+        let scales = field::Scales::new(base, row_major(&design)?, start.1.len());
+        let fit = interruptible(py, None, |control| {
+            field::approximate(surface.0.clone(), scales, &data.0, start, threads, control)
+        })?;
+        fit.map(|fit| Self(Arc::new(fit))).ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))
+    }
+
+    #[getter]
+    fn point<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, self.0.point())
+    }
+
+    #[getter]
+    fn hyper<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, &self.0.hyper)
+    }
+
+    #[getter]
+    fn variances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, &self.0.variances)
+    }
+
+    #[getter]
+    fn log_evidence(&self) -> f64 {
+        self.0.log_evidence
+    }
+
+    fn anneal(
+        &self,
+        py: Python<'_>,
+        data: &Data,
+        stages: usize,
+        step: f64,
+        seeds: Vec<u64>,
+        threads: usize,
+    ) -> PyResult<Vec<f64>> {
+        interruptible(py, None, |control| {
+            parallel::map(seeds, threads, |seed| field::anneal(&self.0, &data.0, (stages, step), seed, control))
+        })
+    }
+}
+
+#[pyclass(module = "frechetbayes._core.field")]
+pub struct Chains {
+    chains: Vec<field::Chain>,
+    threads: usize,
+}
+
+#[pymethods]
+impl Chains {
+    #[new]
+    fn new(models: Vec<(PyRef<Approximation>, f64)>, data: &Data, seeds: Vec<u64>, threads: usize) -> PyResult<Self> {
+        let models: Vec<_> = models.iter().map(|(fit, weight)| (fit.0.clone(), *weight)).collect();
+        let chains = seeds.into_iter().map(|seed| field::Chain::new(models.clone(), &data.0, seed));
+        let chains = chains.collect::<Option<_>>().ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?;
+        Ok(Self { chains, threads })
+    }
+
+    #[getter]
+    fn steps(&self) -> Vec<f64> {
+        self.chains.iter().map(|chain| chain.step).collect()
+    }
+
+    #[getter]
+    fn jumps(&self) -> Vec<[f64; 2]> {
+        self.chains.iter().map(|chain| chain.jumps).collect()
+    }
+
+    fn step(&mut self, py: Python<'_>, data: &Data, tune: bool) -> PyResult<()> {
+        for chain in &mut self.chains {
+            require(chain.refresh(&data.0), IMPOSSIBLE)?;
+            py.detach(|| chain.sweep(&data.0, tune, &parallel::Control::default()));
+        }
+        Ok(())
+    }
+
+    fn warm_up(&mut self, py: Python<'_>, data: &Data, sweeps: usize, tick: Py<PyAny>) -> PyResult<()> {
+        interruptible(py, Some(&tick), |control| {
+            parallel::map(&mut self.chains, self.threads, |chain| chain.run(&data.0, sweeps, true, control));
+        })
+    }
+
+    fn run<'py>(
+        &mut self,
+        data: &Data,
+        draws: usize,
+        thin: usize,
+        probes: Matrix<'py>,
+        tick: Py<PyAny>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let (py, probes) = (probes.py(), row_major(&probes)?);
+        let runs = interruptible(py, Some(&tick), |control| {
+            parallel::map(&mut self.chains, self.threads, |chain| {
+                let draw = |_| {
+                    chain.run(&data.0, thin, false, control);
+                    chain.draw(probes)
+                };
+                (0..draws).take_while(|_| !control.stopped()).map(draw).collect::<Vec<_>>()
+            })
+        })?;
+        columns(py, &runs.into_iter().flatten().collect::<Vec<_>>())
+    }
+
+    fn state<'py>(&mut self, probes: Matrix<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let values = row_major(&probes)?;
+        columns(probes.py(), &self.chains.iter_mut().map(|chain| chain.draw(values)).collect::<Vec<_>>())
+    }
+}
+
+/// Each field of the draws as a matrix with a row for each.
+fn columns<'py>(py: Python<'py>, draws: &[field::Draw]) -> PyResult<Bound<'py, PyDict>> {
+    let trace = PyDict::new(py);
+    let put = |name: &str, part: fn(&field::Draw) -> &[f64]| {
+        let parts: Vec<&[f64]> = draws.iter().map(part).collect();
+        let shape = [draws.len(), parts.first().map_or(0, |part| part.len())];
+        trace.set_item(name, shaped(py, parts.concat(), shape)?)
+    };
+    put("coefficients", |draw| &draw.coefficients)?;
+    put("hyper", |draw| &draw.hyper)?;
+    put("shift", |draw| &draw.shift)?;
+    put("levels", |draw| &draw.levels)?;
+    put("probed", |draw| &draw.probed)?;
+    put("log_likelihood", |draw| std::slice::from_ref(&draw.log_likelihood))?;
+    let models = draws.iter().map(|draw| draw.model as i64);
+    trace.set_item("model", PyArray1::from_iter(py, models))?;
+    Ok(trace)
+}

@@ -1,0 +1,207 @@
+//! Copulas whose density is a mixture of products of quadratic B-splines.
+//!
+//! Each spline is normalised to a density. If the table of mixture weights has the splines'
+//! integrals as its margins, the copula's margins are exactly uniform.
+
+use crate::scaling::vector::{add_scaled, dot};
+
+/// Sparse vectors, each one run of neighbouring weights, padded with zeros to fours.
+#[derive(Clone, Default)]
+pub struct Bands {
+    /// The first index, the length, and the place in `weights` of each run.
+    runs: Vec<(usize, usize, usize)>,
+    weights: Vec<f64>,
+}
+
+impl Bands {
+    /// The vectors that turn the masses of cells with these `widths` into densities.
+    pub fn cells(widths: &[f64]) -> Self {
+        let mut bands = Self::default();
+        for (j, width) in widths.iter().enumerate() {
+            bands.open(j, 1)[0] = width.recip();
+        }
+        bands
+    }
+
+    pub fn count(&self) -> usize {
+        self.runs.len()
+    }
+
+    /// How many numbers all the vectors take up.
+    pub fn stored(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        self.weights.clear();
+    }
+
+    /// The first index of a vector, and its weights from there on.
+    #[inline(always)]
+    pub fn get(&self, band: usize) -> (usize, &[f64]) {
+        let (first, length, at) = self.runs[band];
+        (first, &self.weights[at..at + length])
+    }
+
+    /// The same with the padding, and the place of the weights among all that are stored.
+    #[inline(always)]
+    pub fn padded(&self, band: usize) -> (usize, usize, &[[f64; 4]]) {
+        let (first, length, at) = self.runs[band];
+        let weights = &self.weights[at..at + length.next_multiple_of(4)];
+        (first, at, weights.as_chunks().0)
+    }
+
+    /// The inner product with `values`, which must run on for three places past the last index.
+    #[inline(always)]
+    pub fn dot(&self, band: usize, values: &[f64]) -> f64 {
+        let (first, _, fours) = self.padded(band);
+        let mut sum = [0.0; 4];
+        for (weights, values) in fours.iter().zip(values[first..].as_chunks::<4>().0) {
+            sum = std::array::from_fn(|i| sum[i] + weights[i] * values[i]);
+        }
+        (sum[0] + sum[2]) + (sum[1] + sum[3])
+    }
+
+    /// Writes the `columns` of a vector times `table`, whose rows have `width` entries.
+    #[inline(always)]
+    pub fn mix(
+        &self,
+        band: usize,
+        table: &[f64],
+        width: usize,
+        columns: std::ops::Range<usize>,
+        out: &mut [f64],
+    ) {
+        let (first, weights) = self.get(band);
+        let out = &mut out[columns.clone()];
+        out.fill(0.0);
+        for (j, &weight) in (first..).zip(weights) {
+            add_scaled(out, weight, &table[j * width..][columns.clone()]);
+        }
+    }
+
+    /// Starts a new vector of zeros.
+    fn open(&mut self, first: usize, length: usize) -> &mut [f64] {
+        let at = self.weights.len();
+        self.runs.push((first, length, at));
+        self.weights.resize(at + length.next_multiple_of(4), 0.0);
+        &mut self.weights[at..]
+    }
+}
+
+/// The quadratic B-splines on pieces of [0, 1]. Piece i carries splines i, i + 1 and i + 2.
+#[derive(Clone)]
+pub struct Spline {
+    breaks: Vec<f64>,
+    /// For each piece, the value of its first spline at its start and of its last at its end.
+    corners: Vec<[f64; 2]>,
+    /// The integral of each spline before it is normalised.
+    pub weights: Vec<f64>,
+    heights: Vec<f64>,
+}
+
+impl Spline {
+    /// `breaks` rise strictly from 0 to 1.
+    pub fn new(breaks: &[f64]) -> Self {
+        let pieces = breaks.len() - 1;
+        let knot = |i: usize| breaks[i.saturating_sub(2).min(pieces)];
+        let share = |i: usize, from: usize| (knot(i + 3) - knot(i + 2)) / (knot(from + 2) - knot(from));
+        let weights: Vec<f64> = (0..pieces + 2).map(|j| (knot(j + 3) - knot(j)) / 3.0).collect();
+        Self {
+            breaks: breaks.to_vec(),
+            corners: (0..pieces).map(|i| [share(i, i + 1), share(i, i + 2)]).collect(),
+            heights: weights.iter().map(|w| w.recip()).collect(),
+            weights,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.weights.len()
+    }
+
+    fn piece(&self, u: f64) -> usize {
+        self.breaks[1..self.breaks.len() - 1].partition_point(|&edge| edge < u)
+    }
+
+    /// The means of a piece's three densities between two points of it, as sums of positive terms.
+    #[inline(always)]
+    fn local(&self, piece: usize, low: f64, high: f64) -> [f64; 3] {
+        let (start, end) = (self.breaks[piece], self.breaks[piece + 1]);
+        let scale = (end - start).recip();
+        let [t0, t1, s0, s1] = [low - start, high - start, end - low, end - high].map(|d| d * scale);
+        let falling = s0 * (s0 + s1) + s1 * s1;
+        let rising = t0 * (t0 + t1) + t1 * t1;
+        let arch = s0 * (2.0 * t0 + t1) + s1 * (t0 + 2.0 * t1);
+        let [left, right] = self.corners[piece];
+        let middle = falling * (1.0 - left) + arch + rising * (1.0 - right);
+        let thrice = [falling * left, middle, rising * right];
+        std::array::from_fn(|i| thrice[i] * (1.0 / 3.0) * self.heights[piece + i])
+    }
+
+    /// The first density that is positive at `u`, and the values of it and of the next two.
+    pub fn at(&self, u: f64) -> (usize, [f64; 3]) {
+        let piece = self.piece(u);
+        (piece, self.local(piece, u, u))
+    }
+
+    /// Appends the mean of each density over (low, high], or its value if the ends are equal.
+    pub fn push_mean(&self, bands: &mut Bands, low: f64, high: f64) {
+        let first = self.piece(low);
+        if high <= self.breaks[first + 1] {
+            return bands.open(first, 3)[..3].copy_from_slice(&self.local(first, low, high));
+        }
+        let last = self.piece(high);
+        let out = bands.open(first, last - first + 3);
+        for piece in first..=last {
+            let (from, to) = (low.max(self.breaks[piece]), high.min(self.breaks[piece + 1]));
+            let share = (to - from) / (high - low);
+            add_scaled(&mut out[piece - first..], share, &self.local(piece, from, to));
+        }
+    }
+
+    /// The cdfs at `u` of the three densities of its piece. Earlier ones are at 1, later at 0.
+    fn cdfs(&self, piece: usize, u: f64) -> [f64; 3] {
+        let (start, end) = (self.breaks[piece], self.breaks[piece + 1]);
+        let mut cdfs = self.local(piece, start, u).map(|mean| mean * (u - start));
+        if piece > 0 {
+            let before = self.breaks[piece - 1];
+            cdfs[0] += 1.0 - (end - start) * self.corners[piece][0] * self.heights[piece] / 3.0;
+            cdfs[1] += (start - before) * self.corners[piece - 1][1] * self.heights[piece + 1] / 3.0;
+        }
+        cdfs
+    }
+
+    /// Appends the vector that takes the running sums of weights, from 0, to the cdf at `u`.
+    pub fn push_cdf(&self, bands: &mut Bands, u: f64) {
+        let piece = self.piece(u);
+        let [a, b, c] = self.cdfs(piece, u);
+        bands.open(piece, 4).copy_from_slice(&[1.0 - a, a - b, b - c, c]);
+    }
+
+    /// The `q`-quantile of the mixture with these `weights`, whose running sums from 0 are `sums`.
+    pub fn quantile(&self, weights: &[f64], sums: &[f64], q: f64) -> f64 {
+        if q <= 0.0 || q >= 1.0 {
+            return q.clamp(0.0, 1.0);
+        }
+        let target = q * sums[self.count()];
+        let cdf = |piece: usize, u: f64| sums[piece] + dot(&self.cdfs(piece, u), &weights[piece..]);
+        let mut piece = sums[3..self.count()].partition_point(|&sum| sum < target);
+        while piece + 3 < self.count() && cdf(piece, self.breaks[piece + 1]) < target {
+            piece += 1;
+        }
+        let (mut low, mut high) = (self.breaks[piece], self.breaks[piece + 1]);
+        let mut u = (low + high) / 2.0;
+        // Newton's method, which bisects whenever it would leave the bracket.
+        for _ in 0..100 {
+            let miss = cdf(piece, u) - target;
+            let next = u - miss / dot(&self.local(piece, u, u), &weights[piece..]);
+            if miss.abs() <= 1e-15 * target || (next - u).abs() <= 1e-15 * u {
+                break;
+            }
+            *(if miss < 0.0 { &mut low } else { &mut high }) = u;
+            u = if next > low && next < high { next } else { (low + high) / 2.0 };
+        }
+        u
+    }
+}
