@@ -140,6 +140,17 @@ impl Approximation {
         self.0.log_evidence
     }
 
+    fn carry_over<'py>(
+        &self,
+        py: Python<'py>,
+        surface: &Surface,
+        data: &Data,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let point = interruptible(py, None, |control| field::carry_over(&self.0, &surface.0, &data.0, threads, control))?;
+        Ok(PyArray1::from_vec(py, point.ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?))
+    }
+
     fn anneal(
         &self,
         py: Python<'_>,

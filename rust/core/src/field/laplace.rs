@@ -18,6 +18,28 @@ const MOST_ROUNDS: usize = 25;
 /// The search ends when a fresh quadratic model promises less than this, in log density.
 const SETTLED: f64 = 1.0;
 
+/// The point whose table under `surface` is most like the mode of `near`, as far as data can tell.
+pub fn carry_over(
+    near: &Approximation,
+    surface: &Surface,
+    data: &Data,
+    threads: usize,
+    control: &Control,
+) -> Option<Vec<f64>> {
+    // A ridge regression of the wanted field, put in as a first feature, on the others.
+    let wanted = near.mode.table.mass.iter().zip(&surface.offset);
+    let mut widened = surface.clone();
+    widened.dense.splice(..0, wanted.map(|(mass, offset)| (mass.ln() - offset).clamp(-1e4, 1e4) as f32));
+    let (products, _) = information(&widened, data, &near.mode, threads, control);
+    let features = surface.features();
+    let mut normal = products.submatrix(1, 1, features, features).to_owned();
+    for (k, log_sd) in near.scales.log_sd(&near.hyper).into_iter().enumerate() {
+        normal[(k, k)] += (-2.0 * log_sd).exp();
+    }
+    let coefficients = factorise(normal)?.solve(products.col(0).subrows(1, features));
+    Some(coefficients.iter().chain(&near.point()[features..]).copied().collect())
+}
+
 /// Alternates between the hyperparameters, on a quadratic model of the likelihood, and the rest.
 ///
 /// `point` starts the coefficients and, if it is long enough, the classes' parameters. Returns
@@ -35,6 +57,7 @@ pub fn approximate(
     let mut work = Workspace::new(&surface, point.clone());
     let mut value = work.evaluate(&surface, data, &Mat::new(), &point)?;
     for round in 1.. {
+let t0=std::time::Instant::now();
         let (mut curvature, response) = information(&surface, data, &work, threads, control);
         if control.stopped() {
             break;
@@ -42,20 +65,23 @@ pub fn approximate(
         for (k, count) in (features..).zip(data.nuisance()) {
             curvature[(k, k)] += ranks::precision(count);
         }
+let t1=t0.elapsed();
         let model = Quadratic::new(&curvature, &work, features)?;
-        let marginal = model.maximise(&scales, &mut hyper)?;
+        // Away from the mode, the quadratic model would send the hyperparameters astray.
+        let (marginal, arrived) = model.maximise(&scales, &mut hyper, if round == 1 { 0 } else { 6 })?;
+let t2=t0.elapsed();
         let precision: Vec<f64> = scales.log_sd(&hyper).iter().map(|s| (-2.0 * s).exp()).collect();
         let conditional: Vec<f64> = (0..features).map(|k| model.curvature[(k, k)]).collect();
         (0..features).for_each(|k| curvature[(k, k)] += precision[k]);
         let cholesky = factorise(curvature)?;
         let search = Search { surface: &surface, data, response: &response, precision: &precision };
         let gain = search.climb(&cholesky, &mut work, &mut value, control);
-        if gain > SETTLED && round < MOST_ROUNDS {
+if std::env::var("DEBUG").is_ok() { eprintln!("{round} gain {gain:.2} value {value:.2} {hyper:.2?} {t1:.1?} {t2:.1?} {:.1?}",t0.elapsed()); }
+        if (gain > SETTLED || !arrived) && round < MOST_ROUNDS {
             continue;
         }
 
         let tune: f64 = std::env::var("MIX").map_or(0.5, |s| s.parse().unwrap());
-        if std::env::var("DEBUG").is_ok() { eprintln!("rounds {round}"); }
         // The information on one coefficient lies between that with the others known and unknown.
         let freedom: Vec<f64> = (0..features)
             .map(|k| {
@@ -165,23 +191,28 @@ impl Quadratic {
         })
     }
 
-    /// Moves `hyper` toward its mode by Fisher scoring.
-    fn maximise(&self, scales: &Scales, hyper: &mut Vec<f64>) -> Option<Marginal> {
+    /// Moves `hyper` toward its mode by Fisher scoring, and says whether it got there.
+    fn maximise(&self, scales: &Scales, hyper: &mut Vec<f64>, steps: usize) -> Option<(Marginal, bool)> {
         let mut now = self.marginal(scales, hyper)?;
-        let mut longest = 1.0_f64;
-        for _ in 0..8 {
+        let (mut longest, mut travelled) = (1.0_f64, 0.0);
+        for taken in 0.. {
             let step = now.curvature.solve(&now.gradient);
-            if step.transpose() * &now.gradient < 0.1 {
+            if step.transpose() * &now.gradient < 0.2 {
                 break;
+            } else if taken == steps || travelled >= 1.0 {
+                return Some((now, false));
             }
             let length = (longest / step.norm_max()).min(1.0);
             let moved: Vec<f64> = hyper.iter().zip(step.iter()).map(|(h, s)| h + length * s).collect();
             match self.marginal(scales, &moved) {
-                Some(next) if next.value > now.value => (now, *hyper) = (next, moved),
+                Some(next) if next.value > now.value => {
+                    (now, *hyper) = (next, moved);
+                    travelled += length * step.norm_max();
+                }
                 _ => longest = length * step.norm_max() / 3.0,
             }
         }
-        Some(now)
+        Some((now, true))
     }
 }
 

@@ -17,7 +17,7 @@ mod surface;
 pub use chain::{Chain, Draw, anneal};
 pub use copulas::Copulas;
 pub use data::{Data, Side};
-pub use laplace::approximate;
+pub use laplace::{approximate, carry_over};
 pub use posterior::{Approximation, Scales};
 pub use spline::{Bands, Spline};
 pub use surface::{Rotated, Surface};

@@ -17,6 +17,7 @@ const FLOOR: f64 = -200.0;
 ///
 /// All of them together cost about as much as a few dense features. The sum and the difference
 /// have the same parity, so the table is two interleaved matrix products.
+#[derive(Clone)]
 pub struct Rotated {
     size: usize,
     /// The functions of the sum, at its even and at its odd values, as columns.
@@ -94,6 +95,7 @@ impl Rotated {
 }
 
 /// Tables whose logarithm is an offset, plus a sum of features, plus row and column effects.
+#[derive(Clone)]
 pub struct Surface {
     /// The positive margins of every table.
     pub rows: Vec<f64>,

@@ -216,6 +216,13 @@ impl Scaler {
             degrees[h] -= links.iter().sum::<f64>();
             add_scaled(&mut degrees[h + 1..], -1.0, links);
         }
+        // Equal factors on all columns change nothing; this term pins that direction down.
+        let total: f64 = self.columns.iter().sum();
+        for h in 0..width {
+            let share = self.columns[h] / total;
+            add_scaled(&mut laplacian.col_as_slice_mut(h)[h..], share, &self.columns[h..]);
+            degrees[h] += share * self.columns[h];
+        }
         let dampings = (0..8).map(|retry| damping.max(LEAST_DAMPING) * 100f64.powi(retry));
         self.factor = dampings.into_iter().find_map(|damping| {
             for h in 0..width {

@@ -1,0 +1,88 @@
+"""Sampling and evidence for any Gaussian field that is scaled to exact margins."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from .._core import field as kernels
+from .._types import Array
+from ..inputs.numbers import seeds, thread_count
+from ..sampling import Settings, Tick, Trace
+
+#: Alternative fields of one dimension, each with its log prior probability; the likeliest first.
+Models = list[tuple[kernels.Approximation, float]]
+
+#: Chains that jump less often than this cannot weigh the models, and keep to the likeliest.
+LEAST_JUMP_RATE = 0.08
+
+
+class FieldSampler:
+    """Exact Hamiltonian chains for `run_chains`.
+
+    The trace has "model", "coefficients", "hyper", "shift" (for `Surface.expand`) and "levels".
+    It monitors the log-likelihood, the hyperparameters, and ``probes`` times the flat masses.
+    """
+
+    warmup = 100
+    thin = 1
+    max_sweeps = 40_000
+
+    def __init__(self, models: Models, data: kernels.Data, probes: Array, settings: Settings) -> None:
+        self._models, self._data, self._settings = models, data, settings
+        self._probes = np.ascontiguousarray(probes, dtype=float)
+        self.max_sweeps = max(self.max_sweeps, 4 * settings.draws)
+
+    def _start(self, models: Models, tick: Tick) -> None:
+        streams = seeds(self._settings.rng, self._settings.chains)
+        self._chains = kernels.Chains(models, self._data, streams, self._settings.threads)
+        self._chains.warm_up(self._data, self.warmup, tick)
+
+    def warm_up(self, tick: Tick) -> None:
+        self._start(self._models, tick)
+        accepted, proposed = np.sum(self._chains.jumps, axis=0)
+        if accepted < LEAST_JUMP_RATE * proposed:
+            self._start(self._models[:1], lambda _: None)
+        if min(self._chains.steps) < 0.3:
+            # Short steps mean a posterior far from its approximation, so the start was far off.
+            self._chains.warm_up(self._data, self.warmup, lambda _: None)
+
+    def run(self, draws: int, thin: int, tick: Tick) -> Trace:
+        trace = self._chains.run(self._data, draws, thin, self._probes, tick)
+        trace["monitor"] = monitored(trace)
+        chains = self._settings.chains
+        return {name: rows.reshape(chains, draws, *rows.shape[1:]) for name, rows in trace.items()}
+
+
+def monitored(trace: Trace) -> Array:
+    """What the diagnostics look at. What serves only that is taken out of ``trace``."""
+    return np.hstack([trace.pop("log_likelihood"), trace.pop("probed"), trace["hyper"]])
+
+
+def log_evidence(models: Models, data: kernels.Data, rng: np.random.Generator) -> tuple[float, float]:
+    """The log Bayes factor against independence and its error, by annealed importance sampling."""
+    threads, runs = thread_count(), 32
+    pilot = kernels.Chains(models[:1], data, seeds(rng, 1), threads)
+    pilot.warm_up(data, 60, lambda _: None)
+    step = pilot.steps[0]
+    # Each model gets runs in proportion to its approximate share, and at least one.
+    shares = special.softmax([model.log_evidence + weight for model, weight in models])
+    counts = np.ceil(runs * shares).astype(int)
+    for stages in (40, 200, 1000):
+        logs = np.concatenate(
+            [
+                np.add(model.anneal(data, stages, step, seeds(rng, count), threads), weight)
+                - math.log(count)
+                for (model, weight), count in zip(models, counts, strict=True)
+            ]
+        )
+        estimate, error = log_sum(logs)
+        if error < 0.15:
+            break
+    return estimate, error
+
+
+def log_sum(logs: Array) -> tuple[float, float]:
+    """The log of a sum of independent terms, given by their logs, and its jackknife error."""
+    without = special.logsumexp(np.where(np.eye(len(logs), dtype=bool), -np.inf, logs), axis=1)
+    return float(special.logsumexp(logs)), float(without.std() * math.sqrt(len(logs) - 1))

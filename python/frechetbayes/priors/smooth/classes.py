@@ -1,0 +1,121 @@
+"""Observations grouped into classes, so that the cost of a fit does not grow with their number."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..._core import field as kernels
+from ..._types import Array
+from ...draws.grid import locate
+from ...draws.spans import Observations, Spans
+from ...margins.ranks import Ranks
+from .features import normal_edges, spline
+
+
+class Classes(NamedTuple):
+    """One variable's classes: the span of [0, 1] of each, and which of them each row is in.
+
+    For ranks, the spans are the observed shares, and ``cuts`` says how many distinct values
+    lie below each inner boundary.
+    """
+
+    spans: Spans
+    member: Array
+    cuts: Array | None = None
+
+    def side(self, size: int) -> Any:
+        """As `kernels.Data` takes them, under so many splines."""
+        if self.cuts is not None:
+            return spline(size), len(self.cuts) + 1
+        return spline(size), *map(np.ascontiguousarray, self.spans)
+
+
+def _renumbered(keys: Array) -> tuple[Array, Array]:
+    """The small integers that occur, and the place of each key among them."""
+    seen = np.bincount(keys) > 0
+    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
+
+
+def _of_points(points: Array, edges: Array) -> Classes:
+    cells, member = _renumbered(locate(points, edges))
+    return Classes(Spans(edges[cells], edges[cells + 1]), member)
+
+
+def _of_spans(spans: Spans, weights: Array | None, edges: Array) -> Classes:
+    """Spans whose ends share cells are pooled into one with their mean and variance."""
+    first, last = (locate(end, edges).astype(np.intp) for end in spans)
+    _, member = _renumbered(first * len(edges) + last)
+    weights = np.ones(len(member)) if weights is None else weights
+
+    def mean(values: Array) -> Array:
+        return np.bincount(member, weights * values) / np.bincount(member, weights)
+
+    middles = (spans.low + spans.high) / 2
+    centre = mean(middles)
+    half = np.sqrt(mean((spans.high - middles) ** 2 + 3 * (middles - centre[member]) ** 2))
+    return Classes(Spans(np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)), member)
+
+
+def _of_ranks(ranks: Ranks, edges: Array) -> Classes:
+    """Runs of ranks that end near the edges. A heavy tie is a class of its own."""
+    levels = np.concatenate([[0], np.cumsum(ranks.counts)]) / len(ranks.group)
+    above = np.searchsorted(levels, edges[1:-1])
+    low, high = levels[above - 1], levels[above]
+    heavy = high - low > (edges[2:] - edges[:-2]) / 4
+    nearer_low = edges[1:-1] - low < high - edges[1:-1]
+    ends = [[0, len(ranks.values)], above[heavy | nearer_low] - 1, above[heavy | ~nearer_low]]
+    cuts = np.unique(np.concatenate(ends))
+    member = np.repeat(np.arange(len(cuts) - 1, dtype=np.int16), np.diff(cuts))[ranks.group]
+    return Classes(Spans(levels[cuts[:-1]], levels[cuts[1:]]), member, cuts[1:-1])
+
+
+class Grouped(NamedTuple):
+    """The classes of x and of y, and the occupied pairs of them with their counts."""
+
+    x: Classes
+    y: Classes
+    first: Array
+    second: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, cells: int) -> "Grouped":
+        """Grouped on so many cells of normal scores."""
+        edges = normal_edges(cells)
+
+        def classes(values: Spans | Ranks) -> Classes:
+            if isinstance(values, Ranks):
+                return _of_ranks(values, edges)
+            return _of_points(values.low, edges) if values.points else _of_spans(values, weights, edges)
+
+        rows, columns = classes(x), classes(y)
+        width = len(columns.spans.low)
+        keys = rows.member.astype(np.intp) * width + columns.member
+        if len(rows.spans.low) * width > 2**22:
+            pairs, keys = np.unique(keys, return_inverse=True)
+            counts = np.bincount(keys, weights)
+        else:
+            table = np.bincount(keys, weights)
+            pairs = np.flatnonzero(table)
+            counts = table[pairs]
+        return cls(rows, columns, pairs // width, pairs % width, counts.astype(float))
+
+    def data(self, size: int) -> kernels.Data:
+        return kernels.Data(self.x.side(size), self.y.side(size), self.first, self.second, self.counts)
+
+    def correlation(self) -> float:
+        """About the correlation of the normal scores; few observations pull it toward 0."""
+        x, y = _mean_scores(self.x.spans)[self.first], _mean_scores(self.y.spans)[self.second]
+        return float(self.counts @ (x * y) / np.sqrt((1 + self.counts @ x**2) * (1 + self.counts @ y**2)))
+
+
+def _mean_scores(spans: Spans) -> Array:
+    return special.ndtri(np.clip((spans.low + spans.high) / 2, 1e-4, 1 - 1e-4))
+
+
+def ungrouped(data: Observations, size: int) -> kernels.Data:
+    """Each observation as a class of its own."""
+    rows = np.arange(len(data.u.low))
+    x, y = Classes(data.u, rows), Classes(data.v, rows)
+    return Grouped(x, y, rows, rows, np.ascontiguousarray(data.weights)).data(size)

@@ -1,0 +1,158 @@
+"""`Smooth`, the default prior on copulas."""
+
+import numpy as np
+
+from ..._core import field as kernels
+from ..._types import Array
+from ...draws.copula import CopulaDraws, blocks
+from ...draws.margin import MarginDraws
+from ...draws.spans import Observations, Spans
+from ...inputs.numbers import seeds, thread_count
+from ...margins.bridge import BridgeDraws
+from ...margins.ranks import Ranks
+from ...sampling import Diagnostics, Settings, Trace, run_chains
+from ..base import CopulaPrior, Fit, RankFit
+from ..field import FieldSampler, log_evidence, log_sum, monitored
+from .classes import Classes, Grouped, ungrouped
+from .draws import FieldDraws, StoredSplines, centred_means, shares
+from .features import FRAMES, Resolution, frame_log_prior, scales, spline
+from .search import Found, search
+
+
+class Smooth(CopulaPrior):
+    """A prior on smooth copula densities, which learns how smooth they are.
+
+    The log density is a Gaussian field on the normal scores, plus the function of u and the
+    function of v that make both margins exactly uniform. It holds strong, non-monotone and
+    tail dependence, out to tail probabilities of 1e-7, and is the prior behind `fit`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.random(300)
+    >>> v = (u + rng.beta(4, 4, 300)) % 1  # dependent, but not monotone
+    >>> posterior = Smooth().update(u, v, rng=0)
+    >>> bool(posterior.pdf(0.2, 0.7).mean() > 5 * posterior.pdf(0.2, 0.3).mean())
+    True
+    """
+
+    def __repr__(self) -> str:
+        return "Smooth()"
+
+    def _sample_prior(self, size: int, rng: np.random.Generator) -> FieldDraws:
+        resolution = Resolution()
+        base, design = scales(resolution.degree)
+        hyper = rng.standard_normal((size, design.shape[1]))
+        states = {
+            "frame": rng.choice(FRAMES, size, p=np.exp([frame_log_prior(f) for f in FRAMES])),
+            "hyper": hyper,
+            "coefficients": np.exp(base + hyper @ design.T) * rng.standard_normal((size, len(base))),
+            "shift": np.tile(np.log(spline(resolution.size).weights), (size, 1)),
+        }
+        draws = FieldDraws(resolution, states)
+        for part in blocks(size, draws.footprint):
+            states["shift"][part] = draws.take(part).expand()[1]
+        return draws
+
+    def _infer(self, data: Observations, settings: Settings) -> Fit:
+        found = search(data.u, data.v, data.counts, settings.threads)
+        trace, diagnostics = _sample(found, settings)
+        return Fit(FieldDraws(found.resolution, trace), diagnostics)
+
+    def _infer_ranks(self, x: Spans | Ranks, y: Spans | Ranks, settings: Settings) -> RankFit:
+        found = search(x, y, None, settings.threads)
+        trace, diagnostics = _sample(found, settings)
+        margins: list[MarginDraws | None] = []
+        levels = trace["levels"]
+        for values, classes in zip((x, y), found.grouped[:2], strict=True):
+            if isinstance(values, Ranks):
+                own, levels = np.split(levels, [len(classes.cuts) + 2], axis=1)
+                size, rng = settings.size, settings.rng
+                margins.append(BridgeDraws.bootstrap(values, size, rng, classes.cuts, own[:, 1:-1]))
+            else:
+                margins.append(None)
+        return RankFit(FieldDraws(found.resolution, trace), *margins, diagnostics)
+
+    def _evidence(self, data: Observations, fit: Fit, rng: np.random.Generator) -> tuple[float, float]:
+        return _evidence(data.u, data.v, data.counts, RankFit(fit.draws, None, None, fit.diagnostics), rng)
+
+    def _rank_evidence(
+        self, x: Spans | Ranks, y: Spans | Ranks, fit: RankFit, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        return _evidence(x, y, None, fit, rng)
+
+    def _chain(self, data: Observations, rng: np.random.Generator) -> "_Chain":
+        return _Chain(data, rng)
+
+    def _assemble(self, records: dict[str, Array]) -> FieldDraws:
+        return FieldDraws(Resolution(*map(int, records["resolution"][0])), records)
+
+
+def _probes(size: int) -> Array:
+    """Weights that turn a table into Spearman's rho and the masses of some regions."""
+    low, middle, high = shares(size, np.array([[0, 0.2, 0.8, 1]]))[0]
+    centred = centred_means(size)
+    pairs = (centred, centred), (low, low), (high, high), (low, high), (high, low), (middle, middle)
+    return np.array([np.outer(*pair).ravel() for pair in pairs])
+
+
+def _sample(found: Found, settings: Settings) -> tuple[Trace, Diagnostics]:
+    sampler = FieldSampler(found.models, found.data, _probes(found.resolution.size), settings)
+    trace, diagnostics = run_chains(sampler, settings)
+    trace["frame"] = found.frames[trace["model"]]
+    return trace, diagnostics
+
+
+def _evidence(
+    x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, fit: RankFit, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The evidence of the grouped data, times the posterior mean of what grouping left out."""
+    found = search(x, y, weights, thread_count())
+    estimate, error = log_evidence(found.models, found.data, rng)
+    grouped = found.grouped
+    count = int(np.clip(2e7 // len(grouped.x.member), 16, 200))
+    gains = []
+    for draw in np.unique(np.linspace(0, fit.draws.size - 1, count).astype(int)):
+        one = slice(draw, draw + 1)
+        u, rows = _placed(x, grouped.x, fit.x and fit.x.take(one))
+        v, columns = _placed(y, grouped.y, fit.y and fit.y.take(one))
+        pooled = Observations(rows.take(grouped.first), columns.take(grouped.second), grouped.counts)
+        copula = fit.draws.take(one)
+        gains.append(copula.log_likelihood(Observations(u, v, weights)) - copula.log_likelihood(pooled))
+    gain, gain_error = log_sum(np.concatenate(gains) - np.log(len(gains)))
+    return estimate + gain, float(np.hypot(error, gain_error))
+
+
+def _placed(values: Spans | Ranks, classes: Classes, margin: MarginDraws | None) -> tuple[Spans, Spans]:
+    """The spans of the observations and of their classes, under one draw of an unknown margin."""
+    if isinstance(values, Spans):
+        return values, classes.spans
+    assert margin is not None and classes.cuts is not None
+    levels = np.append(0.0, margin.cdf(values.values[None]))
+    ends = levels[np.concatenate([[0], classes.cuts, [-1]])]
+    return Spans(levels[:-1], levels[1:]).take(values.group), Spans(ends[:-1], ends[1:])
+
+
+class _Chain:
+    """One chain on ungrouped data, in the coordinates that suit the data at the start."""
+
+    def __init__(self, data: Observations, rng: np.random.Generator) -> None:
+        self._found = found = search(data.u, data.v, data.counts, 1)
+        self._probes = _probes(found.resolution.size)
+        self._chains = kernels.Chains(found.models, found.data, seeds(rng, 1), 1)
+        self._chains.warm_up(found.data, FieldSampler.warmup, lambda _: None)
+
+    def _state(self) -> Trace:
+        state = self._chains.state(self._probes)
+        return state | {"frame": self._found.frames[state["model"]]}
+
+    @property
+    def copula(self) -> CopulaDraws:
+        return FieldDraws(self._found.resolution, self._state())
+
+    def step(self, data: Observations, tune: bool) -> None:
+        self._chains.step(ungrouped(data, self._found.resolution.size), tune)
+
+    def record(self) -> dict[str, Array]:
+        state = self._state()
+        state["monitor"] = monitored(state)
+        rows = {name: values[0] for name, values in state.items()}
+        return rows | {"resolution": np.array(self._found.resolution)}
