@@ -1,1 +1,0 @@
-//! The series kernels.
