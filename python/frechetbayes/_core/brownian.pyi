@@ -1,0 +1,35 @@
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from .._types import Array
+
+_Paths: TypeAlias = tuple[int, Array, Array]
+
+BINS: int
+RANGE: float
+
+def means(paths: _Paths, low: Array, high: Array) -> Array: ...
+def quantiles(paths: _Paths, weights: Array, q: Array) -> Array: ...
+def first_moments(paths: _Paths) -> Array: ...
+def histograms(paths: _Paths, bins: int) -> Array: ...
+
+class Chains:
+    def __init__(
+        self,
+        cells: int,
+        table: Array,
+        amplitude: float,
+        pivots: Sequence[float],
+        seeds: Sequence[int],
+    ) -> None: ...
+    def sample_prior(self, paths: int, seed: int) -> Array: ...
+    def run(
+        self,
+        ends: Sequence[Array],
+        counts: Array | None,
+        powers: Array,
+        thin: int,
+        keep: bool,
+        threads: int,
+        tick: Callable[[int], object] | None,
+    ) -> tuple[Array, Array]: ...

@@ -112,7 +112,8 @@ impl Priors {
         likelihood: Option<&PyLikelihood>,
         mut positions: PyReadwriteArray2<'py, f64>,
         seeds: Vec<u64>,
-        (draws, thin): (usize, usize),
+        draws: usize,
+        thin: usize,
         threads: usize,
         tick: Option<Py<PyAny>>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {

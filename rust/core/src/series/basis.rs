@@ -117,7 +117,7 @@ fn invert(density: &[f64], mass: f64, guess: f64) -> f64 {
 
 /// The mean of each function over each span, into `out` of shape (spans, terms), which is 0.
 #[multiversion::multiversion(targets = "simd")]
-pub fn means(basis: &Basis<'_>, low: &[f64], high: &[f64], out: &mut [f64]) {
+pub fn means(basis: &Basis, low: &[f64], high: &[f64], out: &mut [f64]) {
     for ((&low, &high), out) in low.iter().zip(high).zip(out.chunks_exact_mut(basis.terms)) {
         let last = basis.piece(high);
         if low >= basis.breaks[last] || low == high {

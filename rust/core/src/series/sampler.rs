@@ -136,6 +136,26 @@ impl Sampler<'_> {
         }
     }
 
+    /// Offers one term any position, since a prior may have modes where the stand-in is poor.
+    /// Returns the log-likelihood afterwards.
+    fn leap(&self, exact: &Likelihood, current: f64, state: &mut State, rng: &mut Stream) -> f64 {
+        let term = rng.random_range(0..self.priors.len());
+        let prior = &self.priors[term];
+        if prior.length() == 1.0 {
+            return current;
+        }
+        let position = prior.length() * rng.random::<f64>();
+        let ((new, gain), (old, loss)) = (prior.at(position), prior.at(state.positions[term]));
+        state.values[term] = new;
+        let proposed = exact.at(&state.values);
+        if proposed + gain - loss + rng.sample::<f64, _>(Exp1) > current {
+            state.positions[term] = position;
+            return proposed;
+        }
+        state.values[term] = old;
+        current
+    }
+
     /// Advances `positions`, and returns each `thin`-th state followed by its log-likelihood.
     pub fn run(
         &self,
@@ -181,6 +201,7 @@ impl Sampler<'_> {
                     std::mem::swap(&mut state, &mut trial);
                     current = proposed;
                 }
+                current = self.leap(exact, current, &mut state, rng);
             }
             out.extend_from_slice(&state.values);
             out.push(current);

@@ -1,0 +1,157 @@
+"""The prior 1 + g(u) h(v) from two Brownian paths: Theorem 2 of Dreassi, Pratelli and Rigo."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._core import brownian as kernels
+from .._types import Array
+from ..draws.brownian import BrownianDraws
+from ..draws.margin import Margin
+from ..draws.spans import Observations
+from ..inputs.functions import on_arrays
+from ..inputs.numbers import integer, seeds, thread_count
+from ..laws.base import Law
+from ..laws.occupation import OccupationProduct
+from ..questions.question import Question
+from ..sampling import Settings, run_chains
+from .base import Chain, Fit
+from .brownian_sampler import BrownianChain, BrownianSampler, Shape, log_evidence
+from .densities import DensityPrior
+from .reach import check_reach
+
+MAX_CELLS = 2**16 - 1
+_LEAST_CELLS = 512
+
+#: Draws hold one number for each change of φ along a path; this many in all take 1 GiB.
+_MAX_RUNS = 2**28
+
+
+def _heights() -> Array:
+    """The middles of the bins on which φ is tabulated."""
+    return kernels.RANGE * ((2 * np.arange(kernels.BINS) + 1) / kernels.BINS - 1)
+
+
+def _admissible(phi: Any) -> Array:
+    """φ on the bins; raises unless it keeps within [0, 1], or within [-1/2, 1/2]."""
+    far = np.geomspace(kernels.RANGE, 1e6, 100)
+    heights = np.concatenate([_heights(), -far, far])
+    evaluate = on_arrays(phi, "phi")
+    values = evaluate(heights[: kernels.BINS])
+    try:
+        beyond = evaluate(heights[kernels.BINS :])
+    except OverflowError:
+        beyond = np.empty(0)
+    # Far out, a sound formula may give inf / inf.
+    seen = np.append(values, np.where(np.isnan(beyond), values[0], beyond))
+    if not any((np.abs(seen - centre) <= 0.5 + 1e-12).all() for centre in (0.0, 0.5)):
+        low, high = (f"{seen[at]:.6g} at {heights[at]:.4g}" for at in (seen.argmin(), seen.argmax()))
+        raise ValueError(
+            f"phi must keep between 0 and 1, or between -1/2 and 1/2, but it is {low}"
+            f"{f' and {high}' * (high != low)}; shift or scale it"
+        )
+    return values
+
+
+class Brownian(DensityPrior):
+    """The random density 1 + g(u) h(v), where g is φ(W₁) less its mean, and h likewise from W₂.
+
+    W₁ and W₂ are independent Brownian motions on [0, 1]. The density never exceeds 2, and
+    Spearman's rho is at most 3/16 in size. With the default φ, the prior laws of ``cdf`` and
+    ``sf`` are exact.
+
+    Args:
+        phi: A function on the line, with values in [0, 1] or in [-1/2, 1/2]. By default, the
+            indicator of w > 0.
+        cells: The number of steps in each path. By default it is at least 512 and grows with the
+            data, so that its error stays below the Monte Carlo error.
+
+    >>> print(Brownian().cdf(0.5, 0.5).std().round(5))
+    0.00709
+    """
+
+    def __init__(self, phi: Callable[[Any], Any] | None = None, *, cells: int | None = None) -> None:
+        self._cells = None if cells is None else integer(cells, "cells", 2, MAX_CELLS)
+        values = (_heights() > 0).astype(float) if phi is None else _admissible(phi)
+        self._amplitude = min(float(np.ptp(values)), 1.0)
+        levels = np.rint((values - values.min()) / (np.ptp(values) or 1.0) * (2**16 - 1))
+        # Kept by its changes, so that a saved prior is small.
+        self._starts = np.flatnonzero(np.diff(levels, prepend=-1)).astype(np.uint16)
+        self._levels = levels[self._starts].astype(np.uint16)
+        options = [] if phi is None else [getattr(phi, "__name__", type(phi).__name__)]
+        self._name = f"Brownian({', '.join(options + [f'cells={cells}'] * (cells is not None))})"
+
+    @cached_property
+    def _shape(self) -> Shape:
+        starts = self._starts.astype(int)
+        levels = np.repeat(self._levels, np.diff(starts, append=kernels.BINS))
+        edges = kernels.RANGE * (2 * starts / kernels.BINS - 1)
+        changes = np.abs(np.diff(self._levels.astype(float), prepend=self._levels[0]))
+        met = np.cumsum(changes * np.exp(-(edges**2) / 2))
+        pivots = edges[np.searchsorted(met, met[-1] * (np.arange(16) + 0.5) / 16)]
+        return Shape(levels, self._amplitude, pivots)
+
+    def _resolution(self, observations: int, draws: int = 1) -> int:
+        """Data place a jump of φ(W) to within about 1/n, and a gradual change to within 1/√n."""
+        rises = np.abs(np.diff(self._levels.astype(float), prepend=self._levels[0]))
+        jump = self._amplitude * rises.max() / 2**16
+        wanted = max(_LEAST_CELLS, 4 * math.sqrt(observations), observations * jump**2 / 2)
+        stepped = len(rises) <= 64
+        cells = self._cells or min(math.ceil(wanted), MAX_CELLS if stepped else 8192)
+        runs = min(cells, len(rises) * math.sqrt(cells))
+        if 2 * draws * runs > _MAX_RUNS:
+            raise ValueError(
+                f"{draws:,} draws of paths with {cells:,} cells exceed the limit of {_MAX_RUNS:,} "
+                "stored steps; ask for fewer draws, or set cells lower"
+            )
+        return cells
+
+    def _sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
+        cells = self._resolution(0, size)
+        runs = self._shape.chains(cells, 0, rng).sample_prior(2 * size, int(seeds(rng, 1)[0]))
+        return BrownianDraws.of(cells, self._amplitude, runs)
+
+    def _infer(self, data: Observations, settings: Settings) -> Fit:
+        cells = self._resolution(data.total, settings.size)
+        sampler = BrownianSampler(self._shape, cells, data, settings)
+        trace, diagnostics = run_chains(sampler, settings)
+        return Fit(sampler.draws(trace), diagnostics)
+
+    def _evidence(
+        self, data: Observations, fit: Fit, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        return log_evidence(self._shape, self._resolution(data.total), data, rng, thread_count())
+
+    def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
+        return BrownianChain(self._shape, self._resolution(data.total), data, rng)
+
+    def _assemble(self, records: dict[str, Array]) -> BrownianDraws:
+        runs = np.frombuffer(b"".join(records["state"]), np.uint16)
+        # The last run of any path ends at the last cell.
+        return BrownianDraws.of(int(runs[-2]), self._amplitude, runs)
+
+    def _check_reach(self, data: Observations) -> None:
+        def limits(data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
+            # The most that g can do is to follow the sign of a score.
+            most = np.outer(*(self._amplitude * np.abs(side).sum(axis=1) / 2 for side in (p, q)))
+            return -most, most
+
+        check_reach(data, limits, self._name)
+
+    def _prior_law(
+        self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
+    ) -> Law | None:
+        indicator = self._amplitude == 1 and self._starts.tolist() == [0, kernels.BINS // 2]
+        if question.name not in ("cdf", "sf") or not indicator or self._cells:
+            return None
+        points = question.arguments["x"], question.arguments["y"]
+        if np.isnan(points).any():
+            return None
+        a, b = (np.stack([m.cdf(t), m.sf(t)]) for m, t in zip((x, y), points, strict=True))
+        return OccupationProduct(np.asarray((a * b)[int(question.name == "sf")]), a, b, sampled)
+
+    def __repr__(self) -> str:
+        return self._name

@@ -1,0 +1,138 @@
+"""The posterior and the evidence of the Brownian prior, from chains on path space."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import brownian as kernels
+from .._types import Array
+from ..draws.brownian import BrownianDraws
+from ..draws.spans import Observations
+from ..inputs.numbers import seeds
+from ..sampling import Settings, Tick, Trace
+
+_LEVELS = np.array([0.15, 0.5, 0.85])
+
+
+class Shape(NamedTuple):
+    """φ as the kernels read it.
+
+    Attributes:
+        levels: Its value on equal bins of the line, from 0 at its least to 65535 at its greatest.
+        amplitude: The greatest value less the least.
+        pivots: Heights about which it changes, in proportion to how often a path meets them.
+    """
+
+    levels: Array
+    amplitude: float
+    pivots: Array
+
+    def chains(self, cells: int, count: int, rng: np.random.Generator) -> kernels.Chains:
+        streams = seeds(rng, count).tolist()
+        return kernels.Chains(cells, self.levels, self.amplitude, self.pivots.tolist(), streams)
+
+
+def _run(
+    chains: kernels.Chains,
+    data: Observations,
+    powers: Array,
+    *,
+    thin: int = 1,
+    keep: bool = False,
+    threads: int = 1,
+    tick: Tick | None = None,
+) -> tuple[Array, Array]:
+    """The runs of the paths kept, and the log-likelihoods, of shape (chains, records)."""
+    ends = [np.ascontiguousarray(end) for end in (*data.u, *data.v)]
+    runs, logs = chains.run(ends, data.counts, np.ascontiguousarray(powers), thin, keep, threads, tick)
+    return runs, logs.reshape(-1, len(powers) // thin)
+
+
+def _ladder(sweeps: int) -> Array:
+    """Powers of the likelihood from 0 to 1, closest where the posterior changes fastest."""
+    return np.linspace(0.0, 1.0, sweeps) ** 3
+
+
+def _monitor(draws: BrownianDraws, log_likelihoods: Array) -> Array:
+    """Quantities that do not change when g and h both change sign, as the copula does not."""
+    cdf = draws.cdf(np.repeat(_LEVELS, 3)[None], np.tile(_LEVELS, 3)[None])
+    return np.column_stack([cdf[:, ::2], draws.spearman_rho(), log_likelihoods.ravel()])
+
+
+class BrownianSampler:
+    """See `sampling.Sampler`. A trace holds each draw's extents among all the runs made so far."""
+
+    warmup, thin, max_sweeps = 600, 2, 100_000
+
+    def __init__(self, shape: Shape, cells: int, data: Observations, settings: Settings) -> None:
+        self._chains = shape.chains(cells, settings.chains, settings.rng)
+        self._cells, self._amplitude = cells, shape.amplitude
+        self._data, self._threads = data, settings.threads
+        self._runs = np.empty((0, 2), np.uint16)
+
+    def warm_up(self, tick: Tick) -> None:
+        # Annealing lets the large features of the paths form before the data pin them.
+        powers = np.append(_ladder(self.warmup * 3 // 4), np.ones(self.warmup // 4))
+        _run(self._chains, self._data, powers, threads=self._threads, tick=tick)
+
+    def run(self, draws: int, thin: int, tick: Tick) -> Trace:
+        runs, logs = _run(
+            self._chains,
+            self._data,
+            np.ones(draws * thin),
+            thin=thin,
+            keep=True,
+            threads=self._threads,
+            tick=tick,
+        )
+        fresh = BrownianDraws.of(self._cells, self._amplitude, runs)
+        extents = fresh.extents + len(self._runs)
+        self._runs = np.concatenate([self._runs, fresh.runs])
+        return {
+            "extents": extents.reshape(*logs.shape, 2, 2),
+            "monitor": _monitor(fresh, logs).reshape(*logs.shape, -1),
+        }
+
+    def draws(self, trace: Trace) -> BrownianDraws:
+        return BrownianDraws(self._cells, self._amplitude, self._runs, trace["extents"]).compact()
+
+
+class BrownianChain:
+    """See `base.Chain`."""
+
+    def __init__(self, shape: Shape, cells: int, data: Observations, rng: np.random.Generator) -> None:
+        self._chains = shape.chains(cells, 1, rng)
+        self._cells, self._amplitude = cells, shape.amplitude
+        self._advance(data, _ladder(200))
+
+    def _advance(self, data: Observations, powers: Array) -> None:
+        runs, self._logs = _run(self._chains, data, powers, thin=len(powers), keep=True)
+        self.copula = BrownianDraws.of(self._cells, self._amplitude, runs)
+
+    def step(self, data: Observations, tune: bool) -> None:
+        self._advance(data, np.ones(4))
+
+    def record(self) -> dict[str, Array]:
+        # Bytes of any length fit in one element, so that records can be stacked.
+        state = np.array(self.copula.runs.tobytes(), object)
+        return {"state": state, "monitor": _monitor(self.copula, self._logs)[0]}
+
+
+def log_evidence(
+    shape: Shape, cells: int, data: Observations, rng: np.random.Generator, threads: int
+) -> tuple[float, float]:
+    """Thermodynamic integration, up from the prior and down again so that the lags cancel."""
+    count, sweeps = 16, 128
+    most = max(2e7 / (cells + len(data.u.low)) / 2, 512)
+    while True:
+        chains, ladder = shape.chains(cells, count, rng), _ladder(sweeps)
+        powers = np.concatenate([ladder, np.ones(sweeps // 4), ladder[::-1]])
+        logs = _run(chains, data, powers, threads=threads, tick=lambda sweeps: None)[1]
+        up = np.trapezoid(logs[:, :sweeps], ladder)
+        down = np.trapezoid(logs[:, : -sweeps - 1 : -1], ladder)
+        # The truth lies between the two on average, and near the middle if the gap is small.
+        middle, gap = (up + down) / 2, max((down - up).mean(), 0.0)
+        error = np.sqrt(middle.var(ddof=1) / count + (gap / 8) ** 2)
+        sweeps *= 2 if error < 0.1 else 4
+        if error < 0.03 + 0.002 * abs(middle.mean()) or sweeps > min(most, 8192):
+            return float(middle.mean()), float(error)

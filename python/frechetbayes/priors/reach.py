@@ -1,0 +1,62 @@
+"""Whether the data show a stronger dependence than a prior can hold.
+
+The statistics are the means of p_j(U) p_k(V) for the first orthonormal Legendre polynomials, of
+which j = k = 1 is Spearman's rho. An observed span stands for the mean of p_j over it.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from .._types import Array
+from ..draws.basis import Basis
+from ..draws.spans import Observations, Spans
+from ..warnings import ModelWarning, warn
+
+_DEGREES = np.arange(1, 5)
+
+#: A statistic must lie so many standard errors beyond the prior's range...
+_ERRORS = 4.5
+#: ...and, so that a slight misfit in a large sample passes, this far: rho, and the others.
+_RHO_SLACK, _SLACK = 0.01, 0.1
+
+#: More rows than this would add nothing to the check.
+_ROWS = 50_000
+
+#: From the data and the weighted scores of u and v, each of shape (degrees, rows), the least and
+#: greatest mean of each statistic under the prior.
+Limits = Callable[[Observations, Array, Array], tuple[Array, Array]]
+
+
+@cache
+def _polynomials() -> Basis:
+    return Basis.of(lambda u: legendre.legvander(2 * u - 1, _DEGREES[-1]).T[1:], "p")
+
+
+def _scores(spans: Spans) -> Array:
+    return (_polynomials().means(spans) * np.sqrt(2 * _DEGREES + 1)).T
+
+
+def check_reach(data: Observations, limits: Limits, name: str, slack: float = _RHO_SLACK) -> None:
+    """Warn if a statistic is clearly outside the ``limits`` of the prior called ``name``."""
+    if len(data.u.low) > _ROWS:
+        rows = np.random.default_rng(0).choice(len(data.u.low), _ROWS, replace=False)
+        data = Observations(data.u.take(rows), data.v.take(rows), data.weights[rows])
+    shares, p, q = data.weights / data.total, _scores(data.u), _scores(data.v)
+    seen = p * shares @ q.T
+    # The variance is 1 under independence; a few rows could understate it.
+    squares = np.maximum(p**2 * shares @ q.T**2 - seen**2, 1.0)
+    least, most = limits(data, p * shares, q * shares)
+    slacks = np.where(np.outer(_DEGREES, _DEGREES) == 1, slack, _SLACK)
+    beyond = np.maximum(least - seen, seen - most) > slacks + _ERRORS * np.sqrt(squares / data.total)
+    if beyond.any():
+        j, k = np.argwhere(beyond)[0]
+        what = f"the correlation of the Legendre polynomials of degrees {j + 1} in x and {k + 1} in y"
+        warn(
+            f"the data are beyond the reach of {name}: {what if j or k else 'Spearman rho'} is "
+            f"about {seen[j, k]:.2f}, where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}, so "
+            "the posterior will misstate the dependence; use Smooth() or PermutationMixture()",
+            ModelWarning,
+        )
