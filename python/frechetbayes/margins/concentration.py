@@ -129,7 +129,7 @@ def _limit(rate: float, distinct: float) -> float:
     return float(special.expit(-log_x))
 
 
-def _log_rising(a: Array, n: Any) -> Array:
+def log_rising(a: Array, n: Any) -> Array:
     """log[a (a + 1) ... (a + n - 1) / a**n], which keeps its digits when a is far above n."""
 
     def stirling(x: Array) -> Array:
@@ -142,6 +142,11 @@ def _log_rising(a: Array, n: Any) -> Array:
         special.gammaln(small + n) - special.gammaln(small) - n * np.log(small),
         (large + n - 0.5) * np.log1p(n / large) - n + stirling(large + n) - stirling(large),
     )
+
+
+def few_ties(distinct: int, n: int) -> bool:
+    """Whether so many distinct values among n look like data from a continuous law."""
+    return distinct >= max(5, min(n / 2, n**0.8))
 
 
 class Concentration(Immutable):
@@ -180,8 +185,8 @@ class Concentration(Immutable):
         total = (self._fresh + self._counts.sum() - self.n) * np.log(flat)
         shares, counts = self._shares[tied], self._counts[tied]
         for part in blocks(len(flat), 8 * len(shares)) if tied.any() else ():
-            total[part] += _log_rising(flat[part, None] * shares, counts).sum(axis=1)
-        return (total - _log_rising(flat, self.n)).reshape(np.shape(c))
+            total[part] += log_rising(flat[part, None] * shares, counts).sum(axis=1)
+        return (total - log_rising(flat, self.n)).reshape(np.shape(c))
 
     def log_density(self, c: Array) -> Array:
         """The log of the posterior density, less a constant."""
@@ -280,7 +285,7 @@ class Concentration(Immutable):
 
     def warn_of_tail(self) -> None:
         """Warn if the prior's tail will keep the base alive on data like these."""
-        if self._fresh < max(5, min(self.n / 2, self.n**0.8)):
+        if not few_ties(self._fresh, self.n):
             return
         if (rate := _tail_rate(self.prior)) == np.inf:
             return
