@@ -38,6 +38,11 @@ def _inside(first: Array, second: Array) -> bool:
     return all(a.size and a.view(np.uint64).max() <= one for a in (first, second))
 
 
+def _rows(draws: JointDraws, *arrays: Array) -> list[Array]:
+    """Each array as one row. A law may stream later, by when the caller's own may have changed."""
+    return [(array if draws.size == 1 else array.copy()).reshape(1, -1) for array in arrays]
+
+
 def on_unit_square(
     draws: JointDraws,
     first: Array,
@@ -47,11 +52,11 @@ def on_unit_square(
     """``answer`` of the copulas alone, if the margins are uniform and hold all the points."""
     if not (draws.uniform_margins and first.size <= MAX_ELEMENTS and _inside(first, second)):
         return None
+    rows = _rows(draws, first, second)
 
     def blocks() -> Iterator[Array]:
         for part in draws.blocks(first.size):
-            values = answer(part.copulas, first.reshape(1, -1), second.reshape(1, -1))
-            yield values.reshape(part.size, *first.shape)
+            yield answer(part.copulas, *rows).reshape(part.size, *first.shape)
 
     return Answer(blocks, first.shape)
 
@@ -70,7 +75,7 @@ def pointwise(
     shape = first.shape
     if first.size > MAX_ELEMENTS:
         raise ValueError(f"the points have shape {shape}, over the limit of {MAX_ELEMENTS:,}")
-    first, second = first.reshape(1, -1), second.reshape(1, -1)
+    first, second = _rows(draws, first, second)
     present = ~(np.isnan(first[0]) | np.isnan(second[0]))
     arguments = (first, second) if present.all() else (first[:, present], second[:, present])
 

@@ -1,0 +1,36 @@
+"""A regression curve with bands, a choice between priors, and a check of the one chosen.
+
+The data are the 569 cases of the Wisconsin Diagnostic Breast Cancer set of Wolberg, Street and
+Mangasarian, which scikit-learn ships. It writes regression.png.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+
+import frechetbayes as fb
+
+radius, concavity = load_breast_cancer().data[:, [0, 6]].T
+
+# With no margins given, both are unknown, and their uncertainty is part of every answer.
+post = fb.fit(radius, concavity, rng=0)
+print(post.summary(), end="\n\n")
+print(post.predictive_check(rng=0), end="\n\n")
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+post.plot(scale="normal", ax=left)
+left.set(title="Posterior mean density", xlabel="radius (normal score)")
+left.set(ylabel="concavity (normal score)")
+grid = np.linspace(8, 24, 60)
+right.scatter(radius, concavity, s=4, c="0.55", linewidths=0)
+post.conditional_mean(x=grid).plot(grid, ax=right)
+right.plot(grid, post.predictive().conditional_ppf(0.9, x=grid), "k--", label="90% quantile")
+right.set(title="Regression curve", xlabel="radius", ylabel="concavity")
+right.legend(frameon=False)
+figure.savefig("regression.png", dpi=110)
+
+# Priors are compared under the same margins; here the 569 cases are taken as the population.
+margins = fb.Empirical(radius), fb.Empirical(concavity)
+priors = {"smooth": fb.Smooth(), "4 × 4": fb.PermutationMixture(4), "8 × 8": fb.PermutationMixture(8)}
+fits = {name: fb.Joint(p, margins).update(radius, concavity, rng=0) for name, p in priors.items()}
+print(fb.compare(fits))
