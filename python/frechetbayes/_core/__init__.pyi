@@ -6,3 +6,4 @@ from . import margins as margins
 from . import mixture as mixture
 from . import permutations as permutations
 from . import series as series
+from . import table as table

@@ -71,14 +71,14 @@ def checked_function(function: Any, name: str, *, event: bool = False) -> Functi
                 f"{name} failed on arrays x and y ({error}); it must be vectorised, "
                 "with &, | and np.maximum in place of and, or and max"
             ) from error
-        if values.dtype.kind not in "fiub" or values.shape not in (x.shape, ()):
+        if values.dtype.kind not in "fiub" or values.shape not in (y.shape, ()):
             raise TypeError(
                 f"{name} must return one real number for each point, "
                 f"not {values.dtype} of shape {values.shape} for {len(x)} points"
             )
         if event and values.dtype != bool and not np.isin(values, (0, 1)).all():
             raise TypeError(f"{name} must return true or false; use expect for other functions")
-        return np.broadcast_to(values, x.shape).astype(float)
+        return np.broadcast_to(values, y.shape).astype(float)
 
     return checked
 

@@ -11,12 +11,13 @@ mod mixture;
 mod permutations;
 mod runtime;
 mod series;
+mod table;
 
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let parts: [(&str, Register); 8] = [
+    let parts: [(&str, Register); 9] = [
         ("brownian", brownian::register),
         ("checkerboard", checkerboard::register),
         ("dirichlet_mean", dirichlet_mean::register),
@@ -25,6 +26,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
         ("mixture", mixture::register),
         ("permutations", permutations::register),
         ("series", series::register),
+        ("table", table::register),
     ];
     for (name, register) in parts {
         let part = PyModule::new(module.py(), name)?;

@@ -12,4 +12,5 @@ pub mod permutations;
 pub mod random;
 pub mod scaling;
 pub mod series;
+pub mod table;
 pub mod weights;
