@@ -23,7 +23,7 @@ def ask_polya_trees(
 class Layout:
     def __init__(
         self,
-        dirichlet: tuple[Array, Array, float, float],
+        dirichlet: tuple[Array, Array, float],
         splits: tuple[Array, Array],
         knots: Array,
         rows: tuple[Array, Array, Array, Array],

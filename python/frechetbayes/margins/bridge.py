@@ -1,11 +1,14 @@
 """Compact draws of discrete random margins, expanded only where they are asked."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from .._core import margins as kernels
 from .._types import Array
+from ..draws.copula import blocks
 from ..draws.margin import Margin, MarginDraws
 from ..draws.spans import Spans
 from ..immutable import Immutable
@@ -17,6 +20,19 @@ from .ranks import Ranks
 def rows_of(values: Array, index: slice | Array) -> Array:
     """Some draws of an array that has one row for all the draws, or one for each."""
     return values if len(values) == 1 else np.ascontiguousarray(values[index])
+
+
+def descend(kernel: Callable[..., Array], seed: Array, asked: Array, upper: bool | None) -> Array:
+    """The mass below each key, or above it if ``upper``; for None, the step at each level."""
+    rows = asked.reshape(1, -1) if len(seed) == 1 else asked
+    # Short calls leave room for Ctrl-C.
+    parts = [np.ascontiguousarray(rows[:, p]) for p in blocks(rows.shape[1], 8 * len(seed))]
+    found = [
+        kernel(seed, part if upper is None else (part, upper), thread_count())
+        for part in parts or [rows]
+    ]
+    answers = found[0] if len(found) == 1 else np.hstack(found)
+    return answers.reshape(asked.shape) if len(seed) == 1 else answers
 
 
 class Line(Immutable):
@@ -85,9 +101,6 @@ class BridgeDraws(MarginDraws):
         parameters: See `MarginDraws.parameters`.
     """
 
-    #: For an unknown margin, the least and greatest observations and their number.
-    sample_range: tuple[float, float, int] | None = None
-
     def __init__(
         self,
         reference: Margin,
@@ -129,7 +142,7 @@ class BridgeDraws(MarginDraws):
         """
         values, counts = ranks.values, ranks.counts
         draws = cls(
-            Empirical(values, counts),
+            Empirical._of_distinct(values, counts),
             Line(values, None),
             counts,
             seeds(rng, size),
@@ -166,16 +179,13 @@ class BridgeDraws(MarginDraws):
         )
 
     def _ask(self, asked: Array, upper: bool | None = None) -> Array:
-        rows = np.ascontiguousarray(asked.reshape(1, -1) if self.size == 1 else asked)
-        answers = kernels.ask_bridges(
+        kernel = partial(
+            kernels.ask_bridges,
             (self._line.places, self._shapes),
             (self._concentration, self._discount),
             (self._knots, self._heights, self._base_shares),
-            self._seeds,
-            rows if upper is None else (rows, upper),
-            thread_count(),
         )
-        return answers.reshape(asked.shape) if self.size == 1 else answers
+        return descend(kernel, self._seeds, asked, upper)
 
     def cdf(self, t: Array) -> Array:
         return self._ask(self._line.keys(t), False)

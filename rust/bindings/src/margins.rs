@@ -127,7 +127,7 @@ struct Layout(Arc<layout::Layout>);
 impl Layout {
     #[new]
     fn new(
-        dirichlet: (Floats, Floats, f64, f64),
+        dirichlet: (Floats, Floats, f64),
         splits: (Indexes, Floats),
         knots: Indexes,
         rows: (Indexes, Floats, Floats, Indexes),
@@ -139,8 +139,7 @@ impl Layout {
         let law = Law {
             counts: row_major(&dirichlet.0)?.to_vec(),
             base: row_major(&dirichlet.1)?.to_vec(),
-            tilt: dirichlet.2,
-            rate: dirichlet.3,
+            discount: dirichlet.2,
             splits: ends
                 .iter()
                 .zip(shapes)

@@ -120,7 +120,7 @@ impl Chain {
     /// Proposes a concentration that was drawn given the margin's own values.
     ///
     /// The masses are scaled up to a gamma process, which gains an independent part or loses a
-    /// Beta share. That keeps the margin's own law, so the likelihood alone decides.
+    /// Beta share. That keeps a Dirichlet law, so the likelihood and any tilt alone decide.
     pub fn reconcentrate(&mut self, concentration: f64) -> Move {
         let Self {
             layout,
@@ -142,8 +142,21 @@ impl Chain {
                 0.0
             }
         };
-        let block = |b: usize| next.set_within(layout.cells(b..b + 1), &mut mass);
-        let masses: Vec<f64> = (0..layout.blocks()).map(block).collect();
+        let mut block = |b: usize| {
+            let mut base = 0.0;
+            let total = next.set_within(layout.cells(b..b + 1), |cell| {
+                let mass = mass(cell);
+                base += if layout.law.counts[cell] > 0.0 {
+                    0.0
+                } else {
+                    mass
+                };
+                mass
+            });
+            next.base_shares[b] = base / total;
+            total
+        };
+        let masses: Vec<f64> = (0..layout.blocks()).map(&mut block).collect();
         next.set_masses(&masses);
         next.concentration = concentration;
         Move::Concentration
@@ -171,7 +184,11 @@ impl Chain {
         let own = match proposal {
             Move::Stretch(knots) => self.layout.stretch_ratio(&self.now, &self.next, knots),
             Move::Redraw(block) => self.layout.redraw_ratio(&self.now, &self.next, block),
-            Move::Top(_) | Move::Concentration => 0.0,
+            Move::Top(_) => 0.0,
+            Move::Concentration => {
+                self.layout
+                    .tilt_ratio(&self.now, &self.next, self.blocks(proposal))
+            }
         };
         let accepted = own.is_finite() && -self.rng.sample::<f64, _>(Exp1) < own + change;
         let (blocks, rows) = (self.blocks(proposal), self.rows(proposal));

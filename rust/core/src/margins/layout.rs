@@ -22,12 +22,18 @@ pub struct Law {
     /// Cell i has the Dirichlet shape `counts[i] + concentration * base[i]`.
     pub counts: Vec<f64>,
     pub base: Vec<f64>,
-    /// The Dirichlet density is divided by this power of the base's total mass.
-    pub tilt: f64,
-    /// The factor by which the tilt shrinks the base's masses; it guides proposals.
-    pub rate: f64,
+    /// Under a discount d, the base's cells have the proportions of a concentration M, but the
+    /// total of the shape M (1 - d) - d: the density is tilted by a power of that total.
+    pub discount: f64,
     /// If there are any, parents first, they replace the Dirichlet law, which only sizes steps.
     pub splits: Vec<Split>,
+}
+
+impl Law {
+    /// The Dirichlet shape of the base's total mass.
+    fn total_shape(&self, state: &State) -> f64 {
+        state.concentration * (1.0 - self.discount) - self.discount
+    }
 }
 
 /// Where the rows of the data lie.
@@ -69,7 +75,7 @@ pub struct State {
     pub heights: Vec<f64>,
     /// The share of its block that lies below each boundary.
     pub within: Vec<f64>,
-    /// The share of each block that is the base's. It is kept up only under a tilt.
+    /// The share of each block that is the base's. Only a discount makes it matter.
     pub base_shares: Vec<f64>,
     /// Whether each row is the one at the top of its tied cell.
     pub on_top: Vec<bool>,
@@ -181,7 +187,7 @@ impl Layout {
         (lows, highs)
     }
 
-    /// A draw from the margin's own law, or close to one under a tilt.
+    /// A draw from the margin's own law, or close to one under a discount.
     pub fn start(&self, concentration: f64, rng: &mut Stream) -> State {
         let blocks = self.blocks();
         let mut state = State {
@@ -232,7 +238,8 @@ impl Layout {
             }
             return 1.0;
         }
-        let (concentration, scale, mut base) = (state.concentration, 1.0 / law.rate, 0.0);
+        let (concentration, mut base) = (state.concentration, 0.0);
+        let scale = law.total_shape(state) / concentration;
         let total = state.set_within(cells, |cell| {
             let mass = scale * gamma_variate(rng, concentration * law.base[cell]);
             base += mass;
@@ -285,16 +292,18 @@ impl Layout {
 
     /// The log ratio of the law's density to that of `redraw`, for `next` against `now`.
     pub fn redraw_ratio(&self, now: &State, next: &State, block: usize) -> f64 {
-        if self.law.tilt == 0.0 {
+        if self.law.discount == 0.0 {
             return 0.0;
         }
-        let scaling = |state: &State| ((self.law.rate - 1.0) * state.base_shares[block]).ln_1p();
+        let rate = now.concentration / self.law.total_shape(now);
+        let scaling = |state: &State| ((rate - 1.0) * state.base_shares[block]).ln_1p();
         self.shape(now, block..block + 1) * (scaling(next) - scaling(now))
             + self.tilt_ratio(now, next, block..block + 1)
     }
 
-    fn tilt_ratio(&self, now: &State, next: &State, blocks: Range<usize>) -> f64 {
-        if self.law.tilt == 0.0 {
+    /// The log ratio of the law's density to that of a Dirichlet law, after `blocks` changed.
+    pub fn tilt_ratio(&self, now: &State, next: &State, blocks: Range<usize>) -> f64 {
+        if self.law.discount == 0.0 {
             return 0.0;
         }
         let mass = |state: &State, blocks: Range<usize>| -> f64 {
@@ -303,8 +312,18 @@ impl Layout {
                 .sum()
         };
         let others = mass(now, 0..blocks.start) + mass(now, blocks.end..self.blocks());
-        let total = |state: &State| (others + mass(state, blocks.clone())).max(f64::MIN_POSITIVE);
-        -self.law.tilt * (total(next) / total(now)).ln()
+        let log_tilt = |state: &State| {
+            let total = (others + mass(state, blocks.clone())).max(f64::MIN_POSITIVE);
+            let tilt = (self.law.total_shape(state) - state.concentration) * total.ln();
+            if now.concentration == next.concentration {
+                return tilt;
+            }
+            let log_beta = |shape: f64| {
+                libm::lgamma(shape) - libm::lgamma(shape + self.sums[self.blocks()][0])
+            };
+            tilt + log_beta(state.concentration) - log_beta(self.law.total_shape(state))
+        };
+        log_tilt(next) - log_tilt(now)
     }
 }
 

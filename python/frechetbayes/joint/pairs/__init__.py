@@ -1,0 +1,1 @@
+"""The posterior from pairs, when a margin is random or unknown and so is sampled too."""

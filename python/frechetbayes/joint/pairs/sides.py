@@ -1,0 +1,257 @@
+"""The two sides of the data, and the state of each in one chain."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core import margins as kernels
+from ..._types import Array
+from ...draws.copula import CopulaDraws, spread
+from ...draws.margin import Margin, MarginDraws
+from ...draws.spans import Spans
+from ...inputs.numbers import seeds
+from ...margins.cells import Cells, RankCells
+from ...margins.listed import ListedDraws
+from ...margins.random import RandomMargin
+from ...margins.ranks import Ranks
+
+#: Tied ranks in groups of this size may be counted instead of kept row by row.
+_LARGE_GROUP = 64
+
+
+class Board(NamedTuple):
+    """The cell masses of a checkerboard, with the edges of its rows and of its columns."""
+
+    cells: Array
+    rows: Array
+    columns: Array
+
+    def transposed(self) -> "Board":
+        return Board(np.ascontiguousarray(self.cells.T), self.columns, self.rows)
+
+
+class View(NamedTuple):
+    """What a margin sees in one sweep: a copula whose V it is, and the data's other side.
+
+    ``board`` is that copula's grid, if it has one. ``changed`` says whether anything here differs
+    from the last sweep. ``gain`` is the rate of tuning, and 0 after the warm-up.
+    """
+
+    copula: CopulaDraws
+    board: Board | None
+    other: Spans
+    weights: Array
+    changed: bool
+    gain: float
+
+    def density(self, low: Array, high: Array) -> Array:
+        values = self.copula.density(self.other.take(None), Spans(low, high).take(None))
+        return np.ascontiguousarray(values[0])
+
+
+class State:
+    """One chain's place for each row on [0, 1]. Under a known margin it never moves."""
+
+    #: Whether a step runs none of the user's code.
+    ours = True
+
+    def __init__(self, spans: Spans) -> None:
+        self.spans = spans
+
+    def step(self, view: View) -> None:
+        """Make one transition that keeps the posterior given everything else."""
+
+    def record(self) -> dict[str, Array]:
+        """The state for `Side.draws`, with the entry "monitor" of a trace."""
+        return {"monitor": np.empty(0)}
+
+
+class Side(ABC):
+    """One variable's rows under its margin, shared by all the chains."""
+
+    #: Whether the margin is sampled.
+    moves = True
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator) -> State:
+        """A draw given this variable alone."""
+
+    @abstractmethod
+    def draws(self, records: dict[str, Array], rng: np.random.Generator) -> MarginDraws | None:
+        """The margins of the states that were recorded; None if the margin is known."""
+
+
+class KnownSide(Side):
+    moves = False
+
+    def __init__(self, spans: Spans) -> None:
+        self._spans = spans
+
+    def start(self, rng: np.random.Generator) -> State:
+        return State(self._spans)
+
+    def draws(self, records: dict[str, Array], rng: np.random.Generator) -> None:
+        return None
+
+
+class CellSide(Side):
+    """A margin whose cells take local moves. In each ``tied`` cell, one row lies at the top."""
+
+    def __init__(self, cells: Cells, values: Array, tied: Array) -> None:
+        cell, low, high = cells.place(values)
+        self.cells, self.rows = cells, len(values)
+        self.crowding = len(values) / len(np.unique(cell))
+        self._placed = cell.astype(np.uintp), low, high, tied.astype(np.uintp)
+        self.recorded = cells.recorded().astype(np.uintp)
+        knots = cells.knots(8)
+        watched = knots[spread(len(knots), 8)] if len(knots) else self.recorded[-1:]
+        self.watched = watched.astype(np.uintp)
+
+    def _layout(self, blocks: int) -> kernels.Layout:
+        cells = self.cells
+        knots = np.concatenate([[0], cells.knots(blocks), [len(cells.counts)]]).astype(np.uintp)
+        law = cells.counts, cells.base, cells.discount
+        return kernels.Layout(law, cells.splits, knots, self._placed)
+
+    @cached_property
+    def for_boards(self) -> kernels.Layout:
+        return self._layout(128)
+
+    @cached_property
+    def for_densities(self) -> kernels.Layout:
+        # Each doubling costs one more pass over the rows, and the blocks must be small enough
+        # for a fresh draw of one to be accepted where the copula pulls the margin.
+        return self._layout(2 ** int(np.ceil(np.log2(1.4 * np.cbrt(self.cells.counts.sum() + 8)))))
+
+    def start(self, rng: np.random.Generator) -> State:
+        return CellState(self, rng)
+
+    def draws(self, records: dict[str, Array], rng: np.random.Generator) -> MarginDraws:
+        return self.cells.draws(records["levels"], records["concentration"], rng)
+
+
+class CellState(State):
+    def __init__(self, side: CellSide, rng: np.random.Generator) -> None:
+        self._side, self._rng, self._waiting = side, rng, list[float]()
+        self._chain, self._settled = self._new_chain(side.for_boards), False
+        super().__init__(Spans(*self._chain.spans()))
+
+    def _new_chain(self, layout: kernels.Layout) -> kernels.Chain:
+        return kernels.Chain(layout, self._concentration(), int(seeds(self._rng, 1)[0]))
+
+    def _concentration(self) -> float:
+        if not self._waiting:
+            self._waiting = self._side.cells.concentrations(512, self._rng).tolist()
+        return self._waiting.pop()
+
+    def step(self, view: View) -> None:
+        if not (self._settled or view.board):
+            # The kind of copula is known only now, and a density wants fewer blocks.
+            self._chain = self._new_chain(self._side.for_densities)
+        self._settled = True
+        concentration = self._concentration() if self._side.cells.learned else None
+        if view.board:
+            effort = int(np.clip(np.sqrt(self._side.rows) / 5 / self._side.crowding, 2, 100))
+            self._chain.sweep_board(view.board, (*view.other, view.weights), concentration, effort)
+        else:
+            if view.changed:
+                self._chain.forget()
+            self._chain.sweep(view.density, view.weights, concentration, view.gain)
+        self.spans = Spans(*self._chain.spans())
+
+    def record(self) -> dict[str, Array]:
+        concentration = np.array(self._chain.concentration)
+        return {
+            "levels": self._chain.heights(self._side.recorded),
+            "concentration": concentration,
+            "monitor": np.append(self._chain.heights(self._side.watched), concentration),
+        }
+
+
+class RedrawnSide(Side):
+    """A user's random margin, whose draws given its own values are offered as they come."""
+
+    def __init__(self, margin: RandomMargin, values: Array) -> None:
+        self.margin, self.ranks = margin, Ranks.of(values)
+        rows = np.argsort(values)
+        self.watched = rows[spread(len(rows), 8)]
+
+    def start(self, rng: np.random.Generator) -> State:
+        return RedrawnState(self, rng)
+
+    def draws(self, records: dict[str, Array], rng: np.random.Generator) -> MarginDraws:
+        return ListedDraws(list(records["margin"]))
+
+
+class RedrawnState(State):
+    ours = False
+
+    def __init__(self, side: RedrawnSide, rng: np.random.Generator) -> None:
+        self._side, self._rng, self._score = side, rng, -np.inf
+        self._margin, self.spans = self._offer()
+
+    def _offer(self) -> tuple[Margin, Spans]:
+        margin, ranks = self._side.margin._draw(self._rng), self._side.ranks
+        return margin, margin.spans(ranks.values).take(ranks.group)
+
+    def step(self, view: View) -> None:
+        def score(spans: Spans) -> float:
+            return np.log(np.maximum(view.density(*spans), 1e-300)) @ view.weights
+
+        if view.changed:
+            self._score = score(self.spans)
+        margin, spans = self._offer()
+        if (offered := score(spans)) > self._score - self._rng.exponential():
+            self._margin, self.spans, self._score = margin, spans, offered
+
+    def record(self) -> dict[str, Array]:
+        margin = np.empty((), object)
+        margin[()] = self._margin
+        return {"margin": margin, "monitor": self.spans.high[self._side.watched]}
+
+
+#: A variable under a known margin, under an unknown one, or as values under a random one.
+Variable = Spans | Ranks | tuple[RandomMargin, Array]
+
+
+def _ranked(variable: Variable) -> Ranks:
+    if isinstance(variable, Ranks):
+        return variable
+    if isinstance(variable, Spans):
+        return Ranks.of(variable.low if variable.points else variable.low + 1j * variable.high)
+    return Ranks.of(variable[1])
+
+
+def sides(x: Variable, y: Variable) -> tuple[tuple[Side, Side], Array]:
+    """The rows in an order of their own, with repeats merged, and how often each was seen.
+
+    Of the rows that share a rank, one lies at the top of their cell, so they must stay apart.
+    Where merging would save most of the work, large groups do without that row. Its factor has
+    mean 1, and shifts the posterior by about one part in the group's size of a standard deviation.
+    """
+    ranks = _ranked(x), _ranked(y)
+    pair = ranks[0].group * len(ranks[1].values) + ranks[1].group
+    _, rows, counts = np.unique(pair, return_index=True, return_counts=True)
+    largest = _LARGE_GROUP - 1 if 4 * len(rows) <= len(pair) else len(pair)
+    tied = [
+        (r.counts > 1) & (r.counts <= largest) & isinstance(variable, Ranks)
+        for r, variable in zip(ranks, (x, y), strict=True)
+    ]
+    apart = tied[0][ranks[0].group[rows]] | tied[1][ranks[1].group[rows]]
+    repeats = np.where(apart, counts, 1)
+    rows, weights = np.repeat(rows, repeats), np.repeat(counts / repeats, repeats)
+    return (_side(x, rows, tied[0]), _side(y, rows, tied[1])), weights
+
+
+def _side(variable: Variable, rows: Array, tied: Array) -> Side:
+    if isinstance(variable, Spans):
+        return KnownSide(variable.take(rows))
+    if isinstance(variable, Ranks):
+        values = variable.values[variable.group[rows]]
+        return CellSide(RankCells(variable), values, np.flatnonzero(tied))
+    margin, values = variable
+    if (cells := margin._cells()) is None:
+        return RedrawnSide(margin, values[rows])
+    return CellSide(cells, values[rows], np.flatnonzero(tied))

@@ -1,0 +1,162 @@
+"""A margin given its own values, as a row of cells whose masses the pair sampler moves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from .._core import margins as kernels
+from .._types import Array
+from ..draws.margin import Margin, MarginDraws
+from ..inputs.numbers import seeds
+from .bridge import BridgeDraws, Line
+from .ranks import Ranks
+
+
+def cubic_scale(shares: Array) -> Array:
+    """A map of [0, 1] onto itself, on which equal blocks of data are equally hard to move.
+
+    A copula's log density changes as 1/v near an end, so the blocks must shrink there.
+    """
+    return np.where(shares < 0.5, np.cbrt(shares / 4), 1 - np.cbrt((1 - shares) / 4))
+
+
+def _group_ends(counts: Array, blocks: int) -> Array:
+    """Numbers of groups, from 1 to all but one, that cut the data into at most so many blocks."""
+    if len(counts) <= blocks:
+        return np.arange(1, len(counts))
+    places = cubic_scale(np.cumsum(counts)[:-1] / counts.sum())
+    return 1 + np.unique(np.searchsorted(places[:-1], np.arange(1, blocks) / blocks))
+
+
+class Cells(ABC):
+    """The law of the cells' masses; `frechetbayes_core::margins::layout::Law` has the details."""
+
+    counts: Array
+    base: Array
+    discount = 0.0
+    splits = np.empty((0, 3), np.uintp), np.empty((0, 2))
+
+    #: Whether the concentration differs from draw to draw.
+    learned = False
+
+    def concentrations(self, size: int, rng: np.random.Generator) -> Array:
+        """Independent draws of the factor of ``base``, given the margin's own values."""
+        return np.ones(size)
+
+    @abstractmethod
+    def place(self, values: Array) -> tuple[Array, Array, Array]:
+        """The cell of each observed value, and the two ends of its share of that cell."""
+
+    @abstractmethod
+    def knots(self, blocks: int) -> Array:
+        """Inner boundaries that cut the cells into about so many blocks."""
+
+    def recorded(self) -> Array:
+        """The boundaries at which a draw keeps its cdf."""
+        return self.knots(256)
+
+    @abstractmethod
+    def draws(self, levels: Array, concentration: Array, rng: np.random.Generator) -> MarginDraws:
+        """The draws that have these levels at the `recorded` boundaries."""
+
+
+class RankCells(Cells):
+    """The rank likelihood, under which the rows are uniform order statistics.
+
+    Cell j ends at the greatest of the statistics of the j-th distinct value, and one more cell
+    lies above them all. The rest of the tied rows are uniform within their cell.
+    """
+
+    def __init__(self, ranks: Ranks) -> None:
+        self._ranks = ranks
+        self.counts = np.append(ranks.counts, 1.0)
+        self.base = np.zeros(len(self.counts))
+
+    def place(self, values: Array) -> tuple[Array, Array, Array]:
+        cell = np.searchsorted(self._ranks.values, values)
+        return cell, (self.counts[cell] == 1).astype(float), np.ones(len(cell))
+
+    def knots(self, blocks: int) -> Array:
+        return _group_ends(self.counts, blocks)
+
+    def recorded(self) -> Array:
+        return np.append(_group_ends(self._ranks.counts, 256), len(self._ranks.counts))
+
+    def draws(self, levels: Array, concentration: Array, rng: np.random.Generator) -> MarginDraws:
+        # Without the cell on top, the masses are those of the Bayesian bootstrap.
+        knots, shares = self.recorded()[:-1], levels[:, :-1] / levels[:, -1:]
+        return BridgeDraws.bootstrap(self._ranks, len(levels), rng, knots, shares)
+
+
+class ProcessCells(Cells):
+    """The gaps and the atoms of a Dirichlet or Pitman-Yor process, in turn.
+
+    Args:
+        reference: The mean of the process.
+        line: The distinct values and the base.
+        shapes: The Dirichlet shape of each value.
+        concentration: Of the part along the base; or a function (size, rng) that draws it.
+        discount: With one, that part is the Dirichlet process whose means and covariances are
+            the same, while its total mass keeps the exact law.
+    """
+
+    def __init__(
+        self,
+        reference: Margin,
+        line: Line,
+        shapes: Array,
+        concentration: float | Callable[[int, np.random.Generator], Array],
+        discount: float = 0.0,
+    ) -> None:
+        self._reference, self._line, self._shapes = reference, line, shapes
+        self._concentration, self.learned = concentration, callable(concentration)
+        self.discount, self._gained = discount, discount * len(shapes)
+        starts = line.keys(line.values, before=True)
+        # Where the base has no atom, rounding alone puts one of its steps between the two ends.
+        starts = np.where(line.places - starts > 1, starts, line.places)
+        ends = np.column_stack([starts, line.places + 1]).ravel()
+        self._keys = np.concatenate([[0], ends, [line.end]]).astype(np.int64)
+        self.counts = np.zeros(len(self._keys) - 1)
+        self.counts[1::2] = shapes
+        self.base = (np.diff(self._keys) - np.arange(len(self.counts)) % 2) / kernels.BASE_STEPS
+
+    def concentrations(self, size: int, rng: np.random.Generator) -> Array:
+        given = self._concentration
+        values = given(size, rng) if callable(given) else np.full(size, given)
+        return (values + self.discount) / (1 - self.discount)
+
+    def place(self, values: Array) -> tuple[Array, Array, Array]:
+        cell = 2 * np.searchsorted(self._line.values, values) + 1
+        return cell, np.zeros(len(cell)), np.ones(len(cell))
+
+    def knots(self, blocks: int) -> Array:
+        return 2 * _group_ends(self._shapes, blocks)
+
+    def recorded(self) -> Array:
+        groups = len(self._shapes)
+        # The outer atoms get both their ends, since the base's tails lie beyond them.
+        outer = np.arange(1, 2 * groups + 1) if groups <= 128 else [1, 2 * groups - 1, 2 * groups]
+        boundaries = np.union1d(self.knots(256), outer)
+        keys, first = np.unique(self._keys[boundaries], return_index=True)
+        return boundaries[first[(keys > 0) & (keys < self._line.end)]]
+
+    def draws(self, levels: Array, concentration: Array, rng: np.random.Generator) -> MarginDraws:
+        knots = self.recorded()
+        counts, base = (np.add.reduceat(a, np.append(0, knots)) for a in (self.counts, self.base))
+        unmatched = concentration * (1 - self.discount) - self.discount
+        scale = (unmatched / concentration)[:, None]
+        from_base = rng.standard_gamma(concentration[:, None] * base) * scale
+        total = from_base + rng.standard_gamma(counts, from_base.shape)
+        whole = np.broadcast_to(counts == 0, total.shape).astype(float)
+        return BridgeDraws(
+            self._reference,
+            self._line,
+            self._shapes,
+            seeds(rng, len(levels)),
+            concentration=concentration,
+            knots=self._keys[knots],
+            levels=levels,
+            base_shares=np.divide(from_base, total, out=whole, where=total > 0),
+            parameters={"concentration": unmatched - self._gained} if self.learned else None,
+        )

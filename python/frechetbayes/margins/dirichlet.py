@@ -1,0 +1,100 @@
+"""The Dirichlet process as a random margin."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from .._types import Array
+from ..draws.margin import MarginDraws
+from ..inputs.numbers import seeds
+from ..laws.base import Law
+from ..questions.question import Answer
+from .bridge import BridgeDraws, Line
+from .cells import Cells, ProcessCells
+from .dirichlet_measure import DirichletMeasure
+from .random import CentredMargin
+
+
+class DirichletProcess(CentredMargin):
+    """A random discrete law: the masses of any partition are Dirichlet, around those of a base.
+
+    Given values alone, every answer is exact. See Ferguson, "A Bayesian Analysis of Some
+    Nonparametric Problems".
+
+    Args:
+        concentration: How many observations the base is worth: a number, a SciPy law, or None
+            to learn it under a prior that is safe at any sample size.
+        base: The prior mean: a SciPy distribution, `Empirical` or `Mixture`.
+
+    >>> from scipy import stats
+    >>> posterior = DirichletProcess(2, stats.uniform()).update([0.3, 0.7, 0.3])
+    >>> print(posterior.cdf(0.5).mean().round(3))
+    0.6
+    """
+
+    def __init__(self, concentration: Any, base: Any) -> None:
+        self._measure = DirichletMeasure(concentration, base)
+        self._base = self._measure.base
+
+    @property
+    def concentration(self) -> Law:
+        """The law of the concentration."""
+        return self._of_concentration(self._measure.concentration_law, np.asarray)
+
+    @property
+    def base_weight(self) -> Law:
+        """The law of c / (c + n): the weight of the base in the mean, given the values."""
+        weight = self._measure.concentration.base_weight
+        return self._of_concentration(self._measure.base_weight_law, weight)
+
+    def _of_concentration(self, exact: Callable[..., Law], f: Callable[[Array], Array]) -> Law:
+        if self._measure.concentration.fixed:
+            return exact()
+
+        def sampled() -> Law:
+            return self._law(Answer.of(f(self._draws.parameters["concentration"])))
+
+        return sampled() if self._fit else exact(sampled)
+
+    @property
+    def _observed(self) -> Array:
+        return self._measure.observed
+
+    def _unfitted(self) -> Self:
+        return type(self)(self._measure.concentration.source, self._base)
+
+    def _given(self, y: Array, name: str) -> Self:
+        self._refuse_impossible(y, name)
+        return self._with(_measure=self._measure.updated(y))
+
+    def _sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+        measure = self._measure
+        c = measure.concentration.sample(size, rng)
+        shares = rng.beta(c, measure.n) if measure.n else np.ones(1)
+        return BridgeDraws(
+            measure.mean,
+            Line(measure.values, self._base),
+            measure.counts,
+            seeds(rng, size),
+            concentration=c,
+            base_shares=shares[:, None],
+            parameters=None if measure.concentration.fixed else {"concentration": c},
+        )
+
+    def _cells(self) -> Cells:
+        measure, law = self._measure, self._measure.concentration
+        line = Line(measure.values, self._base)
+        return ProcessCells(measure.mean, line, measure.counts, law.fixed or law.sample)
+
+    def _pointwise(self, method: str, argument: Array) -> Law:
+        def sampled() -> Law:
+            return CentredMargin._pointwise(self, method, argument)
+
+        return sampled() if self._fit else getattr(self._measure, method)(argument, sampled)
+
+    def _expectation(self, f: Any, tolerance: float | None, sampled: Callable[[], Law]) -> Law:
+        return sampled() if self._fit else self._measure.expect(f, sampled, tolerance)
+
+    def _title(self) -> str:
+        return f"DirichletProcess({self._measure.concentration!r}, {self._base!r})"
