@@ -11,6 +11,7 @@ from .._types import Array
 from ..draws.margin import Atoms, Margin
 from ..draws.spans import Spans
 from .empirical import Empirical
+from .recipes import build, recipe
 
 #: SciPy's newer classes have these names for the methods of its frozen distributions.
 _NEW_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf"}
@@ -19,19 +20,11 @@ _NEW_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf"}
 _LEAST_ATOM = 1e-9
 
 
-def _normal(mu: Any, sigma: Any) -> Any:
-    from scipy import stats
-
-    return stats.Normal(mu=mu, sigma=sigma)
-
-
 class _Pickler(pickle.Pickler):
-    """Rebuilds a ``stats.Normal`` from keywords: pickled as it is, it loses its parameters."""
+    """Pickles SciPy's laws by recipe. Some cannot be pickled, and a Normal loses its parameters."""
 
     def reducer_override(self, obj: Any) -> Any:
-        from scipy import stats
-
-        return (_normal, (obj.mu, obj.sigma)) if type(obj) is stats.Normal else NotImplemented
+        return (build, found) if (found := recipe(obj)) else NotImplemented
 
 
 def _unpickled(cls: type["ScipyMargin"], law: bytes) -> "ScipyMargin":
