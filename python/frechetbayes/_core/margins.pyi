@@ -29,6 +29,10 @@ class Layout:
         rows: tuple[Array, Array, Array, Array],
     ) -> None: ...
 
+class Surface:
+    def __init__(self, nodes: Array, values: Array) -> None: ...
+    def density(self, u: tuple[Array, Array], v: tuple[Array, Array]) -> Array: ...
+
 class Chain:
     def __init__(self, layout: Layout, concentration: float, seed: int) -> None: ...
     @property
@@ -43,10 +47,18 @@ class Chain:
         concentration: float | None,
         gain: float,
     ) -> None: ...
+    def sweep_surface(
+        self,
+        surface: Surface,
+        other: tuple[Array, Array],
+        weights: Array,
+        concentration: float | None,
+        gain: float,
+    ) -> None: ...
     def sweep_board(
         self,
         grid: tuple[Array, Array, Array],
-        other: tuple[Array, Array, Array],
+        other: tuple[Array, Array],
+        weights: Array,
         concentration: float | None,
-        effort: int,
     ) -> None: ...

@@ -1,5 +1,6 @@
 //! Bindings of the draws of random margins, and of the moves on them.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use frechetbayes_core::margins::chain::{self, Likelihood};
@@ -7,6 +8,7 @@ use frechetbayes_core::margins::cuts::{self, Board};
 use frechetbayes_core::margins::descent::{self, Asked, Measure};
 use frechetbayes_core::margins::layout::{self, Law, Rows, Split};
 use frechetbayes_core::margins::measures::{BASE_STEPS, Bridges, PolyaTree};
+use frechetbayes_core::margins::surface;
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn,
     PyUntypedArrayMethods,
@@ -160,6 +162,33 @@ impl Layout {
     }
 }
 
+#[pyclass(frozen)]
+struct Surface(surface::Surface);
+
+fn pair<'a>((low, high): &'a (Floats, Floats)) -> PyResult<[&'a [f64]; 2]> {
+    Ok([row_major(low)?, row_major(high)?])
+}
+
+#[pymethods]
+impl Surface {
+    #[new]
+    fn new(nodes: Floats, values: Floats) -> PyResult<Self> {
+        Ok(Self(surface::Surface::new(
+            row_major(&nodes)?,
+            row_major(&values)?,
+        )))
+    }
+
+    fn density<'py>(
+        &self,
+        py: Python<'py>,
+        u: (Floats, Floats),
+        v: (Floats, Floats),
+    ) -> PyResult<Vector<'py>> {
+        Ok(self.0.density(pair(&u)?, pair(&v)?).into_pyarray(py))
+    }
+}
+
 /// The two ends of spans; one array twice if they are points.
 fn ends(py: Python<'_>, (low, high): chain::Spans) -> (Vector<'_>, Vector<'_>) {
     let high = high.into_pyarray(py);
@@ -222,13 +251,32 @@ impl Chain {
         self.0.sweep(&mut likelihood, concentration, gain)
     }
 
+    fn sweep_surface(
+        &mut self,
+        surface: &Bound<'_, Surface>,
+        other: (Floats, Floats),
+        weights: Floats,
+        concentration: Option<f64>,
+        gain: f64,
+    ) -> PyResult<()> {
+        let (table, other, weights) = (&surface.get().0, pair(&other)?, row_major(&weights)?);
+        let Ok(()) = surface.py().detach(|| {
+            let density = &mut |(low, high): chain::Spans| {
+                Ok::<_, Infallible>(table.density(other, [low.as_ref().unwrap_or(&high), &high]))
+            };
+            self.0
+                .sweep(&mut Likelihood { density, weights }, concentration, gain)
+        });
+        Ok(())
+    }
+
     fn sweep_board(
         &mut self,
         py: Python<'_>,
         grid: (Floats, Floats, Floats),
-        other: (Floats, Floats, Floats),
+        other: (Floats, Floats),
+        weights: Floats,
         concentration: Option<f64>,
-        effort: usize,
     ) -> PyResult<()> {
         let board = Board {
             cells: row_major(&grid.0)?,
@@ -236,9 +284,9 @@ impl Chain {
             column_edges: row_major(&grid.2)?,
             low: row_major(&other.0)?,
             high: row_major(&other.1)?,
-            weights: row_major(&other.2)?,
+            weights: row_major(&weights)?,
         };
-        py.detach(|| cuts::sweep(&mut self.0, &board, concentration, effort));
+        py.detach(|| cuts::sweep(&mut self.0, &board, concentration));
         Ok(())
     }
 }
@@ -246,6 +294,7 @@ impl Chain {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Layout>()?;
     module.add_class::<Chain>()?;
+    module.add_class::<Surface>()?;
     module.add("BASE_STEPS", BASE_STEPS)?;
     module.add_function(wrap_pyfunction!(ask_bridges, module)?)?;
     module.add_function(wrap_pyfunction!(ask_polya_trees, module)?)

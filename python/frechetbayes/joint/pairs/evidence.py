@@ -9,12 +9,11 @@ import numpy as np
 from scipy import special
 
 from ..._types import Array
-from ...draws.copula import CopulaDraws
 from ...draws.spans import Observations, Spans
 from ...priors.base import CopulaPrior
 from ...sampling import Settings
-from .sampler import PairChain
-from .sides import Side
+from .likelihood import Likelihood
+from .sampler import Model, PairChain
 
 #: Chains, each of which goes along the path and back.
 _CHAINS = 4
@@ -30,19 +29,15 @@ class _PathChain(PairChain):
     """The first ``handed`` of ``rows`` follow the margins, and the rest stay at the anchor."""
 
     def __init__(
-        self,
-        copula: CopulaPrior | CopulaDraws,
-        sides: tuple[Side, Side],
-        rows: Array,
-        anchor: Observations,
-        rng: np.random.Generator,
+        self, model: Model, rows: Array, anchor: Observations, rng: np.random.Generator
     ) -> None:
         self._rows, self._anchor, self._handed = rows, anchor, 0
-        super().__init__(copula, sides, np.zeros(rows.max() + 1), rng)
+        super().__init__(model, rng)
+        self.hand_over(0)
 
     def hand_over(self, handed: int) -> None:
-        self._handed = handed
-        self.reweigh(np.bincount(self._rows[:handed], minlength=len(self.weights)).astype(float))
+        counts = np.bincount(self._rows[:handed], minlength=len(self._weights))
+        self._handed, self._weights, self._changed = handed, counts.astype(float), True
 
     def data(self) -> Observations:
         rows, anchor = self._rows, self._anchor
@@ -54,18 +49,18 @@ class _PathChain(PairChain):
         """The log-likelihood that each row of a batch gains by leaving the anchor."""
         rows, anchor = self._rows, self._anchor
         u, v = (
-            state.spans.take(rows[batch]).joined(held.take(batch)).take(None)
+            state.spans.take(rows[batch]).joined(held.take(batch))
             for state, held in zip(self.states, (anchor.u, anchor.v), strict=True)
         )
-        moved, held = np.log(np.maximum(self.copula.density(u, v), 1e-300)).reshape(2, -1)
+        moved, held = self.likelihood.logs(u, v).reshape(2, -1)
         return moved - held
 
 
 def _anchored(
-    copula: CopulaPrior | CopulaDraws, anchor: Observations, settings: Settings
+    copula: CopulaPrior | Likelihood, anchor: Observations, settings: Settings
 ) -> tuple[float, float]:
     if not isinstance(copula, CopulaPrior):
-        return float(copula.log_likelihood(anchor)[0]), 0.0
+        return float(copula.copula.log_likelihood(anchor)[0]), 0.0
     data = copula._condense(copula._data.joined(anchor))
     fit = copula._infer(data, settings)
     return fit.evidence or copula._evidence(data, fit, settings.rng)
@@ -88,28 +83,22 @@ def _pass(chain: _PathChain, ends: Array, order: range, sweeps: int) -> Array:
     return halves[:, 1:-1]
 
 
-def log_evidence(
-    copula: CopulaPrior | CopulaDraws,
-    sides: tuple[Side, Side],
-    weights: Array,
-    settings: Settings,
-    sweeps: int = 400,
-) -> tuple[float, float]:
+def log_evidence(model: Model, settings: Settings, sweeps: int = 400) -> tuple[float, float]:
     """The log Bayes factor and its standard error, from about ``sweeps`` in each pass."""
-    rng, total = settings.rng, int(weights.sum())
-    posterior = PairChain(copula, sides, weights, rng)
+    rng, weights, total = settings.rng, model.weights, int(model.weights.sum())
+    posterior = PairChain(model, rng)
     for _ in range(200):
         posterior.sweep(0.1)
     rows = rng.permutation(np.repeat(np.arange(len(weights)), weights.astype(int)))
     anchor = Observations(posterior.data().u.take(rows), posterior.data().v.take(rows))
-    start, error = _anchored(copula, anchor, settings)
+    start, error = _anchored(model.copula, anchor, settings)
 
     stones = min(total, 4 + int(np.sqrt(total) / 3))
     # The margins change fastest when the first rows arrive, so the first batches are small.
     ends = np.unique(np.ceil(total * np.linspace(0, 1, stones + 1) ** 2).astype(int))
     stages, passes = range(len(ends)), []
     for stream in rng.spawn(_CHAINS):
-        chain = _PathChain(copula, sides, rows, anchor, stream)
+        chain = _PathChain(model, rows, anchor, stream)
         for _ in range(50):
             chain.sweep(0.1)
         for order in (stages, stages[::-1]):

@@ -5,17 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..._types import Array
 from ...draws.copula import CopulaDraws
 from ...draws.margin import MarginDraws
-from ...draws.spans import Observations, Spans
+from ...draws.spans import Spans
 from ...draws.stacked import StackedDraws
 from ...margins.ranks import Ranks
 from ...priors.base import CopulaPrior, RankFit
 from ...sampling import Diagnostics, Settings, Trace, run_chains
 from .evidence import log_evidence
-from .sampler import PairSampler, part_of
-from .sides import Side, Variable, sides
+from .sampler import Model, PairSampler, part_of
+from .sides import Variable
 
 #: A prior that is a mixture of others leaves out those this many nats behind the best.
 _NEGLECTED = 7.0
@@ -37,17 +36,16 @@ def infer(
         ranked = isinstance(x, Spans | Ranks) and isinstance(y, Spans | Ranks)
         if ranked and (fit := copula._infer_ranks(x, y, settings)):  # type: ignore[arg-type]
             return PairFit(fit, by_prior=True)
-    both, weights = sides(x, y)
+    model = Model.of(copula, x, y, settings.rng)
     if isinstance(copula, CopulaPrior):
-        u, v = (side.start(settings.rng).spans for side in both)
-        start = copula._data.joined(Observations(u, v, weights))
+        start = copula._data.joined(model.trial(settings.rng))
         copula._check_reach(copula._condense(start))
         if parts := getattr(copula, "_alternatives", lambda *_: None)(start, settings):
-            return _averaged(copula, parts, both, weights, settings)
-    trace, diagnostics = run_chains(PairSampler(copula, both, weights, settings), settings)
+            return _averaged(copula, parts, model, settings)
+    trace, diagnostics = run_chains(PairSampler(model, settings), settings)
     if isinstance(copula, CopulaPrior):
         copula = copula._assemble(part_of(trace, "copula"))
-    return PairFit(RankFit(copula, *_margins(both, trace, settings), diagnostics))
+    return PairFit(RankFit(copula, *_margins(model, trace, settings), diagnostics))
 
 
 def evidence(
@@ -56,21 +54,20 @@ def evidence(
     """The log Bayes factor against independence under the same margins, and its error."""
     if fit.by_prior and isinstance(copula, CopulaPrior):
         return copula._rank_evidence(x, y, fit.draws, settings.rng)  # type: ignore[arg-type]
-    return fit.evidence or log_evidence(copula, *sides(x, y), settings)
+    return fit.evidence or log_evidence(Model.of(copula, x, y, settings.rng), settings)
 
 
 def _margins(
-    both: tuple[Side, Side], trace: Trace, settings: Settings
+    model: Model, trace: Trace, settings: Settings
 ) -> tuple[MarginDraws | None, MarginDraws | None]:
-    x, y = both
+    x, y = model.sides
     return x.draws(part_of(trace, "x"), settings.rng), y.draws(part_of(trace, "y"), settings.rng)
 
 
 def _averaged(
     mixture: CopulaPrior,
     parts: list[tuple[CopulaPrior, float, float]],
-    both: tuple[Side, Side],
-    weights: Array,
+    model: Model,
     settings: Settings,
 ) -> PairFit:
     """Fit each of a mixture's priors apart, and weigh it by its evidence under moving margins.
@@ -80,13 +77,14 @@ def _averaged(
     best = max(chance + rough for _, chance, rough in parts)
     kept = [(p, chance) for p, chance, rough in parts if chance + rough > best - _NEGLECTED]
     priors = [prior._with(_data=mixture._data) for prior, _ in kept]
-    logs, errors = np.transpose([log_evidence(p, both, weights, settings, 100) for p in priors])
+    models = [model._replace(copula=prior) for prior in priors]
+    logs, errors = np.transpose([log_evidence(m, settings, 100) for m in models])
     logs += [chance for _, chance in kept]
     shares = special.softmax(logs)
     used, which = np.unique(
         settings.rng.choice(len(kept), settings.size, p=shares), return_inverse=True
     )
-    runs = [run_chains(PairSampler(priors[i], both, weights, settings), settings) for i in used]
+    runs = [run_chains(PairSampler(models[i], settings), settings) for i in used]
     rows = np.arange(settings.size)
     copulas = [
         priors[i]._assemble(part_of(run[0], "copula")) for i, run in zip(used, runs, strict=True)
@@ -103,7 +101,7 @@ def _averaged(
         settings.chains,
     )
     draws = RankFit(
-        StackedDraws(copulas, which, rows), *_margins(both, trace, settings), diagnostics
+        StackedDraws(copulas, which, rows), *_margins(model, trace, settings), diagnostics
     )
     return PairFit(
         draws, evidence=(special.logsumexp(logs), float(np.linalg.norm(shares * errors)))

@@ -3,17 +3,17 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._types import Array
 from ...draws.copula import CopulaDraws
-from ...draws.grid import Grid
 from ...draws.spans import Observations
 from ...priors.base import Chain, CopulaPrior
 from ...sampling import Settings, Tick, Trace
-from .sides import Board, Side, View
+from .likelihood import Likelihood, of_draw, of_fixed
+from .sides import Side, Variable, View, sides
 
 T = TypeVar("T")
 
@@ -21,70 +21,68 @@ T = TypeVar("T")
 _THREADED_ROWS = 2000
 
 
-def _board(copula: CopulaDraws, rows: int) -> Board | None:
-    """The grid of a checkerboard, unless that is far more work than the rows are."""
-    if not copula.piecewise_constant:
-        return None
-    grid, x_edges, y_edges = copula.resolved(1)
-    if len(x_edges) * len(y_edges) > 2**14 + 32 * rows:
-        return None
-    cells = grid.cells() if isinstance(grid, Grid) else grid.mass(x_edges[None], y_edges[None])
-    return Board(*(np.ascontiguousarray(a, float) for a in (cells[0], x_edges, y_edges)))
+class Model(NamedTuple):
+    """A copula, and the rows under their margins; ``weights`` says how often each was seen."""
+
+    copula: CopulaPrior | Likelihood
+    sides: tuple[Side, Side]
+    weights: Array
+
+    @classmethod
+    def of(
+        cls, copula: CopulaPrior | CopulaDraws, x: Variable, y: Variable, rng: np.random.Generator
+    ) -> "Model":
+        both, weights = sides(x, y)
+        if isinstance(copula, CopulaPrior):
+            return cls(copula, both, weights)
+        return cls(of_fixed(copula, lambda: _trial(both, weights, rng)), both, weights)
+
+    def trial(self, rng: np.random.Generator) -> Observations:
+        """The rows under a draw of each margin given its own values."""
+        return _trial(self.sides, self.weights, rng)
+
+
+def _trial(both: tuple[Side, Side], weights: Array, rng: np.random.Generator) -> Observations:
+    return Observations(both[0].start(rng).spans, both[1].start(rng).spans, weights)
 
 
 class PairChain:
-    """One chain on a copula and two margins; ``weights`` says how often each row was seen."""
+    """One chain on a copula and two margins."""
 
-    def __init__(
-        self,
-        copula: CopulaPrior | CopulaDraws,
-        sides: tuple[Side, Side],
-        weights: Array,
-        rng: np.random.Generator,
-    ) -> None:
-        self.weights, self._sides, self._fresh = weights, sides, True
-        self._counts = None if (weights == 1).all() else weights
-        self._prior = copula if isinstance(copula, CopulaPrior) else None
-        self.states = [side.start(rng) for side in sides]
-        self.chain: Chain | None = None
-        if isinstance(copula, CopulaPrior):
-            self.chain = copula._chain(self._all_data(), rng)
+    likelihood: Likelihood
+
+    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+        self._model, self._weights, self._changed = model, model.weights, True
+        self._counts = None if (model.weights == 1).all() else model.weights
+        self.states = [side.start(rng) for side in model.sides]
+        self._chain: Chain | None = None
+        if isinstance(model.copula, CopulaPrior):
+            self._earlier = model.copula._data
+            self._chain = model.copula._chain(self._earlier.joined(self.data()), rng)
         else:
-            self._look(copula)
+            self.likelihood = model.copula
 
     def data(self) -> Observations:
         """The rows, where the margins now put them."""
         return Observations(self.states[0].spans, self.states[1].spans, self._counts)
 
-    def _all_data(self) -> Observations:
-        assert self._prior
-        return self._prior._data.joined(self.data())
-
-    def _look(self, copula: CopulaDraws) -> None:
-        self.copula, self.board, self._fresh = copula, _board(copula, len(self.weights)), True
-        self._views = [(copula, self.board), (copula, self.board)]
-        if self._sides[0].moves:
-            self._views[0] = copula.transposed(), self.board and self.board.transposed()
-
-    def reweigh(self, weights: Array) -> None:
-        """Change how much each row counts for the margins."""
-        self.weights, self._fresh = weights, True
-
     def sweep(self, gain: float = 0.0) -> None:
         """Move everything once. ``gain`` is the rate of tuning, and 0 after the warm-up."""
-        if self.chain:
-            self.chain.step(self._all_data(), gain > 0)
-            self._look(self.chain.copula)
-        changed = self._fresh or all(side.moves for side in self._sides)
-        for state, other, view in zip(self.states, self.states[::-1], self._views, strict=True):
-            state.step(View(*view, other.spans, self.weights, changed, gain))
-        self._fresh = False
+        if self._chain:
+            self._chain.step(self._earlier.joined(self.data()), gain > 0)
+            self.likelihood = of_draw(self._chain.copula, len(self._weights))
+        (x, y), (x_moves, y_moves) = self.states, (side.moves for side in self._model.sides)
+        changed = self._changed or bool(self._chain) or (x_moves and y_moves)
+        if x_moves:
+            x.step(View(self.likelihood.transposed, y.spans, self._weights, changed, gain))
+        y.step(View(self.likelihood, x.spans, self._weights, changed, gain))
+        self._changed = False
 
     def record(self) -> dict[str, Array]:
         """The state, with each part's entries under its name and a dot."""
         parts = {"x": self.states[0].record(), "y": self.states[1].record()}
-        if self.chain:
-            parts["copula"] = dict(self.chain.record())
+        if self._chain:
+            parts["copula"] = dict(self._chain.record())
         monitor = np.concatenate([np.ravel(part.pop("monitor")) for part in parts.values()])
         named = {f"{name}.{key}": v for name, part in parts.items() for key, v in part.items()}
         return named | {"monitor": monitor}
@@ -100,27 +98,19 @@ class PairSampler:
 
     thin = 1
 
-    def __init__(
-        self,
-        copula: CopulaPrior | CopulaDraws,
-        sides: tuple[Side, Side],
-        weights: Array,
-        settings: Settings,
-    ) -> None:
-        self._chains = [
-            PairChain(copula, sides, weights, rng) for rng in settings.rng.spawn(settings.chains)
-        ]
-        self._threads, self._stop = settings.threads, threading.Event()
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model, self._threads, self._stop = model, settings.threads, threading.Event()
+        self._chains = [PairChain(model, rng) for rng in settings.rng.spawn(settings.chains)]
         self.warmup = 300
-        self.max_sweeps = int(np.clip(4e8 / len(weights), 16_000, 64_000)) + 4 * settings.draws
+        self.max_sweeps = (
+            int(np.clip(4e8 / len(model.weights), 16_000, 64_000)) + 4 * settings.draws
+        )
 
     def _each(self, work: Callable[[PairChain], T]) -> list[T]:
         """Only our own kernels run on threads; a user's function may not be safe there."""
-        chains = self._chains
-        ours = all(
-            getattr(c, "board", None) and c.states[0].ours and c.states[1].ours for c in chains
-        )
-        if self._threads == 1 or not ours or len(chains[0].weights) < _THREADED_ROWS:
+        chains, model = self._chains, self._model
+        compiled = all(part.compiled for part in (*model.sides, chains[0].likelihood))
+        if self._threads == 1 or not compiled or len(model.weights) < _THREADED_ROWS:
             return [work(chain) for chain in chains]
         with ThreadPoolExecutor(self._threads) as pool:
             try:
@@ -144,8 +134,9 @@ class PairSampler:
         for chain in self._chains:
             self._sweep(chain, 0.2, tick)
         self._each(warm)
-        for chain in self._chains:
-            _refuse_impossible(chain)
+        if isinstance(self._model.copula, Likelihood):
+            for chain in self._chains:
+                _refuse_impossible(self._model.copula, chain.data())
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         def run(chain: PairChain) -> Trace:
@@ -163,10 +154,8 @@ def stacked(records: list[dict[str, Array]]) -> Trace:
     return {key: np.stack([record[key] for record in records]) for key in records[0]}
 
 
-def _refuse_impossible(chain: PairChain) -> None:
-    data = chain.data()
-    density = chain.copula.density(data.u.take(None), data.v.take(None))[0]
-    if (missed := int(data.weights @ (density <= 0))) and not chain.chain:
+def _refuse_impossible(copula: Likelihood, data: Observations) -> None:
+    if missed := int(data.weights @ (copula.density(data.u, data.v) <= 0)):
         raise ValueError(
             f"copula gives no mass to {missed:,} of the {data.total:,} pairs under the best "
             "margins that were found; use one with full support, or a prior such as Smooth()"

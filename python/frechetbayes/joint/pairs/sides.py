@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core import margins as kernels
 from ..._types import Array
-from ...draws.copula import CopulaDraws, spread
+from ...draws.copula import spread
 from ...draws.margin import Margin, MarginDraws
 from ...draws.spans import Spans
 from ...inputs.numbers import seeds
@@ -16,46 +16,28 @@ from ...margins.cells import Cells, RankCells
 from ...margins.listed import ListedDraws
 from ...margins.random import RandomMargin
 from ...margins.ranks import Ranks
+from .likelihood import Board, Likelihood
 
 #: Tied ranks in groups of this size may be counted instead of kept row by row.
 _LARGE_GROUP = 64
 
 
-class Board(NamedTuple):
-    """The cell masses of a checkerboard, with the edges of its rows and of its columns."""
-
-    cells: Array
-    rows: Array
-    columns: Array
-
-    def transposed(self) -> "Board":
-        return Board(np.ascontiguousarray(self.cells.T), self.columns, self.rows)
-
-
 class View(NamedTuple):
     """What a margin sees in one sweep: a copula whose V it is, and the data's other side.
 
-    ``board`` is that copula's grid, if it has one. ``changed`` says whether anything here differs
-    from the last sweep. ``gain`` is the rate of tuning, and 0 after the warm-up.
+    ``changed`` says whether anything here differs from the last sweep. ``gain`` is the rate of
+    tuning, and 0 after the warm-up.
     """
 
-    copula: CopulaDraws
-    board: Board | None
+    likelihood: Likelihood
     other: Spans
     weights: Array
     changed: bool
     gain: float
 
-    def density(self, low: Array, high: Array) -> Array:
-        values = self.copula.density(self.other.take(None), Spans(low, high).take(None))
-        return np.ascontiguousarray(values[0])
-
 
 class State:
     """One chain's place for each row on [0, 1]. Under a known margin it never moves."""
-
-    #: Whether a step runs none of the user's code.
-    ours = True
 
     def __init__(self, spans: Spans) -> None:
         self.spans = spans
@@ -73,6 +55,8 @@ class Side(ABC):
 
     #: Whether the margin is sampled.
     moves = True
+    #: Whether that runs none of the user's code.
+    compiled = True
 
     @abstractmethod
     def start(self, rng: np.random.Generator) -> State:
@@ -101,8 +85,7 @@ class CellSide(Side):
 
     def __init__(self, cells: Cells, values: Array, tied: Array) -> None:
         cell, low, high = cells.place(values)
-        self.cells, self.rows = cells, len(values)
-        self.crowding = len(values) / len(np.unique(cell))
+        self.cells = cells
         self._placed = cell.astype(np.uintp), low, high, tied.astype(np.uintp)
         self.recorded = cells.recorded().astype(np.uintp)
         knots = cells.knots(8)
@@ -147,18 +130,14 @@ class CellState(State):
         return self._waiting.pop()
 
     def step(self, view: View) -> None:
-        if not (self._settled or view.board):
+        if not (self._settled or isinstance(view.likelihood, Board)):
             # The kind of copula is known only now, and a density wants fewer blocks.
             self._chain = self._new_chain(self._side.for_densities)
         self._settled = True
         concentration = self._concentration() if self._side.cells.learned else None
-        if view.board:
-            effort = int(np.clip(np.sqrt(self._side.rows) / 5 / self._side.crowding, 2, 100))
-            self._chain.sweep_board(view.board, (*view.other, view.weights), concentration, effort)
-        else:
-            if view.changed:
-                self._chain.forget()
-            self._chain.sweep(view.density, view.weights, concentration, view.gain)
+        if view.changed:
+            self._chain.forget()
+        view.likelihood.sweep(self._chain, view.other, view.weights, concentration, view.gain)
         self.spans = Spans(*self._chain.spans())
 
     def record(self) -> dict[str, Array]:
@@ -173,6 +152,8 @@ class CellState(State):
 class RedrawnSide(Side):
     """A user's random margin, whose draws given its own values are offered as they come."""
 
+    compiled = False
+
     def __init__(self, margin: RandomMargin, values: Array) -> None:
         self.margin, self.ranks = margin, Ranks.of(values)
         rows = np.argsort(values)
@@ -186,8 +167,6 @@ class RedrawnSide(Side):
 
 
 class RedrawnState(State):
-    ours = False
-
     def __init__(self, side: RedrawnSide, rng: np.random.Generator) -> None:
         self._side, self._rng, self._score = side, rng, -np.inf
         self._margin, self.spans = self._offer()
@@ -198,7 +177,7 @@ class RedrawnState(State):
 
     def step(self, view: View) -> None:
         def score(spans: Spans) -> float:
-            return np.log(np.maximum(view.density(*spans), 1e-300)) @ view.weights
+            return view.likelihood.logs(view.other, spans) @ view.weights
 
         if view.changed:
             self._score = score(self.spans)

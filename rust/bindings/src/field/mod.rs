@@ -15,7 +15,9 @@ type Matrix<'py> = PyReadonlyArray2<'py, f64>;
 type Rows<'py> = Bound<'py, PyArray2<f64>>;
 
 fn require(holds: bool, message: &'static str) -> PyResult<()> {
-    holds.then_some(()).ok_or_else(|| PyValueError::new_err(message))
+    holds
+        .then_some(())
+        .ok_or_else(|| PyValueError::new_err(message))
 }
 
 fn shaped(py: Python<'_>, values: Vec<f64>, shape: [usize; 2]) -> PyResult<Rows<'_>> {
@@ -23,10 +25,18 @@ fn shaped(py: Python<'_>, values: Vec<f64>, shape: [usize; 2]) -> PyResult<Rows<
 }
 
 #[pyfunction]
-fn scale<'py>(py: Python<'py>, matrix: Matrix, rows: Vector, columns: Vector) -> PyResult<Option<Rows<'py>>> {
+fn scale<'py>(
+    py: Python<'py>,
+    matrix: Matrix,
+    rows: Vector,
+    columns: Vector,
+) -> PyResult<Option<Rows<'py>>> {
     let (rows, columns) = (row_major(&rows)?, row_major(&columns)?);
     let shape = [rows.len(), columns.len()];
-    require(matrix.as_array().shape() == shape, "the totals must match the matrix")?;
+    require(
+        matrix.as_array().shape() == shape,
+        "the totals must match the matrix",
+    )?;
     let mut mass = row_major(&matrix)?.to_vec();
     let scaled = py.detach(|| scaling::scale(&mut mass, rows, columns));
     scaled.ok().map(|()| shaped(py, mass, shape)).transpose()

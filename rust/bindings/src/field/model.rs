@@ -12,7 +12,8 @@ use super::spline::Spline;
 use super::{Matrix, Rows, Vector, require, shaped};
 use crate::runtime::{interruptible, row_major};
 
-const IMPOSSIBLE: &str = "the field cannot be scaled to its margins, or gives the data no likelihood";
+const IMPOSSIBLE: &str =
+    "the field cannot be scaled to its margins, or gives the data no likelihood";
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]
 pub struct Surface(Arc<field::Surface>);
@@ -28,16 +29,29 @@ impl Surface {
         dense: PyReadonlyArray2<f32>,
         rotated: Option<(Matrix, Matrix, Vec<[usize; 2]>)>,
     ) -> PyResult<Self> {
-        let agree = offset.shape() == [rows.len(), columns.len()] && dense.shape()[1] == offset.len();
-        require(agree && !offset.is_empty(), "the margins, the offset and the features must agree")?;
+        let agree =
+            offset.shape() == [rows.len(), columns.len()] && dense.shape()[1] == offset.len();
+        require(
+            agree && !offset.is_empty(),
+            "the margins, the offset and the features must agree",
+        )?;
         let rotated = match rotated {
-            Some((along, across, pairs)) => {
-                Some(field::Rotated::new(rows.len(), row_major(&along)?, row_major(&across)?, pairs))
-            }
+            Some((along, across, pairs)) => Some(field::Rotated::new(
+                rows.len(),
+                row_major(&along)?,
+                row_major(&across)?,
+                pairs,
+            )),
             None => None,
         };
         let (offset, dense) = (row_major(&offset)?.to_vec(), row_major(&dense)?.to_vec());
-        Ok(Self(Arc::new(field::Surface { rows, columns, offset, dense, rotated })))
+        Ok(Self(Arc::new(field::Surface {
+            rows,
+            columns,
+            offset,
+            dense,
+            rotated,
+        })))
     }
 
     fn expand<'py>(
@@ -49,12 +63,21 @@ impl Surface {
     ) -> PyResult<(Rows<'py>, Rows<'py>)> {
         let (size, width, area) = (shifts.shape()[0], self.0.columns.len(), self.0.offset.len());
         let agree = coefficients.shape() == [size, self.0.features()] && shifts.shape()[1] == width;
-        require(agree, "the coefficients and the shifts must fit the surface")?;
+        require(
+            agree,
+            "the coefficients and the shifts must fit the surface",
+        )?;
         let (coefficients, mut shifts) = (row_major(&coefficients)?, row_major(&shifts)?.to_vec());
         let mut masses = vec![0.0; size * area];
-        let scaled = py.detach(|| self.0.expand(coefficients, &mut shifts, threads, &mut masses));
+        let scaled = py.detach(|| {
+            self.0
+                .expand(coefficients, &mut shifts, threads, &mut masses)
+        });
         require(scaled.is_ok(), IMPOSSIBLE)?;
-        Ok((shaped(py, masses, [size, area])?, shaped(py, shifts, [size, width])?))
+        Ok((
+            shaped(py, masses, [size, area])?,
+            shaped(py, shifts, [size, width])?,
+        ))
     }
 }
 
@@ -88,11 +111,24 @@ impl Data {
         second: PyReadonlyArray1<isize>,
         counts: Vector,
     ) -> PyResult<Self> {
-        let [first, second] = [first, second]
-            .map(|classes| classes.as_array().iter().map(|&class| class as usize).collect::<Vec<_>>());
-        require(first.is_sorted(), "the cells must be sorted by their first class")?;
+        let [first, second] = [first, second].map(|classes| {
+            classes
+                .as_array()
+                .iter()
+                .map(|&class| class as usize)
+                .collect::<Vec<_>>()
+        });
+        require(
+            first.is_sorted(),
+            "the cells must be sorted by their first class",
+        )?;
         let sides = [x.convert()?, y.convert()?];
-        Ok(Self(field::Data::new(sides, &first, &second, row_major(&counts)?)))
+        Ok(Self(field::Data::new(
+            sides,
+            &first,
+            &second,
+            row_major(&counts)?,
+        )))
     }
 }
 
@@ -112,12 +148,16 @@ impl Approximation {
     ) -> PyResult<Self> {
         let ((base, design), features) = (scales, surface.0.features());
         let agree = base.len() == features && design.shape() == [features, start.1.len()];
-        require(agree && start.0.len() >= features, "the scales and the start must fit the surface")?;
+        require(
+            agree && start.0.len() >= features,
+            "the scales and the start must fit the surface",
+        )?;
         let scales = field::Scales::new(base, row_major(&design)?, start.1.len());
         let fit = interruptible(py, None, |control| {
             field::approximate(surface.0.clone(), scales, &data.0, start, threads, control)
         })?;
-        fit.map(|fit| Self(Arc::new(fit))).ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))
+        fit.map(|fit| Self(Arc::new(fit)))
+            .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))
     }
 
     #[getter]
@@ -147,8 +187,13 @@ impl Approximation {
         data: &Data,
         threads: usize,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let point = interruptible(py, None, |control| field::carry_over(&self.0, &surface.0, &data.0, threads, control))?;
-        Ok(PyArray1::from_vec(py, point.ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?))
+        let point = interruptible(py, None, |control| {
+            field::carry_over(&self.0, &surface.0, &data.0, threads, control)
+        })?;
+        Ok(PyArray1::from_vec(
+            py,
+            point.ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?,
+        ))
     }
 
     fn anneal(
@@ -161,7 +206,9 @@ impl Approximation {
         threads: usize,
     ) -> PyResult<Vec<f64>> {
         interruptible(py, None, |control| {
-            parallel::map(seeds, threads, |seed| field::anneal(&self.0, &data.0, (stages, step), seed, control))
+            parallel::map(seeds, threads, |seed| {
+                field::anneal(&self.0, &data.0, (stages, step), seed, control)
+            })
         })
     }
 }
@@ -175,10 +222,22 @@ pub struct Chains {
 #[pymethods]
 impl Chains {
     #[new]
-    fn new(models: Vec<(PyRef<Approximation>, f64)>, data: &Data, seeds: Vec<u64>, threads: usize) -> PyResult<Self> {
-        let models: Vec<_> = models.iter().map(|(fit, weight)| (fit.0.clone(), *weight)).collect();
-        let chains = seeds.into_iter().map(|seed| field::Chain::new(models.clone(), &data.0, seed));
-        let chains = chains.collect::<Option<_>>().ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?;
+    fn new(
+        models: Vec<(PyRef<Approximation>, f64)>,
+        data: &Data,
+        seeds: Vec<u64>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let models: Vec<_> = models
+            .iter()
+            .map(|(fit, weight)| (fit.0.clone(), *weight))
+            .collect();
+        let chains = seeds
+            .into_iter()
+            .map(|seed| field::Chain::new(models.clone(), &data.0, seed));
+        let chains = chains
+            .collect::<Option<_>>()
+            .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?;
         Ok(Self { chains, threads })
     }
 
@@ -200,9 +259,17 @@ impl Chains {
         Ok(())
     }
 
-    fn warm_up(&mut self, py: Python<'_>, data: &Data, sweeps: usize, tick: Py<PyAny>) -> PyResult<()> {
+    fn warm_up(
+        &mut self,
+        py: Python<'_>,
+        data: &Data,
+        sweeps: usize,
+        tick: Py<PyAny>,
+    ) -> PyResult<()> {
         interruptible(py, Some(&tick), |control| {
-            parallel::map(&mut self.chains, self.threads, |chain| chain.run(&data.0, sweeps, true, control));
+            parallel::map(&mut self.chains, self.threads, |chain| {
+                chain.run(&data.0, sweeps, true, control)
+            });
         })
     }
 
@@ -221,7 +288,10 @@ impl Chains {
                     chain.run(&data.0, thin, false, control);
                     chain.draw(probes)
                 };
-                (0..draws).take_while(|_| !control.stopped()).map(draw).collect::<Vec<_>>()
+                (0..draws)
+                    .take_while(|_| !control.stopped())
+                    .map(draw)
+                    .collect::<Vec<_>>()
             })
         })?;
         columns(py, &runs.into_iter().flatten().collect::<Vec<_>>())
@@ -229,7 +299,14 @@ impl Chains {
 
     fn state<'py>(&mut self, probes: Matrix<'py>) -> PyResult<Bound<'py, PyDict>> {
         let values = row_major(&probes)?;
-        columns(probes.py(), &self.chains.iter_mut().map(|chain| chain.draw(values)).collect::<Vec<_>>())
+        columns(
+            probes.py(),
+            &self
+                .chains
+                .iter_mut()
+                .map(|chain| chain.draw(values))
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -246,7 +323,9 @@ fn columns<'py>(py: Python<'py>, draws: &[field::Draw]) -> PyResult<Bound<'py, P
     put("shift", |draw| &draw.shift)?;
     put("levels", |draw| &draw.levels)?;
     put("probed", |draw| &draw.probed)?;
-    put("log_likelihood", |draw| std::slice::from_ref(&draw.log_likelihood))?;
+    put("log_likelihood", |draw| {
+        std::slice::from_ref(&draw.log_likelihood)
+    })?;
     let models = draws.iter().map(|draw| draw.model as i64);
     trace.set_item("model", PyArray1::from_iter(py, models))?;
     Ok(trace)

@@ -8,7 +8,11 @@ use super::{Matrix, Rows, Vector, require, shaped};
 use crate::runtime::row_major;
 
 type Tables<'py> = PyReadonlyArray3<'py, f64>;
-type Sparse<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<i64>>);
+type Sparse<'py> = (
+    Bound<'py, PyArray1<f64>>,
+    Bound<'py, PyArray1<i64>>,
+    Bound<'py, PyArray1<i64>>,
+);
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]
 pub struct Spline(pub field::Spline);
@@ -29,15 +33,28 @@ impl Spline {
         threads: usize,
         work: impl FnOnce(field::Copulas, &[&[f64]], &mut [f64]) + Send,
     ) -> PyResult<Rows<'py>> {
-        let heights = arguments.iter().map(|a| a.shape()[0]).chain([tables.shape()[0]]);
+        let heights = arguments
+            .iter()
+            .map(|a| a.shape()[0])
+            .chain([tables.shape()[0]]);
         let rows = heights.clone().find(|&height| height != 1).unwrap_or(1);
         let points = arguments[0].shape()[1];
-        let agree = heights.into_iter().all(|height| height == 1 || height == rows)
+        let agree = heights
+            .into_iter()
+            .all(|height| height == 1 || height == rows)
             && arguments.iter().all(|a| a.shape()[1] == points)
             && tables.shape()[1..] == [self.0.count(); 2];
         require(agree, "the shapes of the tables and the points must agree")?;
-        let slices = arguments.iter().map(row_major).collect::<PyResult<Vec<_>>>()?;
-        let copulas = field::Copulas { spline: &self.0, tables: row_major(&tables)?, points, threads };
+        let slices = arguments
+            .iter()
+            .map(row_major)
+            .collect::<PyResult<Vec<_>>>()?;
+        let copulas = field::Copulas {
+            spline: &self.0,
+            tables: row_major(&tables)?,
+            points,
+            threads,
+        };
         let mut out = vec![0.0; rows * points];
         tables.py().detach(|| work(copulas, &slices, &mut out));
         shaped(tables.py(), out, [rows, points])
@@ -48,7 +65,10 @@ impl Spline {
 impl Spline {
     #[new]
     fn new(breaks: Vec<f64>) -> PyResult<Self> {
-        require(breaks.len() > 1 && breaks.is_sorted_by(|a, b| a < b), "the breaks must rise")?;
+        require(
+            breaks.len() > 1 && breaks.is_sorted_by(|a, b| a < b),
+            "the breaks must rise",
+        )?;
         Ok(Self(field::Spline::new(&breaks)))
     }
 
@@ -65,18 +85,43 @@ impl Spline {
             columns.extend((first as i64..).take(weights.len()));
             starts.push(values.len() as i64);
         }
-        Ok((PyArray1::from_vec(py, values), PyArray1::from_vec(py, columns), PyArray1::from_vec(py, starts)))
+        Ok((
+            PyArray1::from_vec(py, values),
+            PyArray1::from_vec(py, columns),
+            PyArray1::from_vec(py, starts),
+        ))
     }
 
-    fn density<'py>(&self, tables: Tables<'py>, ends: [Matrix; 4], threads: usize) -> PyResult<Rows<'py>> {
-        self.ask(tables, ends, threads, |copulas, e, out| copulas.density([e[0], e[1]], [e[2], e[3]], out))
+    fn density<'py>(
+        &self,
+        tables: Tables<'py>,
+        ends: [Matrix; 4],
+        threads: usize,
+    ) -> PyResult<Rows<'py>> {
+        self.ask(tables, ends, threads, |copulas, e, out| {
+            copulas.density([e[0], e[1]], [e[2], e[3]], out)
+        })
     }
 
-    fn cdf<'py>(&self, tables: Tables<'py>, points: [Matrix; 2], threads: usize) -> PyResult<Rows<'py>> {
-        self.ask(tables, points, threads, |copulas, p, out| copulas.cdf(p[0], p[1], out))
+    fn cdf<'py>(
+        &self,
+        tables: Tables<'py>,
+        points: [Matrix; 2],
+        threads: usize,
+    ) -> PyResult<Rows<'py>> {
+        self.ask(tables, points, threads, |copulas, p, out| {
+            copulas.cdf(p[0], p[1], out)
+        })
     }
 
-    fn conditional_ppf<'py>(&self, tables: Tables<'py>, given: [Matrix; 3], threads: usize) -> PyResult<Rows<'py>> {
-        self.ask(tables, given, threads, |copulas, g, out| copulas.conditional_ppf(g[0], [g[1], g[2]], out))
+    fn conditional_ppf<'py>(
+        &self,
+        tables: Tables<'py>,
+        given: [Matrix; 3],
+        threads: usize,
+    ) -> PyResult<Rows<'py>> {
+        self.ask(tables, given, threads, |copulas, g, out| {
+            copulas.conditional_ppf(g[0], [g[1], g[2]], out)
+        })
     }
 }

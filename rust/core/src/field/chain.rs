@@ -32,10 +32,20 @@ struct State {
 }
 
 impl State {
-    fn at(model: &Approximation, data: &Data, mut work: Workspace, position: Vec<f64>) -> Option<Self> {
+    fn at(
+        model: &Approximation,
+        data: &Data,
+        mut work: Workspace,
+        position: Vec<f64>,
+    ) -> Option<Self> {
         let mut gradient = vec![0.0; position.len()];
         let excess = model.excess(data, &mut work, &position, &mut gradient)?;
-        Some(Self { position, excess, gradient, work })
+        Some(Self {
+            position,
+            excess,
+            gradient,
+            work,
+        })
     }
 }
 
@@ -78,7 +88,16 @@ impl Chain {
             (reach == 0.0 || state.excess > model.log_evidence - 20.0).then_some(state)
         })?;
         let stiffness = vec![1.0; model.hyper.len()];
-        Some(Self { models, model: 0, state, rng, step: 0.4, stiffness, tuned: 0.0, jumps: [0.0; 2] })
+        Some(Self {
+            models,
+            model: 0,
+            state,
+            rng,
+            step: 0.4,
+            stiffness,
+            tuned: 0.0,
+            jumps: [0.0; 2],
+        })
     }
 
     /// Takes in data that have changed since the last sweep; false if they are impossible.
@@ -113,7 +132,8 @@ impl Chain {
         self.step = (self.step * (rate * (accepted - ACCEPTANCE)).exp()).clamp(1e-4, TURN);
         for (j, stiffness) in self.stiffness.iter_mut().enumerate() {
             let slope = self.state.gradient[j] - self.state.position[j];
-            *stiffness += (slope.powi(2).min(10.0 * *stiffness) - *stiffness) * 2.0 / (self.tuned + 10.0);
+            *stiffness +=
+                (slope.powi(2).min(10.0 * *stiffness) - *stiffness) * 2.0 / (self.tuned + 10.0);
         }
     }
 
@@ -121,7 +141,12 @@ impl Chain {
     fn travel(&mut self, data: &Data, power: f64, control: &Control) -> f64 {
         let model = &self.models[self.model].0;
         // Now and then a much shorter step frees a chain from a corner where the density is steep.
-        let step = self.step * if self.rng.random_bool(0.05) { 0.3 } else { self.rng.random_range(0.8..1.2) };
+        let step = self.step
+            * if self.rng.random_bool(0.05) {
+                0.3
+            } else {
+                self.rng.random_range(0.8..1.2)
+            };
         let steps = (TURN / self.step + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
         let mut angles = vec![step; model.dimension()];
         let mut turns = vec![step.sin_cos(); model.dimension()];
@@ -130,7 +155,8 @@ impl Chain {
             turns[j] = angles[j].sin_cos();
         }
         let energy = |state: &State, momentum: &[f64]| {
-            0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position)) - power * state.excess
+            0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position))
+                - power * state.excess
         };
         let kick = |state: &State, momentum: &mut [f64]| {
             for ((p, slope), angle) in momentum.iter_mut().zip(&state.gradient).zip(&angles) {
@@ -144,7 +170,9 @@ impl Chain {
             for ((x, p), (sin, cos)) in state.position.iter_mut().zip(&mut momentum).zip(&turns) {
                 (*x, *p) = (cos * *x + sin * *p, cos * *p - sin * *x);
             }
-            let Some(next) = State::at(model, data, state.work, state.position) else { return 0.0 };
+            let Some(next) = State::at(model, data, state.work, state.position) else {
+                return 0.0;
+            };
             state = next;
             kick(&state, &mut momentum);
             if control.stopped() || energy(&state, &momentum) > start + 200.0 {
@@ -180,10 +208,12 @@ impl Chain {
         };
         let model = &self.models[target].0;
         self.jumps[1] += 1.0;
-        let Some(state) = State::at(model, data, model.mode.clone(), self.state.position.clone()) else {
+        let Some(state) = State::at(model, data, model.mode.clone(), self.state.position.clone())
+        else {
             return;
         };
-        let weight = |i: usize, state: &State| state.excess + self.models[i].1 - (odds[i] * rest(i)).ln();
+        let weight =
+            |i: usize, state: &State| state.excess + self.models[i].1 - (odds[i] * rest(i)).ln();
         let log_ratio = weight(target, &state) - weight(self.model, &self.state);
         self.jumps[0] += log_ratio.exp().min(1.0);
         if self.accept(log_ratio) {
@@ -203,9 +233,18 @@ impl Chain {
             coefficients: work.point[..model.surface.features()].to_vec(),
             hyper: model.hyper_at(&self.state.position),
             shift: table.shift.clone(),
-            levels: work.placed.cuts.iter().flat_map(|cuts| &cuts.levels).copied().collect(),
+            levels: work
+                .placed
+                .cuts
+                .iter()
+                .flat_map(|cuts| &cuts.levels)
+                .copied()
+                .collect(),
             log_likelihood: work.placed.log_likelihood,
-            probed: probes.chunks_exact(table.mass.len()).map(|probe| dot(probe, &table.mass)).collect(),
+            probed: probes
+                .chunks_exact(table.mass.len())
+                .map(|probe| dot(probe, &table.mass))
+                .collect(),
         }
     }
 }
@@ -229,7 +268,16 @@ pub fn anneal(
         return f64::NEG_INFINITY;
     };
     let (models, stiffness) = (vec![(model.clone(), 0.0)], vec![2.0; model.hyper.len()]);
-    let mut chain = Chain { models, model: 0, state, rng, step, stiffness, tuned: 0.0, jumps: [0.0; 2] };
+    let mut chain = Chain {
+        models,
+        model: 0,
+        state,
+        rng,
+        step,
+        stiffness,
+        tuned: 0.0,
+        jumps: [0.0; 2],
+    };
     // The excess has a long lower tail under the normal law, so the first stages are short.
     let power = |stage: usize| (stage as f64 / stages as f64).powi(3);
     let mut log_weight = 0.0;

@@ -38,7 +38,9 @@ impl Copulas<'_> {
             for (j, row) in table.chunks_exact(width - 1).enumerate() {
                 let (done, next) = sums.split_at_mut((j + 1) * width);
                 accumulate(row, &mut next[..width]);
-                next.iter_mut().zip(&done[j * width..]).for_each(|(sum, above)| *sum += above);
+                next.iter_mut()
+                    .zip(&done[j * width..])
+                    .for_each(|(sum, above)| *sum += above);
             }
             products(&sums, width, x, y, out);
         });
@@ -74,7 +76,8 @@ impl Copulas<'_> {
         let bands = |[low, high]: [&[f64]; 2], at: usize, count: usize| {
             let mut bands = Bands::default();
             let ends = low[at % low.len()..].iter().zip(&high[at % high.len()..]);
-            ends.take(count).for_each(|(&low, &high)| push(&mut bands, low, high));
+            ends.take(count)
+                .for_each(|(&low, &high)| push(&mut bands, low, high));
             bands
         };
         let shared = spans.map(|ends| {
@@ -83,10 +86,17 @@ impl Copulas<'_> {
             reused.then(|| starts.map(|at| bands(ends, at, TASK)).collect::<Vec<_>>())
         });
         let area = self.spline.count().pow(2);
-        let threads = self.threads.min(1 + (out.len() + self.tables.len() / 32) / TASK);
-        let tasks = out.chunks_mut(self.points).enumerate().flat_map(|(row, out)| {
-            out.chunks_mut(TASK).enumerate().map(move |(run, out)| (row, run, out))
-        });
+        let threads = self
+            .threads
+            .min(1 + (out.len() + self.tables.len() / 32) / TASK);
+        let tasks = out
+            .chunks_mut(self.points)
+            .enumerate()
+            .flat_map(|(row, out)| {
+                out.chunks_mut(TASK)
+                    .enumerate()
+                    .map(move |(run, out)| (row, run, out))
+            });
         parallel::map(tasks, threads, |(row, run, out)| {
             let at = row * self.points + run * TASK;
             let own: [Cow<Bands>; N] = std::array::from_fn(|i| match &shared[i] {
@@ -112,10 +122,16 @@ fn accumulate(values: &[f64], sums: &mut [f64]) {
 fn products(table: &[f64], width: usize, x: &Bands, y: &Bands, out: &mut [f64]) {
     for (i, out) in out.iter_mut().enumerate() {
         let ((top, down), (left, across)) = (x.get(i), y.get(i));
-        let rows = (top..).zip(down).map(|(j, weight)| (&table[j * width + left..], weight));
+        let rows = (top..)
+            .zip(down)
+            .map(|(j, weight)| (&table[j * width + left..], weight));
         *out = match *across {
-            [a, b, c] => rows.map(|(r, w)| w * (a * r[0] + b * r[1] + c * r[2])).sum(),
-            [a, b, c, d] => rows.map(|(r, w)| w * (a * r[0] + b * r[1] + c * r[2] + d * r[3])).sum(),
+            [a, b, c] => rows
+                .map(|(r, w)| w * (a * r[0] + b * r[1] + c * r[2]))
+                .sum(),
+            [a, b, c, d] => rows
+                .map(|(r, w)| w * (a * r[0] + b * r[1] + c * r[2] + d * r[3]))
+                .sum(),
             _ => rows.map(|(row, weight)| weight * dot(across, row)).sum(),
         };
     }

@@ -50,7 +50,9 @@ impl Data {
             totals[1][b] += count;
         }
         let mut data = Self {
-            starts: (0..=totals[0].len()).map(|a| first.partition_point(|&b| b < a)).collect(),
+            starts: (0..=totals[0].len())
+                .map(|a| first.partition_point(|&b| b < a))
+                .collect(),
             partners: second.to_vec(),
             counts: counts.to_vec(),
             size: counts.iter().sum(),
@@ -58,7 +60,9 @@ impl Data {
             sides,
             totals,
         };
-        data.log_constant = (0..2).map(|side| ranks::log_constant(data.ranked(side))).sum();
+        data.log_constant = (0..2)
+            .map(|side| ranks::log_constant(data.ranked(side)))
+            .sum();
         data
     }
 
@@ -103,7 +107,8 @@ impl Data {
         for side in 0..2 {
             if let Side::Ranked(spline, _) = &self.sides[side] {
                 let (cuts, at) = (&mut placed.cuts[side], self.coordinates(side));
-                log_prior += cuts.place(&self.totals[side], &nuisance[at.clone()], &mut gradient[at]);
+                log_prior +=
+                    cuts.place(&self.totals[side], &nuisance[at.clone()], &mut gradient[at]);
                 if !cuts.levels.is_sorted_by(|low, high| low < high) {
                     return f64::NEG_INFINITY;
                 }
@@ -170,7 +175,12 @@ fn accumulate(
             *density = y.dot(partner, &line).max(1e-200);
         }
         ratios.clear();
-        ratios.extend(data.counts[cells].iter().zip(densities).map(|(count, c)| count / *c));
+        ratios.extend(
+            data.counts[cells]
+                .iter()
+                .zip(densities)
+                .map(|(count, c)| count / *c),
+        );
         back[columns.clone()].fill(0.0);
         // Neighbours write to overlapping places, which stalls the processor; so they take turns.
         for turn in 0..partners.len().min(4) {
@@ -178,20 +188,30 @@ fn accumulate(
                 let (first, at, fours) = y.padded(partners[i]);
                 add_fours(&mut back[first..], ratios[i], fours);
                 if !pulls[1].is_empty() {
-                    add_fours(&mut pulls[1][at..], ratios[i], &line[first..].as_chunks().0[..fours.len()]);
+                    add_fours(
+                        &mut pulls[1][at..],
+                        ratios[i],
+                        &line[first..].as_chunks().0[..fours.len()],
+                    );
                 }
             }
         }
         let ((first, weights), at) = (x.get(class), x.padded(class).1);
         for (i, &weight) in weights.iter().enumerate() {
             let row = (first + i) * width;
-            add_scaled(&mut gradient[row..][columns.clone()], weight, &back[columns.clone()]);
+            add_scaled(
+                &mut gradient[row..][columns.clone()],
+                weight,
+                &back[columns.clone()],
+            );
             if !pulls[0].is_empty() {
                 pulls[0][at + i] = dot(&mass[row..][columns.clone()], &back[columns.clone()]);
             }
         }
     }
-    densities.iter_mut().for_each(|density| *density = ln(*density));
+    densities
+        .iter_mut()
+        .for_each(|density| *density = ln(*density));
     dot(&data.counts, &densities)
 }
 

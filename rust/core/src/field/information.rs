@@ -43,27 +43,51 @@ pub fn information(
     let mut scores = Mat::zeros(cells.len(), features);
     let mut response = Mat::zeros(width, features);
     let mut columns: Vec<_> = scores.col_iter_mut().zip(response.col_iter_mut()).collect();
-    parallel::map(columns.chunks_mut(TASK).enumerate(), threads, |(task, columns)| {
-        let (mut table, mut values) = (table.clone(), table.mass.clone());
-        let mut means = vec![0.0; cells.len()];
-        for (k, (score, response)) in (task * TASK..).zip(columns).take_while(|_| !control.stopped()) {
-            surface.feature(k, &mut values);
-            let effects = table.project(&mut values, 1e-5);
-            cell_means(&values, width, bands, &cells, &mut means);
-            for ((score, mean), cell) in score.as_mut().iter_mut().zip(&means).zip(&cells) {
-                *score = mean * cell.root / cell.density;
+    parallel::map(
+        columns.chunks_mut(TASK).enumerate(),
+        threads,
+        |(task, columns)| {
+            let (mut table, mut values) = (table.clone(), table.mass.clone());
+            let mut means = vec![0.0; cells.len()];
+            for (k, (score, response)) in (task * TASK..)
+                .zip(columns)
+                .take_while(|_| !control.stopped())
+            {
+                surface.feature(k, &mut values);
+                let effects = table.project(&mut values, 1e-5);
+                cell_means(&values, width, bands, &cells, &mut means);
+                for ((score, mean), cell) in score.as_mut().iter_mut().zip(&means).zip(&cells) {
+                    *score = mean * cell.root / cell.density;
+                }
+                response
+                    .as_mut()
+                    .iter_mut()
+                    .zip(effects)
+                    .for_each(|(out, effect)| *out = -effect);
             }
-            response.as_mut().iter_mut().zip(effects).for_each(|(out, effect)| *out = -effect);
-        }
-    });
+        },
+    );
 
     let size = features + data.nuisance().count();
     let mut information = Mat::zeros(size, size);
     let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
     let halves = [0..cells.len() / 2, cells.len() / 2..cells.len()];
     for half in parallel::map(halves, threads, |rows| {
-        let (mut half, part) = (Mat::zeros(features, features), scores.subrows(rows.start, rows.len()));
-        matmul(&mut half, lower, Accum::Replace, part.transpose(), full, part, full, 1.0, Par::Seq);
+        let (mut half, part) = (
+            Mat::zeros(features, features),
+            scores.subrows(rows.start, rows.len()),
+        );
+        matmul(
+            &mut half,
+            lower,
+            Accum::Replace,
+            part.transpose(),
+            full,
+            part,
+            full,
+            1.0,
+            Par::Seq,
+        );
         half
     }) {
         let mut corner = information.submatrix_mut(0, 0, features, features);
@@ -85,10 +109,17 @@ fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
     let [first, second] = [0, 1].map(|side| {
         let totals = &data.totals[side];
         let known = data.ranked(side).is_empty();
-        let step = if known { totals.len().div_ceil(MOST_CLASSES) } else { 1 };
+        let step = if known {
+            totals.len().div_ceil(MOST_CLASSES)
+        } else {
+            1
+        };
         let merged = totals.chunks(step).enumerate().map(|(run, totals)| {
             let largest = (0..totals.len()).max_by(|&a, &b| totals[a].total_cmp(&totals[b]));
-            (run * step + largest.unwrap_or(0), totals.iter().sum::<f64>())
+            (
+                run * step + largest.unwrap_or(0),
+                totals.iter().sum::<f64>(),
+            )
         });
         merged.collect::<Vec<_>>()
     });
@@ -100,7 +131,11 @@ fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
             let density = y.dot(b, &line);
             let expected = row_total * column_total / data.size * density;
             if expected > NEGLIGIBLE {
-                cells.push(Cell { classes: [a, b], density, root: expected.sqrt() });
+                cells.push(Cell {
+                    classes: [a, b],
+                    density,
+                    root: expected.sqrt(),
+                });
             }
         }
     }
@@ -133,11 +168,15 @@ fn add_boundaries(
     let mut terms: Vec<(Vec<usize>, Vec<f64>)> = Vec::new();
     let offsets = [0, cuts[0].levels.len()];
     for side in 0..2 {
-        let Side::Ranked(spline, classes) = &data.sides[side] else { continue };
+        let Side::Ranked(spline, classes) = &data.sides[side] else {
+            continue;
+        };
         let levels = &cuts[side].levels;
         for (end, sign) in [(0, -1.0), (1, 1.0)] {
             let mut points = Bands::default();
-            levels[end..end + classes].iter().for_each(|&u| spline.push_mean(&mut points, u, u));
+            levels[end..end + classes]
+                .iter()
+                .for_each(|&u| spline.push_mean(&mut points, u, u));
             let mut bands = data.bands(&work.placed);
             bands[side] = &points;
             let mut slopes = vec![0.0; cells.len()];
@@ -146,11 +185,16 @@ fn add_boundaries(
                 let length = levels[cell.classes[side] + 1] - levels[cell.classes[side]];
                 *slope = sign * cell.root * (*slope / cell.density - 1.0) / length;
             }
-            let places = cells.iter().map(|cell| offsets[side] + cell.classes[side] + end);
+            let places = cells
+                .iter()
+                .map(|cell| offsets[side] + cell.classes[side] + end);
             terms.push((places.collect(), slopes));
         }
     }
-    let (levels, nuisance) = (offsets[1] + cuts[1].levels.len(), information.nrows() - features);
+    let (levels, nuisance) = (
+        offsets[1] + cuts[1].levels.len(),
+        information.nrows() - features,
+    );
     let pull_back = |by_level: &[f64], out: &mut [f64]| {
         for side in 0..2 {
             cuts[side].pull_back(&by_level[offsets[side]..], &mut out[data.coordinates(side)]);
@@ -159,7 +203,9 @@ fn add_boundaries(
     for k in 0..features {
         let mut by_level = vec![0.0; levels];
         for (i, score) in scores.col_as_slice(k).iter().enumerate() {
-            terms.iter().for_each(|(places, slopes)| by_level[places[i]] += score * slopes[i]);
+            terms
+                .iter()
+                .for_each(|(places, slopes)| by_level[places[i]] += score * slopes[i]);
         }
         pull_back(&by_level, &mut information.col_as_slice_mut(k)[features..]);
     }
@@ -173,6 +219,9 @@ fn add_boundaries(
     (0..levels).for_each(|j| pull_back(square.col_as_slice(j), half.col_as_slice_mut(j)));
     let half = half.transpose().to_owned();
     for j in 0..nuisance {
-        pull_back(half.col_as_slice(j), &mut information.col_as_slice_mut(features + j)[features..]);
+        pull_back(
+            half.col_as_slice(j),
+            &mut information.col_as_slice_mut(features + j)[features..],
+        );
     }
 }

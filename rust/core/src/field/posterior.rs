@@ -48,7 +48,12 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(surface: &Surface, point: Vec<f64>) -> Self {
         let (table, placed) = (surface.table(), Placed::default());
-        Self { table, placed, gradient: vec![0.0; point.len()], point }
+        Self {
+            table,
+            placed,
+            gradient: vec![0.0; point.len()],
+            point,
+        }
     }
 
     /// The log posterior at `point` but for the coefficients' prior; None if it cannot be had.
@@ -77,7 +82,13 @@ impl Workspace {
         let mut by_mass = vec![0.0; self.table.mass.len()];
         let (by_feature, by_class) = self.gradient.split_at_mut(features);
         let table = (&self.table.mass[..], width);
-        let value = data.evaluate(table, &point[features..], &mut self.placed, &mut by_mass, by_class);
+        let value = data.evaluate(
+            table,
+            &point[features..],
+            &mut self.placed,
+            &mut by_mass,
+            by_class,
+        );
         surface.pull_back(&mut self.table, &mut by_mass, by_feature);
         (value.is_finite() && self.gradient.iter().all(|g| g.is_finite())).then_some(value)
     }
@@ -149,7 +160,11 @@ impl Approximation {
         let mut point = self.mode.point.clone();
         spread(&self.factor, &position[count..], &mut point);
         for j in 0..count {
-            add_scaled(&mut point, hyper[j] - self.hyper[j], self.drift.col_as_slice(j));
+            add_scaled(
+                &mut point,
+                hyper[j] - self.hyper[j],
+                self.drift.col_as_slice(j),
+            );
         }
         let [centre, log_sd] = [&self.hyper, &hyper].map(|hyper| self.scales.log_sd(hyper));
         let terms = stretch(&self.freedom, &centre, &log_sd, &mut point);
@@ -203,7 +218,12 @@ fn stretch(freedom: &[f64], centre: &[f64], log_sd: &[f64], point: &mut [f64]) -
         now[k] = from_prior / total;
         point[k] *= stretch[k];
     }
-    Terms { stretch, log_ratio, precision, freedom: now }
+    Terms {
+        stretch,
+        log_ratio,
+        precision,
+        freedom: now,
+    }
 }
 
 /// Adds the product of a packed upper triangle and `x` to `out`.

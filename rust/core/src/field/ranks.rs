@@ -52,13 +52,20 @@ impl Cuts {
             self.levels.push(total);
             self.rates.push(3.0 * root * root * slope);
         }
-        self.levels.iter_mut().chain(&mut self.rates).for_each(|value| *value /= total);
+        self.levels
+            .iter_mut()
+            .chain(&mut self.rates)
+            .for_each(|value| *value /= total);
         log_density
     }
 
     /// Adds to `out` the gradient in the coordinates that goes with one in the levels.
     pub fn pull_back(&self, gradient: &[f64], out: &mut [f64]) {
-        let mut later: f64 = gradient.iter().zip(&self.levels).map(|(g, level)| -g * level).sum();
+        let mut later: f64 = gradient
+            .iter()
+            .zip(&self.levels)
+            .map(|(g, level)| -g * level)
+            .sum();
         for class in (0..self.rates.len()).rev() {
             later += gradient[class + 1];
             out[class] += self.rates[class] * later;

@@ -106,11 +106,16 @@ impl Spline {
     pub fn new(breaks: &[f64]) -> Self {
         let pieces = breaks.len() - 1;
         let knot = |i: usize| breaks[i.saturating_sub(2).min(pieces)];
-        let share = |i: usize, from: usize| (knot(i + 3) - knot(i + 2)) / (knot(from + 2) - knot(from));
-        let weights: Vec<f64> = (0..pieces + 2).map(|j| (knot(j + 3) - knot(j)) / 3.0).collect();
+        let share =
+            |i: usize, from: usize| (knot(i + 3) - knot(i + 2)) / (knot(from + 2) - knot(from));
+        let weights: Vec<f64> = (0..pieces + 2)
+            .map(|j| (knot(j + 3) - knot(j)) / 3.0)
+            .collect();
         Self {
             breaks: breaks.to_vec(),
-            corners: (0..pieces).map(|i| [share(i, i + 1), share(i, i + 2)]).collect(),
+            corners: (0..pieces)
+                .map(|i| [share(i, i + 1), share(i, i + 2)])
+                .collect(),
             heights: weights.iter().map(|w| w.recip()).collect(),
             weights,
         }
@@ -129,7 +134,8 @@ impl Spline {
     fn local(&self, piece: usize, low: f64, high: f64) -> [f64; 3] {
         let (start, end) = (self.breaks[piece], self.breaks[piece + 1]);
         let scale = (end - start).recip();
-        let [t0, t1, s0, s1] = [low - start, high - start, end - low, end - high].map(|d| d * scale);
+        let [t0, t1, s0, s1] =
+            [low - start, high - start, end - low, end - high].map(|d| d * scale);
         let falling = s0 * (s0 + s1) + s1 * s1;
         let rising = t0 * (t0 + t1) + t1 * t1;
         let arch = s0 * (2.0 * t0 + t1) + s1 * (t0 + 2.0 * t1);
@@ -154,9 +160,16 @@ impl Spline {
         let last = self.piece(high);
         let out = bands.open(first, last - first + 3);
         for piece in first..=last {
-            let (from, to) = (low.max(self.breaks[piece]), high.min(self.breaks[piece + 1]));
+            let (from, to) = (
+                low.max(self.breaks[piece]),
+                high.min(self.breaks[piece + 1]),
+            );
             let share = (to - from) / (high - low);
-            add_scaled(&mut out[piece - first..], share, &self.local(piece, from, to));
+            add_scaled(
+                &mut out[piece - first..],
+                share,
+                &self.local(piece, from, to),
+            );
         }
     }
 
@@ -167,7 +180,8 @@ impl Spline {
         if piece > 0 {
             let before = self.breaks[piece - 1];
             cdfs[0] += 1.0 - (end - start) * self.corners[piece][0] * self.heights[piece] / 3.0;
-            cdfs[1] += (start - before) * self.corners[piece - 1][1] * self.heights[piece + 1] / 3.0;
+            cdfs[1] +=
+                (start - before) * self.corners[piece - 1][1] * self.heights[piece + 1] / 3.0;
         }
         cdfs
     }
@@ -176,7 +190,9 @@ impl Spline {
     pub fn push_cdf(&self, bands: &mut Bands, u: f64) {
         let piece = self.piece(u);
         let [a, b, c] = self.cdfs(piece, u);
-        bands.open(piece, 4).copy_from_slice(&[1.0 - a, a - b, b - c, c]);
+        bands
+            .open(piece, 4)
+            .copy_from_slice(&[1.0 - a, a - b, b - c, c]);
     }
 
     /// The `q`-quantile of the mixture with these `weights`, whose running sums from 0 are `sums`.
@@ -200,7 +216,11 @@ impl Spline {
                 break;
             }
             *(if miss < 0.0 { &mut low } else { &mut high }) = u;
-            u = if next > low && next < high { next } else { (low + high) / 2.0 };
+            u = if next > low && next < high {
+                next
+            } else {
+                (low + high) / 2.0
+            };
         }
         u
     }

@@ -34,7 +34,11 @@ impl Rotated {
         let half = |table: &[f64], parity: usize| {
             Mat::from_fn(size, table.len() / places, |i, function| {
                 let place = 2 * i + parity;
-                if place < places { table[function * places + place] } else { 0.0 }
+                if place < places {
+                    table[function * places + place]
+                } else {
+                    0.0
+                }
             })
         };
         Self {
@@ -66,8 +70,17 @@ impl Rotated {
         for parity in 0..2 {
             let profiles = &self.across[parity] * &matrix;
             let out = faer::MatMut::from_column_major_slice_mut(&mut product, self.size, self.size);
-            matmul(out, Accum::Replace, &self.along[parity], profiles.transpose(), 1.0, Par::Seq);
-            self.cells(parity, |cell, s, t| field[cell] += product[t * self.size + s]);
+            matmul(
+                out,
+                Accum::Replace,
+                &self.along[parity],
+                profiles.transpose(),
+                1.0,
+                Par::Seq,
+            );
+            self.cells(parity, |cell, s, t| {
+                field[cell] += product[t * self.size + s]
+            });
         }
     }
 
@@ -75,10 +88,19 @@ impl Rotated {
         let mut matrix = Mat::<f64>::zeros(self.along[0].ncols(), self.across[0].ncols());
         for parity in 0..2 {
             let mut turned = vec![0.0; self.size * self.size];
-            self.cells(parity, |cell, s, t| turned[s * self.size + t] = weights[cell]);
+            self.cells(parity, |cell, s, t| {
+                turned[s * self.size + t] = weights[cell]
+            });
             let turned = faer::MatRef::from_column_major_slice(&turned, self.size, self.size);
             let profiles = turned * &self.along[parity];
-            matmul(&mut matrix, Accum::Add, profiles.transpose(), &self.across[parity], 1.0, Par::Seq);
+            matmul(
+                &mut matrix,
+                Accum::Add,
+                profiles.transpose(),
+                &self.across[parity],
+                1.0,
+                Par::Seq,
+            );
         }
         for (out, &[a, b]) in out.iter_mut().zip(&self.pairs) {
             *out = matrix[(a, b)];
@@ -88,7 +110,10 @@ impl Rotated {
     fn feature(&self, k: usize, out: &mut [f64]) {
         let [a, b] = self.pairs[k];
         for parity in 0..2 {
-            let (along, across) = (self.along[parity].col_as_slice(a), self.across[parity].col_as_slice(b));
+            let (along, across) = (
+                self.along[parity].col_as_slice(a),
+                self.across[parity].col_as_slice(b),
+            );
             self.cells(parity, |cell, s, t| out[cell] = along[s] * across[t]);
         }
     }
@@ -118,7 +143,11 @@ pub struct Table {
 
 impl Surface {
     pub fn features(&self) -> usize {
-        self.dense_features() + self.rotated.as_ref().map_or(0, |rotated| rotated.pairs.len())
+        self.dense_features()
+            + self
+                .rotated
+                .as_ref()
+                .map_or(0, |rotated| rotated.pairs.len())
     }
 
     fn dense_features(&self) -> usize {
@@ -135,7 +164,12 @@ impl Surface {
     }
 
     /// Makes `table` the one with these coefficients, starting from its column effects.
-    pub fn fill(&self, coefficients: &[f64], table: &mut Table, tolerance: f64) -> Result<(), Unscalable> {
+    pub fn fill(
+        &self,
+        coefficients: &[f64],
+        table: &mut Table,
+        tolerance: f64,
+    ) -> Result<(), Unscalable> {
         // After a poor guess at the effects, the floor has cut the wrong cells.
         for _ in 0..32 {
             table.mass.copy_from_slice(&self.offset);
@@ -146,7 +180,12 @@ impl Surface {
             exponentiate(&mut table.mass, &table.shift);
             table.scaler.scale(&mut table.mass, tolerance)?;
             add_scaled(&mut table.shift, 1.0, &table.scaler.shift);
-            if table.scaler.shift.iter().all(|shift| shift.abs() < -FLOOR / 4.0) {
+            if table
+                .scaler
+                .shift
+                .iter()
+                .all(|shift| shift.abs() < -FLOOR / 4.0)
+            {
                 break;
             }
         }
@@ -162,11 +201,21 @@ impl Surface {
         out: &mut [f64],
     ) -> Result<(), Unscalable> {
         let threads = threads.min(1 + out.len() / (1 << 15));
-        let draws = shifts.chunks_mut(self.columns.len()).zip(out.chunks_mut(self.offset.len()));
+        let draws = shifts
+            .chunks_mut(self.columns.len())
+            .zip(out.chunks_mut(self.offset.len()));
         let results = parallel::map(draws.enumerate(), threads, |(draw, (shift, out))| {
             let (mass, scaler) = (vec![0.0; out.len()], Scaler::new(&self.rows, &self.columns));
-            let mut table = Table { mass, shift: shift.to_vec(), scaler };
-            self.fill(&coefficients[draw * self.features()..], &mut table, 2.0 * EXACT)?;
+            let mut table = Table {
+                mass,
+                shift: shift.to_vec(),
+                scaler,
+            };
+            self.fill(
+                &coefficients[draw * self.features()..],
+                &mut table,
+                2.0 * EXACT,
+            )?;
             shift.copy_from_slice(&table.shift);
             out.copy_from_slice(&table.mass);
             Ok(())
@@ -189,7 +238,9 @@ impl Surface {
             (Some(k), Some(rotated)) => rotated.feature(k, out),
             _ => {
                 let values = &self.dense[k * out.len()..];
-                out.iter_mut().zip(values).for_each(|(out, &value)| *out = value.into());
+                out.iter_mut()
+                    .zip(values)
+                    .for_each(|(out, &value)| *out = value.into());
             }
         }
     }
@@ -237,7 +288,11 @@ fn exponentiate(field: &mut [f64], shift: &[f64]) {
         let top = tops.iter().chain(rest).copied().fold(f64::MIN, larger);
         for value in row {
             let power = exp(larger(FLOOR, *value - top));
-            *value = if *value == f64::NEG_INFINITY { 0.0 } else { power };
+            *value = if *value == f64::NEG_INFINITY {
+                0.0
+            } else {
+                power
+            };
         }
     }
 }
@@ -272,7 +327,9 @@ fn weigh(values: &mut [f64], mass: &[f64], width: usize) -> (Vec<f64>, Vec<f64>)
 
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn remove(values: &mut [f64], mass: &[f64], rows: &[f64], columns: &[f64]) {
-    let lines = values.chunks_exact_mut(columns.len()).zip(mass.chunks_exact(columns.len()));
+    let lines = values
+        .chunks_exact_mut(columns.len())
+        .zip(mass.chunks_exact(columns.len()));
     for ((values, mass), a) in lines.zip(rows) {
         for ((value, mass), b) in values.iter_mut().zip(mass).zip(columns) {
             *value -= mass * (a + b);

@@ -160,12 +160,16 @@ impl<'a> Cuts<'a> {
     }
 }
 
-/// Moves every part of the state, with `effort` stretches of the widest kind and more of the rest.
-pub fn sweep(chain: &mut Chain, board: &Board, concentration: Option<f64>, effort: usize) {
+/// Moves every part of the state.
+pub fn sweep(chain: &mut Chain, board: &Board, concentration: Option<f64>) {
     let layout = Arc::clone(&chain.layout);
     let (mut cuts, blocks) = (Cuts::new(&layout, &chain.now, board), layout.blocks());
     chain.forget();
-    for _ in 0..effort {
+    // The likelihood grows rougher with the square root of the rows. Ties smooth it, and make
+    // each move dearer.
+    let occupied = layout.starts.windows(2).filter(|w| w[0] < w[1]).count() as f64;
+    let effort = (occupied / (layout.order.len() as f64).sqrt() / 5.0).clamp(2.0, 100.0);
+    for _ in 0..effort as usize {
         for reach in (0..)
             .map(|power| 1 << power)
             .take_while(|&reach| reach < blocks)

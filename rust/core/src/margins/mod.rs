@@ -5,6 +5,7 @@ pub mod cuts;
 pub mod descent;
 pub mod layout;
 pub mod measures;
+pub mod surface;
 
 use rand::RngExt;
 use rand_distr::{Exp1, Gamma};

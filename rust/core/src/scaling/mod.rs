@@ -220,7 +220,11 @@ impl Scaler {
         let total: f64 = self.columns.iter().sum();
         for h in 0..width {
             let share = self.columns[h] / total;
-            add_scaled(&mut laplacian.col_as_slice_mut(h)[h..], share, &self.columns[h..]);
+            add_scaled(
+                &mut laplacian.col_as_slice_mut(h)[h..],
+                share,
+                &self.columns[h..],
+            );
             degrees[h] += share * self.columns[h];
         }
         let dampings = (0..8).map(|retry| damping.max(LEAST_DAMPING) * 100f64.powi(retry));
