@@ -22,6 +22,7 @@ except ImportError as error:
 _CELLS = 96
 _DRAWS = 400
 _INK = "#1f4e79"
+_DENSITY = colors.LinearSegmentedColormap.from_list("density", ["white", "#8fbfe0", "#1f5fa8"])
 _AXIS_NAMES = {"data": "{}", "uniform": "cdf of {}", "normal": "normal score of {}"}
 
 
@@ -88,7 +89,7 @@ def coupling(draws: JointDraws, record: Record, kind: str, scale: str, ax: Any) 
     mean, ax = density.mean(axis=0), _axes(ax)
     if kind == "density":
         top = np.quantile(mean[mean > 0], 0.998) if mean.any() else 1.0
-        shown, style = mean, {"cmap": "Blues", "norm": colors.PowerNorm(0.6, 0, top)}
+        shown, style = mean, {"cmap": _DENSITY, "norm": colors.PowerNorm(0.6, 0, top)}
         label = "density per decade" if x.log or y.log else "density"
     else:
         shown = np.ma.masked_equal(density.std(axis=0), 0) / mean

@@ -59,6 +59,13 @@ class CopulaDraws(Immutable, ABC):
         """The x and y edges of the one fixed grid that the user declared, if there is one."""
         return None
 
+    def corner(self, upper: bool) -> tuple[float, float]:
+        """The sides of the corner cell inside which a grid imposes independence; else zeros."""
+        if not self.piecewise_constant:
+            return 0.0, 0.0
+        width, height = (1 - edges[-2] if upper else edges[1] for edges in self.resolved(1)[1:])
+        return width, height
+
     @abstractmethod
     def take(self, index: slice | Array) -> Self:
         """The draws at a slice or at an array of positions. It must be cheap."""

@@ -31,16 +31,13 @@ def _checked_kind(kind: str) -> str:
 
 def _check_corner(copulas: CopulaDraws, u: Array, v: Array, upper: bool = True) -> None:
     """Warn if the distances ``u`` and ``v`` from a corner keep a point inside the corner cell."""
-    if not copulas.piecewise_constant:
-        return
-    _, x_edges, y_edges = copulas.resolved(1)
-    width, height = (1 - e[-2] if upper else e[1] for e in (x_edges, y_edges))
+    width, height = copulas.corner(upper)
     inside = (u < width * (1 - 1e-9)) & (v < height * (1 - 1e-9)) & (u + v > 0)
     if width * height < 1 and inside.any():
         warn(
             f"this answer rests only on the grid's corner cell (the last {width:.2g} of x and "
-            f"{height:.2g} of y), inside which the grid imposes independence; use a finer grid, "
-            "or Smooth(), whose grid reaches far into the tails",
+            f"{height:.2g} of y), inside which the grid imposes independence; of the priors, "
+            "Smooth() reaches furthest into the tails",
             AccuracyWarning,
         )
 
