@@ -1,0 +1,1 @@
+"""Dirichlet mixtures of permutation densities."""

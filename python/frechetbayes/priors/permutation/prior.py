@@ -1,0 +1,343 @@
+"""The Dirichlet mixture of permutation densities."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._types import Array
+from ...copulas.base import Copula
+from ...copulas.checkerboard import Checkerboard
+from ...draws.copula import CopulaDraws
+from ...draws.grid import Grid, GridDraws, count, even_edges, locate
+from ...draws.joint import JointDraws
+from ...draws.margin import Margin
+from ...draws.spans import Observations, Spans
+from ...draws.stacked import StackedDraws
+from ...inputs.numbers import floats, frozen, integer, positive, require
+from ...laws.base import Law
+from ...laws.dirichlet_mean import DirichletMean
+from ...permutations import as_permutations
+from ...questions.question import Question
+from ...sampling import Diagnostics, Settings
+from ...warnings import ConvergenceWarning, warn
+from ..base import Chain, CopulaPrior, Fit
+from .chains import FollowingChain, Plan
+from .draws import MixtureDraws, PermutationCopula, RandomSizeDraws, vertices
+from .evidence import estimate, one_partition
+from .model import MAX_K, Counts, Model
+from .sampler import sample, sample_conjugate
+from .sizes import TOLERANCE, search, size_law
+from .weights import mean_weights
+
+#: A learned concentration is log-uniform from the first of these to k times the second.
+LEARNED = 0.25, 64.0
+
+#: The least and the greatest concentration that may be given.
+CONCENTRATIONS = 1e-8, 1e9
+
+#: `log_evidence` is refined to this error, or until it has taken this work (see `Plan.cost`).
+EVIDENCE_ERROR, EVIDENCE_WORK = 0.1, 3e10
+
+#: A prior's linear answers are exact while its permutations' masses are no more numbers than this.
+EXACT_CELLS = 2**22
+
+
+class PermutationMixture(CopulaPrior):
+    """A random mixture of the k! permutation densities, with Dirichlet weights.
+
+    The density of a permutation σ is k on the cells (j, σ(j)) of a k × k grid and 0 elsewhere, so
+    every mixture is a checkerboard copula. This is Theorem 3 of Dreassi, Pratelli and Rigo,
+    *Bayesian nonparametric inference on a Fréchet class*.
+
+    Args:
+        k: The size of the grid, up to 1000. A mapping from sizes to probabilities, or a discrete
+            SciPy law, makes it random. The default is the geometric law with mean 10.
+        concentration: The total of the Dirichlet parameters over all k! permutations, or a
+            function of k that gives it. By default it is learned, under a log-uniform prior
+            from 0.25 to 64 k. Large values hold the copula near independence.
+
+    Examples:
+        >>> post = PermutationMixture(2, concentration=2).update_counts([[4, 1], [0, 3]], rng=0)
+        >>> post.permutation_weights().round(3).tolist(), round(post.log_evidence, 3)
+        ([0.8, 0.2], 1.269)
+    """
+
+    _listed: Model | None = None
+
+    def __init__(
+        self, k: Any = None, concentration: float | Callable[[int], float] | None = None
+    ) -> None:
+        self._sizes, self._default = size_law(k), k is None
+        self._concentration: float | dict[int, float] | None = None
+        if callable(concentration) and not hasattr(concentration, "cdf"):
+            self._concentration = {
+                size: _checked(concentration(size), f"concentration({size})")
+                for size in self._sizes
+            }
+        elif concentration is not None:
+            self._concentration = _checked(concentration, "concentration")
+
+    @classmethod
+    def over(cls, permutations: ArrayLike, alpha: ArrayLike = 1.0) -> Self:
+        """The mixture of some listed permutations only.
+
+        Args:
+            permutations: Distinct permutations of 0, ..., k - 1, one in each row.
+            alpha: The Dirichlet parameter of each, or one for all.
+
+        Examples:
+            >>> prior = PermutationMixture.over([[0, 1, 2], [2, 1, 0]], alpha=[3, 1])
+            >>> print(prior.spearman_rho().mean().round(4))
+            0.4444
+        """
+        rows, shapes = as_permutations(permutations, "permutations"), floats(alpha, "alpha")
+        k = integer(rows.shape[1], "the length of a permutation", 1, MAX_K)
+        if not len(rows):
+            raise ValueError("permutations must list at least one permutation")
+        firsts = np.unique(rows, axis=0, return_index=True)[1]
+        if len(firsts) < len(rows):
+            again = np.setdiff1d(np.arange(len(rows)), firsts)[0]
+            raise ValueError(
+                f"permutations must be distinct, but row {again} repeats an earlier one; "
+                "list it once, with the sum of its values of alpha"
+            )
+        if shapes.shape not in ((), (len(rows),)):
+            raise ValueError(
+                f"alpha must be one number or {len(rows)} of them, not of shape {shapes.shape}"
+            )
+        _require_concentration(shapes, "alpha")
+        shapes = np.broadcast_to(shapes, len(rows))
+        total, prior = float(shapes.sum()), cls(k)
+        listed, shares = frozen(rows.astype(np.uint16)), frozen(shapes / total)
+        prior._listed = Model(k, total, total, listed, shares)
+        return prior
+
+    @property
+    def concentration(self) -> Law:
+        """The law of the total concentration."""
+        return self._law(self._draws.copulas.parameters["concentration"])
+
+    @property
+    def k_probabilities(self) -> dict[int, float]:
+        """The probability of each size of the grid. A posterior leaves out negligible sizes."""
+        if self._fit is None or self._k:
+            return dict(self._sizes)
+        if isinstance(self._fit.draws, RandomSizeDraws):
+            return dict(self._fit.draws.probabilities)
+        sizes, counts = np.unique(self._fit.draws.parameters["k"], return_counts=True)
+        return dict(zip(sizes.tolist(), (counts / counts.sum()).tolist(), strict=True))
+
+    def permutation_weights(self, permutations: ArrayLike | None = None) -> Array:
+        """The mean weight E[U_σ] of each permutation, given the data so far.
+
+        The data bear on the weights only through the cell masses, so the weights can converge
+        more slowly than anything else. They are checked apart, with a warning if they have not.
+
+        Args:
+            permutations: One permutation, or one in each row. By default, those that were listed,
+                or else all k! by rank. With a random K they must be named, and a weight counts
+                as 0 whenever K is not their length.
+        """
+        named = None if permutations is None else as_permutations(permutations, "permutations")
+        k = self._k if named is None else named.shape[1]
+        if k is None:
+            raise ValueError("with a random k, name the permutations whose weights you want")
+        if k not in self._sizes:
+            raise ValueError(f"permutations of length {k} do not belong to {self!r}")
+        draws, chains = self._fit.draws if self._fit else None, self.diagnostics.chains
+        if draws is None:
+            draws = MixtureDraws.given(self._model(k), b"", 1, np.random.default_rng(0))
+        elif isinstance(draws, StackedDraws):
+            parts = (part for part, _ in draws._groups() if part.parameters["k"][0] == k)
+            draws = next(parts, None)
+            if draws is None:
+                return np.zeros(0 if named is None else len(named))
+            # The draws on this grid still come chain by chain, in nearly equal numbers.
+            draws = draws.take(slice(max(draws.size - draws.size % max(chains, 1), 1)))
+        assert isinstance(draws, MixtureDraws)
+        return self.k_probabilities[k] * mean_weights(draws, named, chains)
+
+    def __repr__(self) -> str:
+        if self._listed is not None:
+            assert self._listed.listed is not None
+            return f"PermutationMixture.over({len(self._listed.listed)} permutations, k={self._k})"
+        shown = [] if self._default else [f"k={self._k or _brief(self._sizes)}"]
+        if isinstance(given := self._concentration, dict):
+            shown.append(f"concentration={f'{given[self._k]:g}' if self._k else _brief(given)}")
+        elif given is not None:
+            shown.append(f"concentration={given:g}")
+        return f"PermutationMixture({', '.join(shown)})"
+
+    @property
+    def _k(self) -> int | None:
+        """The size of the grid, unless it is random."""
+        return next(iter(self._sizes)) if len(self._sizes) == 1 else None
+
+    def _model(self, k: int) -> Model:
+        if self._listed is not None:
+            return self._listed
+        given = self._concentration
+        if given is None:
+            return Model(k, LEARNED[0], LEARNED[1] * k)
+        alpha = given[k] if isinstance(given, dict) else given
+        return Model(k, alpha, alpha)
+
+    def _declared_grid(self) -> tuple[Array, Array] | None:
+        return (even_edges(self._k),) * 2 if self._k else None
+
+    def _condense(self, data: Observations) -> Observations:
+        if (grid := self._declared_grid()) is None:
+            return data
+        table, straddling = count(data, *grid)
+        return Observations.of_table(table, *grid).joined(straddling)
+
+    def _sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
+        sizes = rng.choice(list(self._sizes), size, p=list(self._sizes.values()))
+        used, which, numbers = np.unique(sizes, return_inverse=True, return_counts=True)
+        parts = [
+            MixtureDraws.given(self._model(k).for_concentration(), b"", number, rng)
+            for k, number in zip(used.tolist(), numbers.tolist(), strict=True)
+        ]
+        return parts[0] if self._k else RandomSizeDraws(parts, which, self._sizes)
+
+    def _infer(self, data: Observations, settings: Settings) -> Fit:
+        if self._k is None:
+            return self._infer_size(data, settings)
+        model = self._model(self._k)
+        counts = model.count(data, settings.threads)
+        _require_possible(model, counts)
+        plan = Plan.choose(model, counts)
+        if not model.learns and one_partition(plan.model, counts):
+            return Fit(sample_conjugate(plan, settings), Diagnostics.independent(settings.size))
+        parts, _, diagnostics = sample([plan], np.ones(1), settings)
+        return Fit(parts[0], diagnostics)
+
+    def _infer_size(self, data: Observations, settings: Settings) -> Fit:
+        found = search(self._sizes, self._model, data, settings)
+        likely = {k: p for k, p in found.probabilities.items() if p > 1e-3 / settings.size}
+        plans = [
+            Plan.choose(self._model(k), self._model(k).count(data), found.estimates[k].guess)
+            for k in likely
+        ]
+        chances = np.array(list(likely.values()))
+        parts, which, diagnostics = sample(plans, chances / chances.sum(), settings)
+        if found.variation > 4 * TOLERANCE:
+            diagnostics = Diagnostics(diagnostics.rhat, diagnostics.ess, False, diagnostics.chains)
+            warn(
+                "the search over k stopped at its cap, and k_probabilities may be off by about "
+                f"{found.variation:.2f} in total variation; fix k, or give it fewer values",
+                ConvergenceWarning,
+            )
+        draws = RandomSizeDraws(parts, which, found.probabilities)
+        return Fit(draws, diagnostics, (found.log_evidence, found.error))
+
+    def _evidence(
+        self, data: Observations, fit: Fit, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        settings = Settings.checked(1, 1, rng, None, None)
+        if self._k is None:
+            whole = search(self._sizes, self._model, data, settings)
+            return whole.log_evidence, whole.error
+        model = self._model(self._k)
+        found = estimate(model, model.count(data), rng, settings.threads)
+        while found.error > EVIDENCE_ERROR and found.spent + found.next_cost < EVIDENCE_WORK:
+            found.refine()
+        if found.error > 1:
+            warn(
+                f"the estimate of log_evidence stopped at its cap, with an error of {found.error:.1f}",
+                ConvergenceWarning,
+            )
+        return found.value, found.error
+
+    def _alternatives(
+        self, data: Observations, settings: Settings
+    ) -> list[tuple[CopulaPrior, float, float]] | None:
+        """For a random K, the prior given each size that matters for ``data``; else None.
+
+        Each comes with its log prior probability and its log evidence.
+        """
+        if self._k:
+            return None
+        found = search(self._sizes, self._model, data, settings)
+        return [
+            (
+                self._with(_sizes={k: 1.0}, _default=False),
+                math.log(self._sizes[k]),
+                found.estimates[k].value,
+            )
+            for k in found.probabilities
+        ]
+
+    def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
+        if self._k is None:
+            raise ValueError("a single chain cannot move between values of k; give k one value")
+        model = self._model(self._k).for_concentration()
+        _require_possible(model, model.count(data, 1))
+        return FollowingChain(model, data, rng)
+
+    def _assemble(self, records: dict[str, Array]) -> CopulaDraws:
+        assert self._k is not None
+        model, states = self._model(self._k).for_concentration(), records["state"].copy()
+        return MixtureDraws.packed(model, states, records["alpha"], records["seed"])
+
+    def _prior_law(
+        self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
+    ) -> Law | None:
+        if not question.linear or self._k is None:
+            return None
+        model = self._model(self._k).for_concentration()
+        if model.learns or model.shares is None or len(model.shares) * model.k**2 > EXACT_CELLS:
+            return None
+        answer = question.ask(JointDraws(vertices(model), x, y))
+        values = answer.values()
+        if not np.isfinite(values).all():
+            return None
+        law = DirichletMean(values, model.low * model.shares, sampled, error=answer.error)
+        law.axes = answer.axes
+        return law
+
+    def _as_copula(self, draw: CopulaDraws) -> Copula:
+        draw = draw.single() if isinstance(draw, StackedDraws) else draw
+        if isinstance(draw, MixtureDraws):
+            return PermutationCopula.of(draw.alone())
+        return Checkerboard.of(draw) if isinstance(draw, Grid) else Copula.of(draw)
+
+
+def _require_concentration(values: Array, name: str) -> None:
+    low, high = CONCENTRATIONS
+    require((values >= low) & (values <= high), values, name, f"lie between {low:g} and {high:g}")
+
+
+def _checked(value: Any, name: str) -> float:
+    alpha = positive(value, name)
+    _require_concentration(np.array(alpha), name)
+    return alpha
+
+
+def _brief(values: dict[int, float]) -> str:
+    shown = [f"{k}: {value:.3g}" for k, value in values.items()]
+    return "{" + ", ".join(shown if len(shown) <= 6 else [*shown[:4], "..."]) + "}"
+
+
+def _require_possible(model: Model, counts: Counts) -> None:
+    """Refuse observations that none of the listed permutations could have produced."""
+    if model.complete:
+        return
+    edges, covered = model.edges, model.coverage > 0
+    missed = np.argwhere((counts.table > 0) & ~covered)
+    if not len(missed) and counts.straddling:
+        ends = counts.rectangles.T[:, None]
+        support = GridDraws(covered[None] / model.k**2, edges, edges)
+        # A rectangle that meets a covered cell by rounding error alone does not meet it.
+        outside = support.density(Spans(*ends[:2]), Spans(*ends[2:4]))[0] < 1e-10
+        a, b, c, d, _ = counts.rectangles[outside].T
+        missed = np.column_stack([locate((a + b) / 2, edges), locate((c + d) / 2, edges)])
+    if len(missed):
+        j, h = missed[0]
+        raise ValueError(
+            f"the data have an observation in cell ({j}, {h}), which none of the listed "
+            f"permutations passes through; add one that sends {j} to {h}"
+        )

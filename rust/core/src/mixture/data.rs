@@ -1,0 +1,136 @@
+//! Observations on a k × k grid: counted cells, and rectangles that meet several cells.
+
+use super::variates::binomial;
+use crate::checkerboard::{Axis, Cover};
+use crate::random::Stream;
+
+#[derive(Debug)]
+pub struct Data {
+    pub(super) k: usize,
+    pub(super) counts: Vec<f64>,
+    pub(super) rectangles: Vec<Rectangle>,
+    /// The counts, with each rectangle spread evenly over its area.
+    pub(super) spread: Vec<f64>,
+    /// The cells that some rectangle meets.
+    pub(super) met: Vec<usize>,
+    pub(super) n: f64,
+}
+
+/// `count` observations, whose likelihood is the mean density over one rectangle.
+#[derive(Debug)]
+pub(super) struct Rectangle {
+    k: usize,
+    rows: Cover,
+    columns: Cover,
+    pub count: f64,
+}
+
+impl Data {
+    /// Each five numbers of `rectangles` are the ends of u, the ends of v, and a count.
+    pub fn new(k: usize, counts: Vec<f64>, rectangles: &[f64]) -> Self {
+        let edges: Vec<f64> = (0..=k).map(|j| j as f64 / k as f64).collect();
+        let axis = Axis::new(&edges);
+        let rectangle = |r: &[f64]| Rectangle {
+            k,
+            rows: axis.mean(r[0], r[1]),
+            columns: axis.mean(r[2], r[3]),
+            count: r[4],
+        };
+        let rectangles: Vec<_> = rectangles.chunks_exact(5).map(rectangle).collect();
+        let (mut spread, mut met) = (counts.clone(), vec![false; k * k]);
+        for rectangle in &rectangles {
+            rectangle.cells(|cell, share| {
+                spread[cell] += share * rectangle.count;
+                met[cell] = true;
+            });
+        }
+        let n = counts
+            .iter()
+            .chain(rectangles.iter().map(|r| &r.count))
+            .sum();
+        let met = (0..k * k).filter(|&cell| met[cell]).collect();
+        Self {
+            k,
+            counts,
+            rectangles,
+            spread,
+            met,
+            n,
+        }
+    }
+
+    /// How many observations lie within one cell.
+    pub(super) fn counted(&self) -> f64 {
+        self.n - self.rectangles.iter().map(|r| r.count).sum::<f64>()
+    }
+
+    /// Writes the counts, with each observation of a rectangle put in a cell drawn by `mass`.
+    pub(super) fn impute(&self, rng: &mut Stream, mass: &[f64], counts: &mut [f64]) {
+        counts.copy_from_slice(&self.counts);
+        let mut options = Vec::new();
+        for rectangle in &self.rectangles {
+            options.clear();
+            let mut total = 0.0;
+            rectangle.cells(|cell, share| {
+                total += share * mass[cell];
+                options.push((cell, share * mass[cell], total));
+            });
+            let mut left = rectangle.count;
+            for &(cell, part, whole) in options.iter().rev() {
+                let taken = binomial(rng, left, part, whole);
+                counts[cell] += taken;
+                left -= taken;
+                if left == 0.0 {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+impl Rectangle {
+    /// Visits each cell that it meets, with the share of its area that lies there.
+    #[inline(always)]
+    pub fn cells(&self, mut visit: impl FnMut(usize, f64)) {
+        let area = 1.0 / (self.k * self.k) as f64;
+        for j in self.rows.first..=self.rows.last {
+            let row = weight(&self.rows, j) * area;
+            for h in self.columns.first..=self.columns.last {
+                visit(j * self.k + h, row * weight(&self.columns, h));
+            }
+        }
+    }
+
+    /// The mean of one value for each cell.
+    #[inline(always)]
+    pub fn mean(&self, values: &[f64]) -> f64 {
+        let mut total = 0.0;
+        self.cells(|cell, share| total += share * values[cell]);
+        total
+    }
+
+    /// The row and column of the point that lies these shares of the way along the sides.
+    pub fn cell_at(&self, u: f64, v: f64) -> (usize, usize) {
+        let along = |side: &Cover, share: f64| {
+            let beyond = share * self.k as f64 - side.head;
+            let steps = if beyond < 0.0 {
+                0
+            } else {
+                1 + (beyond / side.body) as usize
+            };
+            side.first.saturating_add(steps).min(side.last)
+        };
+        (along(&self.rows, u), along(&self.columns, v))
+    }
+}
+
+#[inline(always)]
+fn weight(side: &Cover, cell: usize) -> f64 {
+    if cell == side.first {
+        side.head
+    } else if cell == side.last {
+        side.tail
+    } else {
+        side.body
+    }
+}

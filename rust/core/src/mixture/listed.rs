@@ -1,0 +1,159 @@
+//! Listed permutations, each with a gamma weight of its own.
+
+use std::sync::Arc;
+
+use libm::lgamma;
+use rand::RngExt;
+
+use super::atoms::Atoms;
+use super::dense::{Family, State, Target, knob};
+use super::model::{Listed, Model};
+use super::partition::write_listed;
+use super::table::TINY;
+use super::variates::{accept, below, exponential, gamma};
+use crate::random::Stream;
+
+#[derive(Clone)]
+pub struct Listing {
+    model: Arc<Model>,
+    /// How many observations each permutation holds.
+    sizes: Vec<f64>,
+}
+
+impl Listing {
+    fn listed(&self) -> &Listed {
+        self.model
+            .listed
+            .as_ref()
+            .expect("the model lists its permutations")
+    }
+
+    fn draw(&self, rng: &mut Stream, atoms: &mut Atoms, shape: impl Fn(usize) -> f64, rate: f64) {
+        if atoms.columns.is_empty() {
+            atoms.columns.clone_from(&self.listed().columns);
+        }
+        let weights = (0..self.sizes.len()).map(|i| (gamma(rng, shape(i)) / rate).max(TINY));
+        atoms.weights.clear();
+        atoms.weights.extend(weights);
+    }
+}
+
+impl Family for Listing {
+    fn new(model: &Arc<Model>, _alpha: f64) -> Self {
+        let length = model
+            .listed
+            .as_ref()
+            .map_or(0, |listed| listed.shares.len());
+        Self {
+            model: model.clone(),
+            sizes: vec![0.0; length],
+        }
+    }
+
+    fn floor(&self) -> f64 {
+        TINY
+    }
+
+    fn dust(&self, _alpha: f64) -> f64 {
+        0.0
+    }
+
+    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, _tune: bool) -> bool {
+        let shares = &self.listed().shares;
+        if n > 0.0 && self.model.learns() {
+            // Only equal shares have a learned concentration.
+            let occupied = || self.sizes.iter().filter(|&&size| size > 0.0);
+            let blocks = occupied().count() as f64;
+            state.alpha = self
+                .model
+                .walk(rng, state.alpha, n, 2.5 / blocks.sqrt(), |alpha| {
+                    let shape = alpha * shares[0];
+                    occupied().map(|size| lgamma(shape + size)).sum::<f64>()
+                        - blocks * lgamma(shape)
+                });
+        }
+        self.draw(
+            rng,
+            &mut state.atoms,
+            |i| state.alpha * shares[i] + self.sizes[i],
+            1.0,
+        );
+        true
+    }
+
+    fn draw_prior(&self, rng: &mut Stream, atoms: &mut Atoms, target: Target) {
+        self.draw(
+            rng,
+            atoms,
+            |i| target.alpha * self.listed().shares[i],
+            target.rate,
+        );
+    }
+
+    fn log_constant(&self, target: Target) -> f64 {
+        -target.alpha * target.rate.ln()
+    }
+
+    /// A small shape puts most of a weight's law on values that hold no observation. These
+    /// moves jump between those and the values that matter, which nothing local can do.
+    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target) {
+        let State { atoms, table, .. } = state;
+        let (length, shares) = (atoms.len(), &self.listed().shares);
+        let (top, negligible) = (knob("top", 2.0) * target.unit(), 1e-3 * target.unit());
+        for i in (0..length).filter(|&i| target.alpha * shares[i] < 1.0) {
+            let (shape, old) = (target.alpha * shares[i], atoms.weights[i]);
+            let top = if rng.random_ratio(1, 8) {
+                target.total
+            } else {
+                top
+            };
+            if old < top {
+                let new = (top * (-exponential(rng) / shape).exp()).max(TINY);
+                let gain = table.gain(atoms.get(i), new - old);
+                if accept(rng, gain - target.rate * (new - old)) {
+                    table.add_along(atoms.get(i), new - old);
+                    atoms.weights[i] = new;
+                }
+            }
+            let other = below(rng, length);
+            let (mine, theirs) = (atoms.weights[i], atoms.weights[other]);
+            if other == i || mine.max(theirs) < negligible {
+                continue;
+            }
+            let excess = shape - target.alpha * shares[other];
+            if excess != 0.0 && mine.min(theirs) == TINY {
+                continue;
+            }
+            let (from, to) = (atoms.get(i), atoms.get(other));
+            let (out, into) = table.transfer_gains(from, to, mine - theirs);
+            let moved = (0..atoms.k).filter(|&j| from[j] != to[j]);
+            let gain: f64 = moved.clone().map(|j| out[j] + into[j]).sum();
+            if accept(rng, gain + excess * (theirs / mine).ln()) {
+                for j in moved {
+                    table.add(j, from[j], theirs - mine);
+                    table.add(j, to[j], mine - theirs);
+                }
+                atoms.weights.swap(i, other);
+            }
+        }
+    }
+
+    fn allocate(&mut self, rng: &mut Stream, state: &mut State, dust: f64) {
+        self.sizes.fill(0.0);
+        let occupied = |i, size, _: &[u16]| self.sizes[i] = size;
+        state
+            .splitter
+            .split(rng, &state.atoms, dust, &state.table.counts, occupied);
+    }
+
+    fn encode(&self, bytes: &mut Vec<u8>) {
+        for (i, &size) in self
+            .sizes
+            .iter()
+            .enumerate()
+            .filter(|(_, size)| **size > 0.0)
+        {
+            write_listed(bytes, size, i);
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! All k! permutations as a gamma process, of which only the atoms above a floor are held.
+//!
+//! Nothing is truncated. Atoms below the floor that hold no observation integrate to 1, and those
+//! that hold one add the same dust to every cell. If one should hold more, the sweep leaves the
+//! partition as it is. So the floor sets the speed and has no effect on the law.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use super::atoms::{Atoms, FREE, add};
+use super::dense::{Family, State, Target, knob};
+use super::model::{Model, log_scale};
+use super::moves::Moves;
+use super::partition::write_partial;
+use super::table::log_product;
+use super::variates::{accept, exponential, gamma, gamma_process, points_above, poisson};
+use crate::random::Stream;
+
+#[derive(Clone)]
+pub struct Process {
+    model: Arc<Model>,
+    /// The occupied rows of each block, with its size in place of a weight.
+    blocks: Atoms,
+    floor: f64,
+    /// A running mean of the concentration, which stays fixed after the warm-up.
+    usual: f64,
+    /// The weight, in units, up to which `thin` adds and removes atoms.
+    reach: f64,
+    /// The scale of `stretch`, as a multiple of its natural one.
+    stride: f64,
+    moves: Moves,
+    proposed: Atoms,
+    mass: Vec<f64>,
+    spare: Vec<u16>,
+}
+
+/// About α floor² / 4 of the sweeps are lost to an atom below the floor.
+fn floor_for(alpha: f64) -> f64 {
+    (knob("floor", 0.4) / alpha.sqrt()).min(0.3)
+}
+
+impl Family for Process {
+    fn new(model: &Arc<Model>, alpha: f64) -> Self {
+        Self {
+            model: model.clone(),
+            blocks: Atoms::new(model.k),
+            floor: floor_for(alpha),
+            usual: alpha,
+            reach: 0.3,
+            stride: 2.0,
+            moves: Moves::default(),
+            proposed: Atoms::new(model.k),
+            mass: Vec::new(),
+            spare: Vec::new(),
+        }
+    }
+
+    fn floor(&self) -> f64 {
+        self.floor
+    }
+
+    fn dust(&self, alpha: f64) -> f64 {
+        -alpha * (-self.floor).exp_m1() / self.model.k as f64
+    }
+
+    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, tune: bool) -> bool {
+        if n > 0.0 {
+            state.alpha =
+                self.model
+                    .walk_given_blocks(rng, state.alpha, n, self.blocks.len() as f64);
+        }
+        if tune {
+            self.usual += 0.03 * (state.alpha - self.usual);
+            self.floor = floor_for(self.usual);
+        }
+        let weights = &mut self.proposed.weights;
+        weights.clear();
+        for &size in &self.blocks.weights {
+            let weight = gamma(rng, size);
+            if weight <= self.floor && size > 1.0 {
+                return false;
+            }
+            weights.push(weight);
+        }
+        let atoms = &mut state.atoms;
+        atoms.clear();
+        for (i, &weight) in weights.iter().enumerate().filter(|(_, w)| **w > self.floor) {
+            atoms.push_completed(rng, self.blocks.get(i), weight, &mut self.spare);
+        }
+        gamma_process(rng, state.alpha, self.floor, |rng, g| {
+            atoms.push_random(rng, g)
+        });
+        true
+    }
+
+    fn draw_prior(&self, rng: &mut Stream, atoms: &mut Atoms, target: Target) {
+        atoms.clear();
+        let emit = |rng: &mut Stream, g| atoms.push_random(rng, g / target.rate);
+        gamma_process(rng, target.alpha, self.floor * target.rate, emit);
+    }
+
+    fn log_constant(&self, target: Target) -> f64 {
+        target.alpha * (points_above(self.floor * target.rate) - points_above(self.floor))
+    }
+
+    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target) {
+        let State { atoms, table, .. } = state;
+        let (slack, load) = (target.slack(), target.load());
+        // In the posterior, redrawing the atoms already renews those that hold few observations.
+        let top = knob("top", 2.0) * target.unit();
+        if top > 2.0 * self.floor && (load > 1.0 || target.rate < 1.0) {
+            let bottom = if rng.random_ratio(1, 4) {
+                0.0
+            } else {
+                top / knob("band", 30.0)
+            };
+            let tries = 2 + (knob("births", 2.0) * target.alpha) as usize;
+            self.moves.turn_over(
+                rng,
+                atoms,
+                table,
+                target,
+                bottom.max(self.floor)..top,
+                tries,
+            );
+        }
+        for pass in 0..knob("swaps", 2.0) as usize {
+            // Heavy atoms seldom move alone, but the first pass gives them the chance.
+            let most = if pass == 0 {
+                f64::INFINITY
+            } else {
+                knob("most", 3.0) * slack
+            };
+            let near = rng.random_bool(knob("near", 0.3));
+            self.moves
+                .swap_rows(rng, atoms, table, knob("least", 0.15) * slack..most, near);
+        }
+        let passes = knob("trades", (load.sqrt() / 1.5).min(4.0)) as usize;
+        if passes > 0 {
+            self.moves.trade_cycles(
+                rng,
+                atoms,
+                table,
+                (knob("tleast", 0.5) * slack, knob("gap", 1.0) * slack),
+                passes,
+            );
+        }
+    }
+
+    fn resize(&mut self, rng: &mut Stream, state: &mut State, n: f64, tune: bool) {
+        let usual = Target::new(self.model.k, self.usual, n, 1.0);
+        let gain = |moved: bool| {
+            if tune {
+                (0.1 * (f64::from(moved) - 0.35)).exp()
+            } else {
+                1.0
+            }
+        };
+        let mut fit = state.table.log_likelihood();
+        for _ in 0..knob("stretch", if usual.load() < 30.0 { 2.0 } else { 0.0 }) as usize {
+            let moved = self.stretch(rng, state, n, &mut fit);
+            self.stride = (self.stride * gain(moved)).clamp(0.1, 10.0);
+        }
+        for _ in 0..knob("thin", if usual.load() > 1.0 { 2.0 } else { 0.0 }) as usize {
+            let moved = self.thin(rng, state, n, self.reach * usual.unit(), &mut fit);
+            self.reach = (self.reach * gain(moved)).clamp(1e-4, 2.0);
+        }
+    }
+
+    fn allocate(&mut self, rng: &mut Stream, state: &mut State, dust: f64) {
+        let (k, blocks) = (self.model.k, &mut self.blocks);
+        blocks.clear();
+        let occupied = |_, size, partial: &[u16]| blocks.push(partial, size);
+        state
+            .splitter
+            .split(rng, &state.atoms, dust, &state.table.counts, occupied);
+        for (cell, &left) in state
+            .splitter
+            .left
+            .iter()
+            .enumerate()
+            .filter(|(_, n)| **n > 0.0)
+        {
+            self.spare.clear();
+            self.spare.resize(k, FREE);
+            self.spare[cell / k] = (cell % k) as u16;
+            (0..left as usize).for_each(|_| blocks.push(&self.spare, 1.0));
+        }
+    }
+
+    fn encode(&self, bytes: &mut Vec<u8>) {
+        for (i, &size) in self.blocks.weights.iter().enumerate() {
+            let rows = self.blocks.get(i).iter().copied().enumerate();
+            write_partial(bytes, size, rows.filter(|&(_, column)| column != FREE));
+        }
+    }
+}
+
+impl Process {
+    /// Changes α with the randomness behind the atoms held fixed, which suits weak data.
+    ///
+    /// The atoms of a gamma process of scale s are s e exp(-t / α), for the times t of a unit
+    /// Poisson process and exponential marks e. With s = 1 + n / α, the total stays near α + n.
+    fn stretch(&mut self, rng: &mut Stream, state: &mut State, n: f64, fit: &mut f64) -> bool {
+        let (old, floor) = (state.alpha, self.floor);
+        let step =
+            |alpha: f64| (self.stride * (alpha / (self.model.k as f64 * n + 1.0)).sqrt()).min(1.0);
+        let Some(new) = self.model.propose(rng, old, step(old)) else {
+            return false;
+        };
+        let jump = (new / old).ln();
+        let density = |alpha| -step(alpha).ln() - 0.5 * (jump / step(alpha)).powi(2);
+        let (old_scale, new_scale) = (1.0 + n / old, 1.0 + n / new);
+        let remap = |rng: &mut Stream, g: f64, power: f64| {
+            let mark = g + exponential(rng);
+            mark * (power * (g / mark).ln()).exp()
+        };
+        let proposed = &mut self.proposed;
+        proposed.clear();
+        for (i, weight) in state.atoms.weights.iter().enumerate() {
+            let moved = new_scale * remap(rng, weight / old_scale, old / new);
+            if moved > floor {
+                proposed.push(state.atoms.get(i), moved);
+            }
+        }
+        gamma_process(rng, new, floor / new_scale, |rng, g| {
+            if old_scale * remap(rng, g, new / old) <= floor {
+                proposed.push_random(rng, new_scale * g);
+            }
+        });
+        let excess = |alpha: f64, atoms: &Atoms| {
+            let scale = 1.0 + n / alpha;
+            log_scale(alpha, n) + alpha * (points_above(floor / scale) - points_above(floor))
+                - atoms.total() * (1.0 - 1.0 / scale)
+        };
+        let log_ratio =
+            excess(new, proposed) - excess(old, &state.atoms) + density(new) - density(old);
+        self.mass.resize(state.table.mass.len(), 0.0);
+        self.proposed.mass(self.dust(new), &mut self.mass);
+        self.settle(rng, state, new, log_ratio, fit)
+    }
+
+    /// Changes α by adding or thinning atoms below `top`, which suits strong data.
+    fn thin(
+        &mut self,
+        rng: &mut Stream,
+        state: &mut State,
+        n: f64,
+        top: f64,
+        fit: &mut f64,
+    ) -> bool {
+        let (k, old, top) = (self.model.k, state.alpha, top.max(self.floor));
+        let heavy = state
+            .atoms
+            .weights
+            .iter()
+            .filter(|&&weight| weight > top)
+            .count() as f64;
+        let Some(new) = self.model.propose(rng, old, 1.5 / (heavy + 1.0).sqrt()) else {
+            return false;
+        };
+        let (span, shift) = ((top / self.floor).ln(), self.dust(new) - state.table.dust);
+        self.mass.clear();
+        self.mass
+            .extend(state.table.mass.iter().map(|mass| mass + shift));
+        self.proposed.clear();
+        for (i, &weight) in state.atoms.weights.iter().enumerate() {
+            if weight > top || new > old || rng.random::<f64>() * old < new {
+                self.proposed.push(state.atoms.get(i), weight);
+            } else {
+                add(&mut self.mass, k, state.atoms.get(i), -weight);
+            }
+        }
+        for _ in 0..poisson(rng, (new - old) * span) {
+            let weight = self.floor * (span * rng.random::<f64>()).exp();
+            self.proposed.push_random(rng, weight);
+            add(
+                &mut self.mass,
+                k,
+                self.proposed.get(self.proposed.len() - 1),
+                weight,
+            );
+        }
+        let log_ratio = log_scale(new, n) - log_scale(old, n) + heavy * (new / old).ln()
+            - (new - old) * (points_above(self.floor) - span)
+            - (self.proposed.total() - state.atoms.total());
+        self.settle(rng, state, new, log_ratio, fit)
+    }
+
+    /// Accepts or refuses the proposed atoms; `log_ratio` lacks only the likelihoods.
+    fn settle(
+        &mut self,
+        rng: &mut Stream,
+        state: &mut State,
+        alpha: f64,
+        log_ratio: f64,
+        fit: &mut f64,
+    ) -> bool {
+        let new_fit = log_product(&state.table.counts, &self.mass);
+        let accepted = accept(rng, log_ratio + new_fit - *fit);
+        if accepted {
+            std::mem::swap(&mut state.atoms, &mut self.proposed);
+            std::mem::swap(&mut state.table.mass, &mut self.mass);
+            (state.alpha, state.table.dust, *fit) = (alpha, self.dust(alpha), new_fit);
+        }
+        accepted
+    }
+}
