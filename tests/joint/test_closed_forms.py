@@ -119,7 +119,7 @@ def test_a_partition_has_a_joint_law():
 
 
 @pytest.mark.parametrize(
-    "known", [stats.norm(), stats.poisson(2), fb.Mixture([0, stats.expon()], [1, 2])], ids=repr
+    "known", [stats.norm(), stats.poisson(2), fb.Mixture([0, stats.expon()], [1, 2])]
 )
 @pytest.mark.parametrize("concentration", [3, None])
 def test_exact_laws_agree_with_their_own_draws_in_either_order(known, concentration):

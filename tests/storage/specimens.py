@@ -1,0 +1,161 @@
+"""One object of each kind that can be saved, and the script that makes a version's fixture.
+
+Run it once, when a new format version is released:
+
+    python tests/storage/specimens.py
+
+It writes fixtures/version-N/: a file for each specimen, their answers, and the attribute names of
+every class in the catalogue. The folders of released versions must never change.
+"""
+
+import ast
+import dataclasses
+import inspect
+import json
+import shutil
+import sys
+import textwrap
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+import frechetbayes as fb
+from frechetbayes.storage.archive import format_version
+from frechetbayes.storage.catalogue import CLASSES, class_of
+
+FIXTURES = Path(__file__).parent / "fixtures"
+BOARD = [[0.4, 0.1], [0.1, 0.4]]
+X, Y = fb.Checkerboard(BOARD).rvs(12, rng=0).T
+FEW = {"draws": 5, "chains": 2, "rng": 0}
+
+
+def joint(copula, x=None, y=None):
+    return fb.Joint(copula, (x or stats.uniform(), y or stats.Uniform(a=0, b=1)))
+
+
+def dirichlet(concentration=None):
+    return fb.DirichletProcess(concentration, stats.norm(0.5, 0.5))
+
+
+def mixture():
+    return fb.PermutationMixture(2, concentration=2)
+
+
+def table():
+    return fb.Table({"a": 40, "b": 60}, {1: 30, 2: 30, 3: 40}, ordered=(False, True))
+
+
+def vector(law):
+    return joint(fb.Checkerboard(BOARD), fb.Vector(law, [1.0, -0.5]))
+
+
+MAKERS = {
+    "independence": fb.Independence,
+    "countermonotone": fb.Countermonotone,
+    "checkerboard": lambda: fb.Checkerboard(BOARD),
+    "fixed-joint": lambda: joint(fb.Comonotone(), stats.Normal(mu=3, sigma=2), stats.poisson(1)),
+    "own-margins": lambda: joint(
+        fb.Checkerboard(BOARD), fb.Empirical([0.2, 0.5, 2]), fb.Mixture([0, stats.expon()], [1, 3])
+    ),
+    "permutation-prior": lambda: fb.PermutationMixture().with_draws(10, rng=1),
+    "permutation-posterior": lambda: joint(fb.PermutationMixture(3)).update(X, Y, **FEW),
+    "permutation-random-k": lambda: fb.PermutationMixture({1: 0.2, 2: 0.4, 3: 0.4}).update(X, Y, **FEW),
+    "permutation-listed": lambda: fb.PermutationMixture.over([[0, 1], [1, 0]]).update(X, Y, **FEW),
+    "permutation-draw": lambda: specimen("permutation-posterior")[3],
+    "permutation-predictive": lambda: specimen("permutation-random-k").predictive(),
+    "series-prior": lambda: fb.Series.cosine([0.5, 0.2]).with_draws(10, rng=1),
+    "series-posterior": lambda: fb.Series.legendre([0.6, 0.3]).update(X, Y, **FEW),
+    "series-predictive": lambda: specimen("series-posterior").predictive(),
+    "brownian-prior": lambda: fb.Brownian().with_draws(10, rng=1),
+    "brownian-posterior": lambda: fb.Brownian().update(X, Y, **FEW),
+    "brownian-predictive": lambda: specimen("brownian-posterior").predictive(),
+    "smooth-prior": lambda: fb.Smooth().with_draws(10, rng=1),
+    "smooth-posterior": lambda: fb.fit(X, Y, **FEW),
+    "smooth-draw": lambda: specimen("smooth-posterior")[0],
+    "smooth-predictive": lambda: specimen("smooth-posterior").predictive(),
+    "table-prior": lambda: table().with_draws(10, rng=1),
+    "table-posterior": lambda: table().update_counts([[3, 1, 0], [1, 2, 5]], **FEW),
+    "dirichlet": lambda: dirichlet(stats.halfnorm()).update(Y),
+    "pitman-yor": lambda: fb.PitmanYor(1, 0.2, stats.norm()).update(Y.round(0)),
+    "polya-tree": lambda: fb.PolyaTree(stats.norm()).update(Y),
+    "conjugate-joint": lambda: joint(mixture(), y=dirichlet()).update(y=Y, **FEW),
+    "pair-posterior": lambda: joint(mixture(), y=dirichlet(2)).update(X, Y, **FEW),
+    "pair-draw": lambda: specimen("pair-posterior")[1],
+    "pair-predictive": lambda: specimen("pair-posterior").predictive(),
+    "unknown-margin": lambda: fb.Joint(mixture(), (None, stats.uniform())).update(X, Y, **FEW),
+    "vector-normal": lambda: vector(stats.multivariate_normal([0, 1])),
+    "vector-independent": lambda: vector([stats.bernoulli(0.4), stats.binom(3, 0.5)]),
+    "vector-posterior": lambda: joint(mixture(), fb.Vector(np.c_[X, Y], [1, 1])).update(
+        np.c_[X, Y], Y, **FEW
+    ),
+}
+
+
+@cache
+def specimen(name):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return MAKERS[name]()
+
+
+def answers(obj):
+    """Numbers that depend on all of an object's draws, or on its exact laws."""
+    if isinstance(obj, fb.Table):
+        found = [obj.mass().draws]
+    elif isinstance(obj, fb.RandomMargin):
+        found = [obj.cdf([0.3, 0.8]).draws[:10], obj.cdf(0.5).mean()]
+    else:
+        scalar = getattr(obj, "by_score", obj)
+        found = [scalar.cdf([0.3, 0.9], [0.6, 0.8]), obj.spearman_rho()]
+        if isinstance(obj, fb.Coupling):
+            found.append(obj.rvs(3, rng=0))
+        else:
+            found = [law.draws[:10] for law in found]
+    return np.concatenate([np.ravel(part) for part in found]).tolist()
+
+
+def attribute_names(kind):
+    """Every attribute that a class, or one that it inherits from, declares or assigns."""
+    if issubclass(kind, tuple):
+        return sorted(kind._fields)
+    if dataclasses.is_dataclass(kind):
+        return sorted(field.name for field in dataclasses.fields(kind))
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("frechetbayes.")]
+    return sorted(set().union(*map(_own_names, ours)))
+
+
+@cache
+def _own_names(kind):
+    names = set(vars(kind).get("__annotations__", ()))
+    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(kind)))):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            names |= {node.attr} if isinstance(node.value, ast.Name) else set()
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "_with":
+            on_self = getattr(node.func.value, "id", "") == "self"
+            names |= {keyword.arg for keyword in node.keywords if on_self and keyword.arg}
+    return names
+
+
+def schema():
+    return {tag: attribute_names(class_of(tag)) for tag in CLASSES}
+
+
+def main():
+    folder = FIXTURES / f"version-{format_version()}"
+    if folder.exists() and "--replace" not in sys.argv:
+        sys.exit(f"{folder} exists. Add a migration; or pass --replace, if it was never released.")
+    made = {name: specimen(name) for name in MAKERS}
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for name, obj in made.items():
+        fb.save(obj, folder / f"{name}.fb")
+    for name, record in ("answers", {k: answers(v) for k, v in made.items()}), ("schema", schema()):
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
+        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
