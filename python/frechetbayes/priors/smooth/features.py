@@ -67,7 +67,7 @@ def _hermite(z: Array, degree: int) -> Array:
     return functions
 
 
-C = dict(zoom=1.6, generic=0.15, classic=0.5, amp=0.08, ampsd=1.5, power=2.5, powersd=0.8, gauss=0.2, csd=0.5, gsd=1.0, knee=3, extra=1, keep=None)
+C = dict(zoom=1.6, generic=0.15, classic=0.5, amp=0.08, ampsd=1.5, power=2.5, powersd=0.8, gauss=0.2, csd=0.5, gsd=1.0, knee=3, extra=1, keep=None, lean=0, leansd=0, ridge=0, ramp=0.05, rpower=1.5, rsd=1.5, local=0, glocal=0, zs=1.0, rzoom=2.0)
 
 
 def _generic(s, t, x, y, angle):
@@ -109,6 +109,17 @@ def _classic(x, y, angle):
     out = [clayton(x, y), clayton(-x, -y), gumbel(x, y), gumbel(-x, -y), frank(), student(4)]
     if C["extra"] >= 1:
         out.append(np.logaddexp(normal(np.tanh(angle + 0.6)), normal(np.tanh(angle - 0.6))))
+    def tawn(x, y):
+        share = max(0.45, (1 + tau) / 2)
+        theta = 1 / (1 - min(tau / share, 0.5 + tau / 2)) + 0.2
+        p, q = -special.log_ndtr(x), -special.log_ndtr(y)
+        a, b = p, share * q
+        total = np.logaddexp(theta * np.log(a), theta * np.log(b))
+        root = np.exp(total / theta)
+        la, lb = (a / root) ** (theta - 1), (b / root) ** (theta - 1)
+        return -root + np.log(la) + np.log(1 - share + share * lb * (1 + (theta - 1) / root))
+    if C["extra"] >= 3:
+        out += [tawn(x, y), tawn(y, x)]
     out = [f - gaussian for f in out]
     out = [f - (np.diag(f)[:, None] + np.diag(f)) / 2 for f in out]
     return out
@@ -130,25 +141,37 @@ def surface(resolution: Resolution, frame: int) -> kernels.Surface:
     gaussian = -((x - y) ** 2) / 2
     dense = np.array([np.cosh(2 * angle) * gaussian, *_classic(x, y, angle), *_generic(s, t, x, y, angle)], np.float32)
     line = resolution.step * np.arange(1 - resolution.size, resolution.size)
-    along, across = (_hermite(C["zoom"] * line / sd, resolution.degree) for sd in (long, short)[::sign])
+    along, across = (_hermite(C["zoom"] * line / sd, resolution.degree) for sd in (long / C["zs"], short))
+    along = np.vstack([along, np.ones_like(line), np.tanh(line / long / 2) * 1.5])
+    across = np.vstack([across, _hermite(C["rzoom"] * line / short, max(C["ridge"], 1))])
+    d = resolution.degree + 1
+    pairs = np.array([(d + a, d + b) for b in range(C["ridge"]) for a in (0, 1)] + _orders(resolution.degree).tolist())
+    along, across = (along, across)[::sign]
     weights = spline(resolution.size).weights
     return kernels.Surface(
         weights,
         weights,
         np.ascontiguousarray(np.sinh(2 * angle) / 2 * gaussian[:, ::sign]),
         np.ascontiguousarray(dense[..., ::sign]).reshape(len(dense), -1),
-        (along, across, _orders(resolution.degree)[:, ::sign].tolist()),
+        (along, across, pairs[:, ::sign].tolist()),
     )
 
 
 @lru_cache
 def scales(degree: int) -> tuple[Array, Array]:
     """The coefficients' log prior standard deviations are ``base + design @ hyper``."""
-    order = np.log((C["knee"] + _orders(degree).sum(axis=1)) / (C["knee"] + 3))
+    orders = _orders(degree)
+    order = np.log((C["knee"] + orders.sum(axis=1)) / (C["knee"] + 3))
+    lean = np.log(2 + orders[:, 1]) - np.log(2 + orders[:, 0])
     c, g = 6 + C["extra"], 8 if C["keep"] is None else len(C["keep"])
-    base = np.concatenate([[np.log(C["gauss"])], np.full(c, np.log(C["classic"])), np.full(g, np.log(C["generic"])), np.log(C["amp"]) - C["power"] * order])
-    design = np.zeros((len(base), 4))
-    design[1 + c + g :, 0], design[1 + c + g :, 1] = C["ampsd"], -C["powersd"] * order
+    r = 2 * C["ridge"]
+    rorder = np.log((3 + np.repeat(np.arange(C["ridge"]), 2)) / 6)
+    base = np.concatenate([[np.log(C["gauss"])], np.full(c, np.log(C["classic"])), np.full(g, np.log(C["generic"])), np.log(C["ramp"]) - C["rpower"] * rorder, np.log(C["amp"]) - C["power"] * order + C["lean"] * lean])
+    design = np.zeros((len(base), 6 + c + g))
+    o = 1 + c + g + r
+    design[o:, 0], design[o:, 1], design[o:, 4] = C["ampsd"], -C["powersd"] * order, C["leansd"] * lean
+    design[o - r : o, 5] = C["rsd"]
     design[1 : 1 + c, 2] = C["csd"]
     design[1 + c : 1 + c + g, 0 if C.get("tie") else 3] = C["gsd"]
-    return base, design
+    design[1 : 1 + c + g, 6:] = np.diag([C["local"]] * c + [C["glocal"]] * g)
+    return base, np.ascontiguousarray(design[:, design.any(axis=0)])

@@ -20,4 +20,4 @@ pub use data::{Data, Side};
 pub use laplace::{approximate, carry_over};
 pub use posterior::{Approximation, Scales};
 pub use spline::{Bands, Spline};
-pub use surface::{Rotated, Surface};
+pub use surface::{Rotated, Surface, exp};

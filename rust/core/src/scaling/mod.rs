@@ -148,9 +148,9 @@ impl Scaler {
             .map(|(t, r)| t / r)
             .collect();
         let mut residual = column_totals.to_vec();
-        for (row, a) in mass.chunks_exact(width).zip(&a) {
-            add_scaled(&mut residual, -a, row);
-        }
+        // Only with the actual totals is the operator a Laplacian, which is never negative.
+        let totals = transposed(mass, &vec![1.0; a.len()]);
+        add_scaled(&mut residual, -1.0, &transposed(mass, &a));
         let size = |x: &[f64], w: &[f64]| x.iter().zip(w).map(|(x, w)| x * x / w).sum::<f64>();
         let goal =
             tolerance.powi(2) * (size(column_totals, &self.columns) + size(row_totals, &self.rows));
@@ -171,7 +171,7 @@ impl Scaler {
             (direction, last) = (solved, product);
             let (means, mut image) = sweep(mass, &direction, |j, sum| -sum / self.rows[j]);
             for h in 0..width {
-                image[h] += self.columns[h] * direction[h];
+                image[h] += totals[h] * direction[h];
             }
             let length = product / dot(&image, &direction);
             if !(length > 0.0 && length.is_finite()) {
@@ -311,6 +311,16 @@ fn sweep<W: Fn(usize, f64) -> f64>(mass: &[f64], x: &[f64], weight: W) -> (Vec<f
         }
     }
     (y, back)
+}
+
+/// `massᵀ · y`.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn transposed(mass: &[f64], y: &[f64]) -> Vec<f64> {
+    let mut back = vec![0.0; mass.len() / y.len()];
+    for (row, y) in mass.chunks_exact(back.len()).zip(y) {
+        add_scaled(&mut back, *y, row);
+    }
+    back
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]
