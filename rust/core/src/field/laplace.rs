@@ -29,7 +29,10 @@ pub fn carry_over(
     // A ridge regression of the wanted field, put in as a first feature, on the others.
     let wanted = near.mode.table.mass.iter().zip(&surface.offset);
     let mut widened = surface.clone();
-    widened.dense.splice(..0, wanted.map(|(mass, offset)| (mass.ln() - offset).clamp(-1e4, 1e4) as f32));
+    widened.dense.splice(
+        ..0,
+        wanted.map(|(mass, offset)| (mass.ln() - offset).clamp(-1e4, 1e4) as f32),
+    );
     let (products, _) = information(&widened, data, &near.mode, threads, control);
     let features = surface.features();
     let mut normal = products.submatrix(1, 1, features, features).to_owned();
@@ -37,7 +40,13 @@ pub fn carry_over(
         normal[(k, k)] += (-2.0 * log_sd).exp();
     }
     let coefficients = factorise(normal)?.solve(products.col(0).subrows(1, features));
-    Some(coefficients.iter().chain(&near.point()[features..]).copied().collect())
+    Some(
+        coefficients
+            .iter()
+            .chain(&near.point()[features..])
+            .copied()
+            .collect(),
+    )
 }
 
 /// Alternates between the hyperparameters, on a quadratic model of the likelihood, and the rest.
@@ -53,12 +62,16 @@ pub fn approximate(
     control: &Control,
 ) -> Option<Approximation> {
     let features = surface.features();
-    point.extend(data.nuisance().map(ranks::centre).skip(point.len() - features));
+    point.extend(
+        data.nuisance()
+            .map(ranks::centre)
+            .skip(point.len() - features),
+    );
     let mut work = Workspace::new(&surface, point.clone());
     let mut value = work.evaluate(&surface, data, &Mat::new(), &point)?;
     let mut summit = false;
     for round in 1.. {
-let t0=std::time::Instant::now();
+        let t0 = std::time::Instant::now();
         let (mut curvature, response) = information(&surface, data, &work, threads, control);
         if control.stopped() {
             break;
@@ -66,19 +79,34 @@ let t0=std::time::Instant::now();
         for (k, count) in (features..).zip(data.nuisance()) {
             curvature[(k, k)] += ranks::precision(count);
         }
-let t1=t0.elapsed();
+        let t1 = t0.elapsed();
         let model = Quadratic::new(&curvature, &work, features)?;
         // Away from the mode, the quadratic model would send the hyperparameters astray.
-        let (marginal, arrived) = model.maximise(&scales, &mut hyper, if summit { 6 } else { 0 })?;
-let t2=t0.elapsed();
-        let precision: Vec<f64> = scales.log_sd(&hyper).iter().map(|s| (-2.0 * s).exp()).collect();
+        let (marginal, arrived) =
+            model.maximise(&scales, &mut hyper, if summit { 6 } else { 0 })?;
+        let t2 = t0.elapsed();
+        let precision: Vec<f64> = scales
+            .log_sd(&hyper)
+            .iter()
+            .map(|s| (-2.0 * s).exp())
+            .collect();
         let conditional: Vec<f64> = (0..features).map(|k| model.curvature[(k, k)]).collect();
         (0..features).for_each(|k| curvature[(k, k)] += precision[k]);
         let cholesky = factorise(curvature)?;
-        let search = Search { surface: &surface, data, response: &response, precision: &precision };
+        let search = Search {
+            surface: &surface,
+            data,
+            response: &response,
+            precision: &precision,
+        };
         let gain;
-(gain, summit) = search.climb(&cholesky, &mut work, &mut value, control);
-if std::env::var("DEBUG").is_ok() { eprintln!("{round} gain {gain:.2} value {value:.2} {hyper:.2?} {t1:.1?} {t2:.1?} {:.1?}",t0.elapsed()); }
+        (gain, summit) = search.climb(&cholesky, &mut work, &mut value, control);
+        if std::env::var("DEBUG").is_ok() {
+            eprintln!(
+                "{round} gain {gain:.2} value {value:.2} {hyper:.2?} {t1:.1?} {t2:.1?} {:.1?}",
+                t0.elapsed()
+            );
+        }
         if (gain > SETTLED || !arrived) && round < MOST_ROUNDS {
             continue;
         }
@@ -88,27 +116,38 @@ if std::env::var("DEBUG").is_ok() { eprintln!("{round} gain {gain:.2} value {val
         let freedom: Vec<f64> = (0..features)
             .map(|k| {
                 let alone = (1.0 / marginal.variances[k] - 1.0).max(0.0);
-                1.0 / (1.0 + alone.powf(1.0 - tune) * (conditional[k].max(0.0) / precision[k]).powf(tune))
+                1.0 / (1.0
+                    + alone.powf(1.0 - tune) * (conditional[k].max(0.0) / precision[k]).powf(tune))
             })
             .collect();
         let moved = |k: usize, j: usize| {
-            if k < features { work.point[k] * scales.design[(k, j)] } else { 0.0 }
+            if k < features {
+                work.point[k] * scales.design[(k, j)]
+            } else {
+                0.0
+            }
         };
         let shape = (work.point.len(), hyper.len());
         let mut drift = Mat::from_fn(shape.0, shape.1, |k, j| {
             2.0 * moved(k, j) * precision.get(k).unwrap_or(&0.0)
         });
         cholesky.solve_in_place(&mut drift);
-        drift -= Mat::from_fn(shape.0, shape.1, |k, j| moved(k, j) * freedom.get(k).unwrap_or(&0.0));
-        let (factor, hyper_factor) = (covariance_factor(&cholesky), covariance_factor(&marginal.curvature));
+        drift -= Mat::from_fn(shape.0, shape.1, |k, j| {
+            moved(k, j) * freedom.get(k).unwrap_or(&0.0)
+        });
+        let (factor, hyper_factor) = (
+            covariance_factor(&cholesky),
+            covariance_factor(&marginal.curvature),
+        );
         let columns = (0..shape.0).flat_map(|j| &factor.col_as_slice(j)[..=j]);
         let diagonal = (0..shape.0).map(|j| f64::from(factor[(j, j)] as f32));
         let mut fit = Approximation {
-            log_determinant: diagonal.map(f64::ln).sum::<f64>() + log_diagonal(hyper_factor.as_ref()),
+            log_determinant: diagonal.map(f64::ln).sum::<f64>()
+                + log_diagonal(hyper_factor.as_ref()),
             factor: columns.map(|&entry| entry as f32).collect(),
             mode: work.clone(),
             log_evidence: 0.0,
-variances: marginal.variances,
+            variances: marginal.variances,
             surface,
             scales,
             hyper,
@@ -182,11 +221,14 @@ impl Quadratic {
         let mean = &covariance * &slope;
         let variances: Vec<f64> = (0..size).map(|k| covariance[(k, k)]).collect();
         let by_scale = Col::from_fn(size, |k| mean[k] * mean[k] + variances[k] - 1.0);
-        let fisher = Mat::from_fn(size, size, |i, j| 2.0 * (identity(i, j) - covariance[(i, j)]).powi(2));
+        let fisher = Mat::from_fn(size, size, |i, j| {
+            2.0 * (identity(i, j) - covariance[(i, j)]).powi(2)
+        });
         let design = &scales.design;
         let prior = Mat::<f64>::identity(hyper.len(), hyper.len());
         Some(Marginal {
-            value: 0.5 * (slope.transpose() * &mean - dot(hyper, hyper)) - log_diagonal(cholesky.L()),
+            value: 0.5 * (slope.transpose() * &mean - dot(hyper, hyper))
+                - log_diagonal(cholesky.L()),
             gradient: design.transpose() * by_scale - ColRef::from_slice(hyper),
             curvature: factorise(design.transpose() * (fisher * design) + prior)?,
             variances,
@@ -194,7 +236,12 @@ impl Quadratic {
     }
 
     /// Moves `hyper` toward its mode by Fisher scoring, and says whether it got there.
-    fn maximise(&self, scales: &Scales, hyper: &mut Vec<f64>, steps: usize) -> Option<(Marginal, bool)> {
+    fn maximise(
+        &self,
+        scales: &Scales,
+        hyper: &mut Vec<f64>,
+        steps: usize,
+    ) -> Option<(Marginal, bool)> {
         let mut now = self.marginal(scales, hyper)?;
         let (mut longest, mut travelled) = (1.0_f64, 0.0);
         for taken in 0.. {
@@ -205,7 +252,11 @@ impl Quadratic {
                 return Some((now, false));
             }
             let length = (longest / step.norm_max()).min(1.0);
-            let moved: Vec<f64> = hyper.iter().zip(step.iter()).map(|(h, s)| h + length * s).collect();
+            let moved: Vec<f64> = hyper
+                .iter()
+                .zip(step.iter())
+                .map(|(h, s)| h + length * s)
+                .collect();
             match self.marginal(scales, &moved) {
                 Some(next) if next.value > now.value => {
                     (now, *hyper) = (next, moved);
@@ -239,7 +290,13 @@ impl Search<'_> {
 
     /// Climbs by limited-memory BFGS from the curvature `start`, Returns the height gained, and
     /// whether the top is near.
-    fn climb(&self, start: &Llt<f64>, work: &mut Workspace, value: &mut f64, control: &Control) -> (f64, bool) {
+    fn climb(
+        &self,
+        start: &Llt<f64>,
+        work: &mut Workspace,
+        value: &mut f64,
+        control: &Control,
+    ) -> (f64, bool) {
         let (first, mut gradient) = self.with_prior(work, *value);
         let (mut height, mut promise) = (first, f64::INFINITY);
         let mut history: Vec<(Vec<f64>, Vec<f64>, f64)> = Vec::new();
@@ -260,14 +317,19 @@ impl Search<'_> {
             if promise < 0.02 {
                 break;
             }
-            let found = (0..20).map(|halvings| 0.5_f64.powi(halvings)).find_map(|length| {
-                let (mut trial, mut point) = (work.clone(), work.point.clone());
-                add_scaled(&mut point, length, &step);
-                let value = trial.evaluate(self.surface, self.data, self.response, &point)?;
-                let (reached, slope) = self.with_prior(&trial, value);
-                (reached > height + 0.1 * length * promise).then_some((trial, value, reached, slope, length))
-            });
-            let Some((trial, next, reached, slope, length)) = found else { break };
+            let found = (0..20)
+                .map(|halvings| 0.5_f64.powi(halvings))
+                .find_map(|length| {
+                    let (mut trial, mut point) = (work.clone(), work.point.clone());
+                    add_scaled(&mut point, length, &step);
+                    let value = trial.evaluate(self.surface, self.data, self.response, &point)?;
+                    let (reached, slope) = self.with_prior(&trial, value);
+                    (reached > height + 0.1 * length * promise)
+                        .then_some((trial, value, reached, slope, length))
+                });
+            let Some((trial, next, reached, slope, length)) = found else {
+                break;
+            };
             step.iter_mut().for_each(|x| *x *= length);
             add_scaled(&mut gradient, -1.0, &slope);
             let product = dot(&step, &gradient);
