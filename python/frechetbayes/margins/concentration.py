@@ -342,13 +342,15 @@ class ConcentrationLaw(ExactLaw):
 class BaseWeightLaw(ConcentrationLaw):
     """The law of c / (c + n)."""
 
+    def _at_nodes(self) -> Array:
+        return self._of.base_weight(np.exp(self._of.table.logs))
+
     def mean(self) -> Numbers:
-        c, weights = self._of.rule
-        return np.minimum(weights @ self._of.base_weight(c), 1.0) if self._of.n else np.float64(1)
+        return np.average(self._at_nodes(), weights=self._of.table.mass)
 
     def var(self) -> Numbers:
-        c, weights = self._of.rule
-        return weights @ (self._of.base_weight(c) - self.mean()) ** 2
+        squares = (self._at_nodes() - self.mean()) ** 2
+        return np.float64(0) if self._of.fixed else np.average(squares, weights=self._of.table.mass)
 
     def _cdf(self, t: Array) -> Array:
         below = np.clip(t, 0.0, 1 - 2.0**-53)

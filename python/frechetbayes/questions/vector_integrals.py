@@ -58,8 +58,8 @@ def _tail(
         logits = np.arange(0, reach + 1, STRIP)
         y = margin.quantile(special.expit(side * logits), special.expit(-side * logits))
         values = function(np.repeat(pilots, len(y), axis=0), np.tile(y, len(pilots)))
-        sizes = np.abs(values).reshape(len(pilots), -1).mean(axis=0) * np.exp(-logits)
-        sound = max(int(np.cumprod(sizes < 1e250).sum()), 7)
+        sizes = np.abs(values / len(pilots)).reshape(len(pilots), -1).sum(axis=0) * np.exp(-logits)
+        sound = max(int(np.cumprod(sizes < 1e200 * np.exp(-logits)).sum()), 7)
         before, last = sizes[sound - 2 : sound]
         if not last > 1e-3 * tolerance * sizes[:sound].sum():
             return logits[sound - 1], 0.0
