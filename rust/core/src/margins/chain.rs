@@ -4,16 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::{Exp1, StandardNormal, StudentT};
 
 use super::layout::{Layout, State};
 use super::{beta_shares, gamma_variate, log_density};
 use crate::random::{Stream, stream};
 
+/// The degrees of freedom of proposals that ignore the current place.
+const FREEDOM: f64 = 5.0;
+
 #[derive(Clone, Copy)]
 pub enum Move {
     /// The middle knot moves, and the blocks between it and the outer two stretch to follow.
-    Stretch([usize; 3]),
+    /// The number is the log odds of proposing the way back.
+    Stretch([usize; 3], f64),
     /// A block gets new proportions.
     Redraw(usize),
     /// A tied cell gets another row on top.
@@ -93,10 +97,11 @@ impl Chain {
     }
 
     /// Proposes to multiply the odds of the middle knot's place by `exp(shift)`.
-    pub fn stretch(&mut self, knots: [usize; 3], shift: f64) -> Move {
+    pub fn stretch(&mut self, knots: [usize; 3], shift: f64, back: f64) -> Move {
         let (now, next) = (&self.now.heights, &mut self.next.heights);
         let [low, middle, high] = knots.map(|k| now[k]);
-        let factor = shift.exp();
+        // A longer shift would leave the range in which heights can be told apart.
+        let factor = if shift.abs() < 30.0 { shift.exp() } else { 1.0 };
         let right = (high - low) / (factor * (middle - low) + (high - middle));
         for k in knots[0] + 1..=knots[1] {
             next[k] = (low + factor * right * (now[k] - low)).min(high);
@@ -104,7 +109,7 @@ impl Chain {
         for k in knots[1] + 1..knots[2] {
             next[k] = (high - right * (high - now[k])).max(next[knots[1]]);
         }
-        Move::Stretch(knots)
+        Move::Stretch(knots, back)
     }
 
     pub fn redraw(&mut self, block: usize) -> Move {
@@ -165,7 +170,7 @@ impl Chain {
     /// The blocks in which a move changes anything.
     pub fn blocks(&self, proposal: Move) -> Range<usize> {
         match proposal {
-            Move::Stretch([low, _, high]) => low..high,
+            Move::Stretch([low, _, high], _) => low..high,
             Move::Redraw(block) => block..block + 1,
             Move::Top(cell) => self.layout.block_of(cell)..self.layout.block_of(cell) + 1,
             Move::Concentration => 0..self.layout.blocks(),
@@ -182,7 +187,9 @@ impl Chain {
     /// Accepts or rejects a proposal, given the change that it makes to the log-likelihood.
     pub fn settle(&mut self, proposal: Move, change: f64) -> bool {
         let own = match proposal {
-            Move::Stretch(knots) => self.layout.stretch_ratio(&self.now, &self.next, knots),
+            Move::Stretch(knots, back) => {
+                back + self.layout.stretch_ratio(&self.now, &self.next, knots)
+            }
             Move::Redraw(block) => self.layout.redraw_ratio(&self.now, &self.next, block),
             Move::Top(_) => 0.0,
             Move::Concentration => {
@@ -197,7 +204,7 @@ impl Chain {
             false => (&self.now, &mut self.next),
         };
         match proposal {
-            Move::Stretch(_) => to.heights[blocks.clone()].copy_from_slice(&from.heights[blocks]),
+            Move::Stretch(..) => to.heights[blocks.clone()].copy_from_slice(&from.heights[blocks]),
             Move::Redraw(block) => {
                 let cells = self.layout.cells(blocks);
                 to.within[cells.clone()].copy_from_slice(&from.within[cells]);
@@ -262,30 +269,44 @@ impl Chain {
         self.settle_all(proposal.as_slice(), likelihood).map(drop)
     }
 
-    /// Each knot takes a random step, from where it is or from its mirror image in its centre.
+    /// Each knot takes a random step, or a fresh place from a Student law about its centre.
     fn stretch_level<E>(
         &mut self,
         depth: usize,
         likelihood: &mut Likelihood<E>,
         gain: f64,
     ) -> Result<(), E> {
-        let mirror = self.rng.random_bool(0.6);
+        let fresh = self.rng.random_bool(if gain > 0.0 { 0.4 } else { 0.8 });
+        let student = StudentT::new(FREEDOM).expect("the degrees of freedom are positive");
         let mut level = std::mem::take(&mut self.levels[depth]);
-        let propose = |tuning: &Tuning| {
-            let step = tuning.step * self.rng.sample::<f64, _>(StandardNormal);
-            let shift = match mirror {
-                true => 2.0 * (tuning.centre - self.logit(tuning.knots)) + 0.35 * step,
-                false => step,
-            };
-            // A shift this long would leave the range in which heights are told apart.
-            self.stretch(tuning.knots, if shift.abs() < 30.0 { shift } else { 0.0 })
+        let propose = |&Tuning {
+                           knots,
+                           centre,
+                           step,
+                       }: &Tuning| {
+            if !fresh {
+                let shift = step * self.rng.sample::<f64, _>(StandardNormal);
+                return self.stretch(knots, shift, 0.0);
+            }
+            // The best random step is 2.4 standard deviations long.
+            let scale = step / 2.4;
+            let (from, to) = (
+                (self.logit(knots) - centre) / scale,
+                self.rng.sample(student),
+            );
+            let odds = (FREEDOM + to * to) / (FREEDOM + from * from);
+            self.stretch(
+                knots,
+                scale * (to - from),
+                0.5 * (FREEDOM + 1.0) * odds.ln(),
+            )
         };
         let proposals: Vec<Move> = level.iter().map(propose).collect();
         let outcome = self.settle_all(&proposals, likelihood).map(|accepted| {
             for (tuning, accepted) in level.iter_mut().zip(accepted).filter(|_| gain > 0.0) {
                 tuning.centre += gain * (self.logit(tuning.knots) - tuning.centre);
-                if !mirror {
-                    tuning.step *= (4.0 * gain * (f64::from(accepted) - 0.44)).exp();
+                if !fresh {
+                    tuning.step *= (2.5 * gain * (f64::from(accepted) - 0.44)).exp();
                 }
             }
         });

@@ -185,7 +185,7 @@ pub fn sweep(chain: &mut Chain, board: &Board, concentration: Option<f64>) {
                 // Long steps jump between modes, and short ones work within one.
                 let size = 4.0 * chain.rng.random::<f64>().powi(2);
                 let shift = chain.spread(knots) * if chain.rng.random() { size } else { -size };
-                let proposal = chain.stretch(knots, shift);
+                let proposal = chain.stretch(knots, shift, 0.0);
                 cuts.settle(chain, proposal);
             }
         }

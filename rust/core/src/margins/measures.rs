@@ -11,7 +11,7 @@ use crate::random::{Stream, stream};
 pub const BASE_STEPS: u64 = 1 << 40;
 
 /// How many atoms of a Pitman-Yor process are drawn one by one.
-const STICKS: usize = 128;
+const STICKS: usize = 64;
 
 /// The row of one draw, from an array that has one row for all the draws or one for each.
 fn row(values: &[f64], width: usize, draw: usize) -> &[f64] {

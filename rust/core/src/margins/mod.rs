@@ -11,15 +11,17 @@ use rand::RngExt;
 use rand_distr::{Exp1, Gamma};
 
 use crate::random::Stream;
+use crate::weights::ln;
 
 /// A finite logarithm, so that a chain that starts where the data are impossible is led out.
+#[inline(always)]
 fn log_density(density: f64) -> f64 {
     let bounded = if density > 1e-300 {
         density.min(1e300)
     } else {
         1e-300
     };
-    bounded.ln()
+    ln(bounded)
 }
 
 /// A Gamma(`shape`, 1) variate. Most shapes are 0, 1 or tiny, and these take a short cut.
