@@ -19,8 +19,8 @@ CONTOUR_AXIS = ("coordinate", ("x", "y"))
 
 _KINDS = ("and", "or", "kendall")
 
-#: Kendall's function is integrated over this many strips, and twice as many.
-_STRIPS = 24
+#: Kendall's function is integrated over this many strips.
+_STRIPS = 40
 
 
 def _checked_kind(kind: str) -> str:
@@ -62,29 +62,42 @@ def tail_dependence(q: Any) -> Question:
 
 def _either(copulas: CopulaDraws, above_u: Array, above_v: Array) -> Array:
     """1 - C(u, v), without its cancellation near the upper corner."""
-    return above_u + above_v - copulas.sf(above_u, above_v)
+    return above_u + above_v - _above(copulas, above_u, above_v)
+
+
+def _root(rising: Callable[[Array], Array], low: Array, high: Array, rounds: int) -> Array:
+    """Where ``rising`` passes 0 between two bounds. It is probed on a new last axis."""
+    before, after = np.moveaxis(rising(np.stack([low, high], axis=-1)), -1, 0)
+    low, high = (np.broadcast_to(end, before.shape) for end in (low, high))
+    for _ in range(rounds):
+        trial = low[..., None] + (high - low)[..., None] * np.linspace(0, 1, 6)
+        gaps = np.concatenate([before[..., None], rising(trial[..., 1:-1]), after[..., None]], -1)
+        met = np.clip((gaps < 0).sum(axis=-1), 1, 5)
+        at = met + 6 * np.arange(met.size).reshape(met.shape)
+        low, high, before, after = (a.ravel()[at + i] for a in (trial, gaps) for i in (-1, 0))
+    share = np.divide(-before, after - before, out=np.zeros_like(before), where=after > before)
+    return low + np.clip(share, 0, 1) * (high - low)
+
+
+def _above(copulas: CopulaDraws, above_u: Array, above_v: Array) -> Array:
+    """`CopulaDraws.sf` for arguments that broadcast, with any axes after the first."""
+    u, v = np.broadcast_arrays(above_u, above_v)
+    return copulas.sf(u.reshape(len(u), -1), v.reshape(len(u), -1)).reshape(-1, *u.shape[1:])
 
 
 def _kendall_tail(copulas: CopulaDraws, either: Array) -> Array:
     """P(C(U, V) > 1 - either), for a column of one value a draw."""
-    steps = np.linspace(0, 1, 2 * _STRIPS + 1)
-    # The level curve bends most near its ends, so the steps shorten toward them.
-    steps = either * np.sin(np.pi / 2 * steps) ** 2
-    side = steps.shape[1]
-    above = copulas.sf(np.repeat(steps, side, axis=1), np.tile(steps, side)).reshape(-1, side, side)
-    outside = steps[:, :, None] + steps[:, None, :] - above
-    # For each u: the v at which the curve is met, then the mass of the strips up to that v.
-    met = np.clip((outside < either[:, :, None]).sum(axis=2, keepdims=True), 1, side - 1)
-    before, after = (np.take_along_axis(outside, met + i, axis=2)[..., 0] for i in (-1, 0))
-    share = np.divide(
-        either - before, after - before, out=np.zeros_like(before), where=after > before
+    # The level curve bends most near its ends, so the strips narrow toward them.
+    turns = np.sin(np.pi / 2 * np.linspace(0, 1, 2 * _STRIPS + 1)) ** 2
+    sides, middles = either * turns[::2], either * turns[1::2]
+    curve = _root(
+        lambda v: _either(copulas, middles[..., None], v) - either[..., None],
+        either - middles,
+        np.broadcast_to(either, middles.shape),
+        rounds=2,
     )
-    steps = np.broadcast_to(steps, before.shape)
-    start, stop = (np.take_along_axis(steps, met[..., 0] + i, axis=1) for i in (-1, 0))
-    curve = start + np.clip(share, 0, 1) * (stop - start)
-    middle = (curve[:, 1:] + curve[:, :-1]) / 2
-    strips = copulas.sf(steps[:, 1:], middle) - copulas.sf(steps[:, :-1], middle)
-    return strips.sum(axis=1, keepdims=True)
+    ends = _above(copulas, np.stack([sides[:, 1:], sides[:, :-1]], axis=1), curve[:, None])
+    return (ends[:, 0] - ends[:, 1]).sum(axis=1, keepdims=True)
 
 
 def _exceedance(copulas: CopulaDraws, above_u: Array, above_v: Array, kind: str) -> Array:
@@ -109,31 +122,17 @@ def return_period(x: Any, y: Any, kind: str, rate: float) -> Question:
         present = ~np.isnan(x + y)
         above = draws.x.reference.sf(x[present]), draws.y.reference.sf(y[present])
         _check_corner(draws.copulas, *above)
-        return pointwise(draws, x, y, answer, cost=4 * (2 * _STRIPS + 1) ** 2 * (kind == "kendall"))
+        return pointwise(draws, x, y, answer, cost=24 * _STRIPS * (kind == "kendall"))
 
     return Question("return_period", {"x": x, "y": y, "kind": kind, "rate": rate}, False, ask)
 
 
-def _root(rising: Callable[[Array], Array], low: Array, high: Array, target: Array) -> Array:
-    """Where ``rising`` meets ``target`` between two bounds, by three rounds of 16 probes."""
-    probes = np.linspace(0, 1, 16)
-    for _ in range(3):
-        trial = low[..., None] + (high - low)[..., None] * probes
-        gaps = rising(trial) - target[..., None]
-        trial = np.broadcast_to(trial, gaps.shape)
-        met = np.clip((gaps < 0).sum(axis=-1, keepdims=True), 1, len(probes) - 1)
-        low, high = (np.take_along_axis(trial, met + i, axis=-1)[..., 0] for i in (-1, 0))
-    before, after = (np.take_along_axis(gaps, met + i, axis=-1)[..., 0] for i in (-1, 0))
-    share = np.divide(-before, after - before, out=np.zeros_like(before), where=after > before)
-    return low + np.clip(share, 0, 1) * (high - low)
-
-
-def _kendall_level(copulas: CopulaDraws, chance: float) -> Array:
-    """The value of 1 - C beyond which the mass is ``chance``, as a column."""
+def _kendall_level(copulas: CopulaDraws, chance: float, start: Array) -> Array:
+    """The value of 1 - C beyond which the mass is ``chance``, as a column, from a first guess."""
     # In logarithms the mass is nearly linear, of slope 1 to 2, and never above its argument.
     target = np.log(chance)
     low, high = np.full((copulas.size, 1), target), np.zeros((copulas.size, 1))
-    guess, last, slope = 0.75 * low, None, np.full(low.shape, 1.5)
+    guess, last, slope = high + np.log(start), None, np.full(low.shape, 1.3)
     for _ in range(30):
         gap = np.log(np.maximum(_kendall_tail(copulas, np.exp(guess)), 1e-300)) - target
         low, high = np.where(gap < 0, guess, low), np.where(gap < 0, high, guess)
@@ -142,39 +141,32 @@ def _kendall_level(copulas: CopulaDraws, chance: float) -> Array:
             slope[moved] = np.maximum((gap - last[1])[moved] / (guess - last[0])[moved], 1e-3)
         last, step = (guess, gap), guess - gap / slope
         guess = np.where((low <= step) & (step <= high), step, (low + high) / 2)
-        if (np.minimum(np.abs(gap), 10 * (high - low)) < 0.003).all():
+        # The step just taken leaves a small part of this gap.
+        if (np.minimum(np.abs(gap), 10 * (high - low)) < 0.005).all():
             break
     return np.exp(guess)
 
 
-def _contour(copulas: CopulaDraws, chance: float, kind: str, count: int) -> tuple[Array, Array]:
-    """The chances above x and above y at each point of each draw's contour, by increasing x."""
+def _contour(copulas: CopulaDraws, level: Array, both: bool, count: int) -> tuple[Array, Array]:
+    """The chances above x and above y along the curve on which both, or either, have ``level``."""
     turn = (np.arange(count) + 0.5) / count
+    ray = np.stack([turn, 1 - turn]) / np.maximum(turn, 1 - turn)
+    levels = np.repeat(level, count, axis=1)
+    if both:
+        # The rays are straight in the logarithms of the two chances.
+        def gap(scale: Array) -> Array:
+            above = _above(copulas, *(np.exp(scale * r[:, None]) for r in ray))
+            return np.log(np.maximum(above / levels[..., None], 1e-300))
 
-    def flat(function: Callable[[Array, Array], Array], u: Array, v: Array) -> Array:
-        return function(u.reshape(len(u), -1), v.reshape(len(u), -1)).reshape(-1, *u.shape[1:])
-
-    if kind == "and":
-        # Along rays from the origin, in the logarithms of the two chances.
-        ray = np.stack([turn, 1 - turn]) / np.maximum(turn, 1 - turn)
-        end = np.full((1, count), np.log(chance))
-        scale = _root(
-            lambda s: flat(copulas.sf, *(np.exp(s * r[:, None]) for r in ray)) / chance,
-            end,
-            np.zeros_like(end),
-            np.ones_like(end),
-        )
+        scale = _root(gap, np.log(levels), np.zeros_like(levels), rounds=3)
         return np.exp(scale * ray[0]), np.exp(scale * ray[1])
-    level = np.full((1, 1), chance) if kind == "or" else _kendall_level(copulas, chance)
-    ray = np.stack([1 - turn, turn]) / np.maximum(turn, 1 - turn)
-    level = np.repeat(level, count, axis=1)
     scale = _root(
-        lambda s: flat(lambda u, v: _either(copulas, u, v), *(s * r[:, None] for r in ray)),
-        level / 2,
-        level,
-        level,
+        lambda s: _either(copulas, *(s * r[:, None] for r in ray[::-1])) - levels[..., None],
+        levels / 2,
+        levels,
+        rounds=2,
     )
-    return scale * ray[0], scale * ray[1]
+    return scale * ray[1], scale * ray[0]
 
 
 def contour(period: float, kind: str, rate: float, count: int) -> Question:
@@ -184,8 +176,13 @@ def contour(period: float, kind: str, rate: float, count: int) -> Question:
     if not 1e-12 <= chance < 1:
         raise ValueError(f"period * rate must be above 1 and at most 1e12, not {period * rate:g}")
 
-    def answer(part: JointDraws) -> Array:
-        above_x, above_y = _contour(part.copulas, chance, kind, count)
+    def level(copulas: CopulaDraws, start: Array) -> Array:
+        if kind == "kendall":
+            return _kendall_level(copulas, chance, start)
+        return np.full((1, 1), chance)
+
+    def answer(part: JointDraws, start: Array) -> Array:
+        above_x, above_y = _contour(part.copulas, level(part.copulas, start), kind == "and", count)
         coordinates = part.x.ppf(1 - above_x), part.y.ppf(1 - above_y)
         return np.stack(np.broadcast_arrays(*coordinates), axis=-1)
 
@@ -196,10 +193,13 @@ def contour(period: float, kind: str, rate: float, count: int) -> Question:
                     f"period * rate is {1 / chance:g}, beyond the {margin.sample_range[2]} rows, "
                     "where an unknown margin says nothing; declare a known or a random margin"
                 )
-        _check_corner(draws.copulas, *_contour(draws.pilots(8).copulas.mean(), chance, kind, 3))
-        cost = 64 * count + 4 * (2 * _STRIPS + 1) ** 2 * (kind == "kendall")
+        typical = draws.pilots(16).copulas.mean()
+        start = level(typical, np.array(chance**0.75))
+        _check_corner(draws.copulas, *_contour(typical, start, kind == "and", 3))
+        cost = 24 * count + 24 * _STRIPS * (kind == "kendall")
         axes = [("point", range(count)), CONTOUR_AXIS]
-        return drawwise(draws, (count, 2), answer, cost)._replace(axes=axes)
+        found = drawwise(draws, (count, 2), lambda part: answer(part, start), cost)
+        return found._replace(axes=axes)
 
     arguments = {"period": period, "kind": kind, "rate": rate, "points": count}
     return Question("contour", arguments, False, ask)
