@@ -81,6 +81,10 @@ class SplineDraws(CopulaDraws):
         total = self._each(lambda tables: tables.sum(axis=0, keepdims=True))
         return StoredSplines(total.sum(axis=0, keepdims=True) / self.size)
 
+    def corner(self, upper: bool) -> tuple[float, float]:
+        last = float(normal_edges(self.splines - 2)[1])
+        return last, last
+
     def resolved(self, cells: int) -> tuple[Self, Array, Array]:
         edges = tail_edges(cells)
         return self, edges, edges

@@ -1,0 +1,80 @@
+"""Ways in which a log density may depart from that of a Gaussian copula, far into the tails.
+
+Arguments are a column ``x`` and a row ``y`` of normal scores. Terms in one variable alone are
+left out, since scaling to the margins removes them.
+"""
+
+import numpy as np
+from scipy import special
+
+from ..._types import Array
+
+
+def gaussian(x: Array, y: Array, angle: float) -> Array:
+    """The log density of the Gaussian copula with correlation tanh(angle)."""
+    return -np.sinh(2 * angle) / 4 * (x - y) ** 2
+
+
+def _clayton(x: Array, y: Array, tau: float) -> Array:
+    theta = 2 * tau / (1 - tau)
+    total = np.logaddexp(-theta * special.log_ndtr(x), -theta * special.log_ndtr(y))
+    return -(2 + 1 / theta) * (total + np.log1p(-np.exp(-total)))
+
+
+def _logistic(x: Array, y: Array, theta: float, share: float = 1.0) -> Array:
+    """Gumbel's extreme-value copula; with a ``share`` below 1, Tawn's asymmetric one."""
+    a, b = np.log(-special.log_ndtr(x)), np.log(-share * special.log_ndtr(y))
+    log_root = np.logaddexp(theta * a, theta * b) / theta
+    root = np.exp(log_root)
+    joint = np.log(share) + (theta - 1) * (b - log_root) + np.log1p((theta - 1) / root)
+    if share < 1:
+        joint = np.logaddexp(joint, np.log1p(-share))
+    return (theta - 1) * (a - log_root) - root + joint
+
+
+def _frank(x: Array, y: Array, tau: float) -> Array:
+    theta = tau * (9 - 7 * tau + 2 * tau**2) / (1 - tau)
+    u, v = theta * special.ndtr(x), theta * special.ndtr(y)
+    return -2 * np.log(-np.exp(-u) * np.expm1(-v) - np.exp(-v) * np.expm1(v - theta))
+
+
+def _student(x: Array, y: Array, rho: float) -> Array:
+    a, b = (special.stdtrit(4, special.ndtr(z)) for z in (x, y))
+    return -3 * np.log1p((a * a - 2 * rho * a * b + b * b) / (4 * (1 - rho**2)))
+
+
+def _two_regimes(x: Array, y: Array, angle: float) -> Array:
+    def log_density(rho: float) -> Array:
+        return -0.5 * (np.log1p(-(rho**2)) + (x * x - 2 * rho * x * y + y * y) / (1 - rho**2))
+
+    return np.logaddexp(log_density(np.tanh(angle + 0.6)), log_density(np.tanh(angle - 0.6)))
+
+
+#: The relative prior scales of `classical`'s shapes; asymmetry is the rarer kind.
+CLASSICAL = np.array([1, 1, 1, 1, 1, 1, 1, 0.5, 0.5])
+
+
+def classical(x: Array, y: Array, angle: float) -> list[Array]:
+    """Log densities of copulas about as strong as the Gaussian one, each less that of the latter."""
+    rho = np.tanh(angle)
+    tau = 2 / np.pi * np.arcsin(rho)
+    share = (1 + tau) / 2
+    skewed = _logistic(x, y, 0.2 + 1 / (1 - tau / share) ** 0.9, share)
+    lower, upper = _clayton(x, y, tau), _logistic(x, y, 1 / (1 - tau))
+    # The scores are symmetric about 0, so reversing both axes swaps the two tails.
+    tails = [lower, lower[::-1, ::-1], upper, upper[::-1, ::-1]]
+    others = [_frank(x, y, tau), _student(x, y, rho), _two_regimes(x, y, angle), skewed, skewed.T]
+    shapes = [shape - gaussian(x, y, angle) for shape in tails + others]
+    # Zeros on the diagonal keep the numbers small where the mass lies.
+    return [shape - np.add.outer(np.diag(shape), np.diag(shape)) / 2 for shape in shapes]
+
+
+#: The number of `growing`'s shapes.
+GROWING = 8
+
+
+def growing(s: Array, t: Array) -> list[Array]:
+    """Shapes that grow slowly in the whitened scores along (s) and across (t) the diagonal."""
+    across, radius, bend = np.sqrt(1 + t * t), np.sqrt(1 + t * t + s * s), np.tanh(s / 2)
+    widths = [across, across * bend, across * bend**2, across * s / 2]
+    return [*widths, radius, radius * bend, t * bend, t * bend**2]
