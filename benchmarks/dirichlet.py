@@ -49,7 +49,10 @@ def laws() -> None:
         return best_time(work, 2)
 
     cases = [(n, c) for c in (2.0, None) for n in (20, 1000, 10**6)]
-    header = ["question (s)", *(f"n = {n:,}, c {'learned' if c is None else 'fixed'}" for n, c in cases)]
+    header = [
+        "question (s)",
+        *(f"n = {n:,}, c {'learned' if c is None else 'fixed'}" for n, c in cases),
+    ]
     table(header, ([name, *(seconds(name, *case) for case in cases)] for name in product | alone))
 
 

@@ -29,12 +29,16 @@ t = np.linspace(-2.5, 3.2, 200)
 # Two of these priors are traps on purpose, and each update under them would say so.
 warnings.simplefilter("ignore", fb.ModelWarning)
 
-figure, (*panels, weights) = plt.subplots(1, 4, figsize=(13, 3.4), sharey=True, layout="constrained")
+figure, (*panels, weights) = plt.subplots(
+    1, 4, figsize=(13, 3.4), sharey=True, layout="constrained"
+)
 for i, (name, prior) in enumerate(priors.items()):
     posteriors = [fb.DirichletProcess(prior, base).update(y[:n]) for n in sizes]
     regime, limit = fb.concentration_regime(prior)
     kept = [posterior.base_weight.mean() for posterior in posteriors]
-    print(f"{name}: {regime} tail; the base has weight {kept[-1]:.3f}, and {limit:.3f} in the limit")
+    print(
+        f"{name}: {regime} tail; the base has weight {kept[-1]:.3f}, and {limit:.3f} in the limit"
+    )
 
     panel, colour = panels[i], f"C{i}"
     panel.plot(t, posteriors[-1].cdf(t).mean(), color=colour, linewidth=4, label="posterior")

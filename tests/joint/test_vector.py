@@ -86,7 +86,9 @@ def test_the_error_of_a_tabulated_score_is_counted():
     error = vector.level_error(total(at))
     assert_within(vector.score_margin.cdf(total(at)), stats.gamma(2).cdf(total(at)), error)
     assert 0 < error.max() < 5e-4
-    joint = fb.Joint(fb.Series.legendre([0.9]), (vector, stats.norm())).update(at, [-1, 0, 1], rng=0)
+    joint = fb.Joint(fb.Series.legendre([0.9]), (vector, stats.norm())).update(
+        at, [-1, 0, 1], rng=0
+    )
     plain = joint.by_score.conditional_cdf(0.0, x=total(at))
     assert np.all(joint.conditional_cdf(0.0, x=at).mcse > plain.mcse)
 

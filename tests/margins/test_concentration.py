@@ -115,7 +115,11 @@ def test_atoms_of_the_base_enter_the_likelihood(base):
     shares = base.pmf([0, 1, 4]) if hasattr(base, "pmf") else None
 
     def density(c, power):
-        atoms = special.poch(c / 4, 3) * c**2 if shares is None else special.poch(c * shares, [3, 2, 1]).prod()
+        atoms = (
+            special.poch(c / 4, 3) * c**2
+            if shares is None
+            else special.poch(c * shares, [3, 2, 1]).prod()
+        )
         return c**power * stats.halfnorm.pdf(c) * atoms / special.poch(c, 6)
 
     moments = [integrate.quad(density, 0, 12, args=(power,))[0] for power in (0, 1, 2)]

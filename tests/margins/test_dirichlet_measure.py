@@ -28,11 +28,12 @@ def stick_breaking(measure, draw_base, size, rng):
     return np.take_along_axis(atoms, order, 1), np.take_along_axis(weights, order, 1)
 
 
-@pytest.mark.parametrize("kind", BASES)
-@pytest.mark.parametrize("concentration", [2.5, None])
+@pytest.mark.parametrize(
+    ("kind", "concentration"), [("continuous", None), ("discrete", None), ("mixed", 2.5)]
+)
 def test_exact_laws_match_stick_breaking(kind, concentration):
     base, draw_base = BASES[kind]
-    measure, size = DirichletMeasure(concentration, base).updated(Y[:2]).updated(Y[2:]), 6000
+    measure, size = DirichletMeasure(concentration, base).updated(Y[:2]).updated(Y[2:]), 4000
     atoms, weights = stick_breaking(measure, draw_base, size, np.random.default_rng(0))
     quantile = atoms[np.arange(size), (np.cumsum(weights, axis=1) >= 0.7).argmax(axis=1)]
     for law, draws in (

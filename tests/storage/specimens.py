@@ -62,7 +62,9 @@ MAKERS = {
     ),
     "permutation-prior": lambda: fb.PermutationMixture().with_draws(10, rng=1),
     "permutation-posterior": lambda: joint(fb.PermutationMixture(3)).update(X, Y, **FEW),
-    "permutation-random-k": lambda: fb.PermutationMixture({1: 0.2, 2: 0.4, 3: 0.4}).update(X, Y, **FEW),
+    "permutation-random-k": lambda: fb.PermutationMixture({1: 0.2, 2: 0.4, 3: 0.4}).update(
+        X, Y, **FEW
+    ),
     "permutation-listed": lambda: fb.PermutationMixture.over([[0, 1], [1, 0]]).update(X, Y, **FEW),
     "permutation-draw": lambda: specimen("permutation-posterior")[3],
     "permutation-predictive": lambda: specimen("permutation-random-k").predictive(),
@@ -103,7 +105,7 @@ def specimen(name):
 
 def answers(obj):
     """Numbers that depend on all of an object's draws, or on its exact laws."""
-    if isinstance(obj, fb.Table):
+    if hasattr(obj, "proportions"):
         found = [obj.mass().draws]
     elif isinstance(obj, fb.RandomMargin):
         found = [obj.cdf([0.3, 0.8]).draws[:10], obj.cdf(0.5).mean()]

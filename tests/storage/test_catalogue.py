@@ -50,7 +50,9 @@ def test_every_tag_names_its_class():
 def test_no_stored_class_has_changed_without_a_migration():
     released = json.loads((FIXTURES / f"version-{format_version()}" / "schema.json").read_text())
     now = schema()
-    changed = {tag: (names, now.get(tag)) for tag, names in released.items() if now.get(tag) != names}
+    changed = {
+        tag: (names, now.get(tag)) for tag, names in released.items() if now.get(tag) != names
+    }
     assert not changed, "add a migration to storage/archive.py, then run specimens.py"
 
 

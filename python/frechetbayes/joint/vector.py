@@ -1,6 +1,5 @@
 """Joint laws of a vector X and a number Y: a joint law of X's score and Y, and X's own law."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -87,29 +86,26 @@ class VectorJoint(Joint):
         scores = None if x is None else self._scores(x)
         return self._around(self._scalar._updated(scores, y, nan_policy, settings))
 
-    def _integrals(
-        self, functions: Sequence[Function], tolerance: float | None, event: bool
-    ) -> Answer:
-        limit = (
-            Tolerance.checked(tolerance)
-            if tolerance is not None
-            else Tolerance(DEFAULT_TOLERANCE, False)
-        )
-        checked = [checked_function(f, "event" if event else "f", event=event) for f in functions]
-        answers = [integral(self._draws, f, self._vector_margin.points, limit) for f in checked]
-        values = np.reshape(
-            [answer.values() for answer in answers], (len(answers), self._draws.size)
-        ).T
-        return Answer.of(
-            values.clip(0, 1) if event else values, np.array([a.error for a in answers])
-        )
-
     def _linear(self, name: str, f: Any, tolerance: float | None) -> Any:
-        listed = name == "probability" and isinstance(f, list | tuple)
-        answer = self._integrals(f if listed else [f], tolerance, name == "probability")
-        if not listed:
-            answer = Answer.of(answer.values()[:, 0], answer.error[0])
-        return self._ask(Question(name, {}, True, lambda _: answer))
+        vector, event, limit = (
+            self._vector_margin,
+            name == "probability",
+            Tolerance.checked(tolerance),
+        )
+        limit = limit if limit.strict else limit._replace(relative=DEFAULT_TOLERANCE)
+        shape = (len(f),) if event and isinstance(f, list | tuple) else ()
+        functions = [
+            checked_function(one, "event" if event else "f", event=event)
+            for one in (f if shape else [f])
+        ]
+
+        def ask(draws: JointDraws) -> Answer:
+            parts = [integral(draws, one, vector.points, limit, vector.listed) for one in functions]
+            values = np.transpose([part.values() for part in parts]).reshape(draws.size, *shape)
+            errors = np.reshape([part.error for part in parts], shape)
+            return Answer.of(values.clip(0, 1) if event else values, errors)
+
+        return self._ask(Question(name, {}, True, ask))
 
     def probability(self, event: Any, *, tolerance: float | None = None) -> Any:
         return self._linear("probability", event, tolerance)

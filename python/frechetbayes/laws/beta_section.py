@@ -120,7 +120,7 @@ class _Averaged(ExactLaw):
         # The Fréchet bounds bracket every copula, and so every quantile.
         v = self._beta.ppf(q[:, None])[:, 0]
         low, high = np.maximum(self._u + v - 1, 0.0), np.minimum(self._u, v)
-        return solve_level(lambda a, _: self._cdf(a), q, low, high)
+        return solve_level(lambda a, _: self._cdf(a), q, low, high, 1e-8)
 
 
 class PriorSectionLaw(_Averaged):
@@ -137,8 +137,19 @@ class PriorSectionLaw(_Averaged):
         self._law_at = law_at
 
     def _inside(self, level: float) -> float:
+        known = {0.0: 1.0, 1.0: 0.0}
+
+        # The chance falls as v rises, so it need not be asked for between two equal values.
         def chance(v: Array, _: Array) -> Array:
-            return self._law_at(v).cdf([level])
+            points, values = np.transpose(sorted(known.items()))
+            after = np.searchsorted(points[1:-1], v) + 1
+            found = values[after]
+            if (open_ := values[after - 1] != found).any():
+                asked, which = np.unique(v[open_], return_inverse=True)
+                answers = self._law_at(asked).cdf(level)
+                known.update(zip(asked, answers, strict=True))
+                found[open_] = answers[which]
+            return found[None]
 
         return expectations(self._beta, chance, 1e-9, 1e-11)[0, 0]
 

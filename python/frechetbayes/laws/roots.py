@@ -9,12 +9,16 @@ from .._types import Array
 
 
 def solve_level(
-    cdf: Callable[[Array, Array], Array], level: Array, low: Array, high: Array
+    cdf: Callable[[Array, Array], Array],
+    level: Array,
+    low: Array,
+    high: Array,
+    tolerance: float = 1e-10,
 ) -> Array:
     """The x in [low, high] at which ``cdf(x, index)`` reaches ``level``, element by element.
 
     All arrays are flat, and ``index`` says which elements are being asked about. Where the cdf
-    does not cross the level, the answer is the nearer end.
+    does not cross the level, the answer is the nearer end. ``tolerance`` is in normal scores.
     """
     from scipy.optimize.elementwise import find_root
 
@@ -32,6 +36,6 @@ def solve_level(
             miss,
             (low, high),
             args=(np.arange(level.size),),
-            tolerances={"fatol": 1e-10, "xatol": 1e-14},
+            tolerances={"fatol": tolerance, "xatol": 1e-14},
         )
     return np.where(found.status == -1, np.where(found.f_bracket[0] > 0, low, high), found.x)

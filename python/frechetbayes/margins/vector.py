@@ -67,6 +67,11 @@ class Vector(Immutable):
         """The number of coordinates."""
         return self._law.dimension
 
+    @property
+    def listed(self) -> bool:
+        """Whether the law is a register."""
+        return isinstance(self._law, Register)
+
     def rows(self, x: Any, name: str = "x") -> Array:
         """``x`` as floats with the coordinates on the last axis; a frame's are found by label."""
         ours, theirs = self._law.columns, column_names(x)
@@ -152,7 +157,7 @@ class Vector(Immutable):
         slack = _SAME * float(np.abs(scores[[len(scores) // 100, -1 - len(scores) // 100]]).max())
         firsts = np.flatnonzero(np.diff(scores, prepend=-np.inf) > slack)
         repeated = np.diff(firsts, append=len(scores)) > 1
-        return scores[firsts[repeated | isinstance(self._law, Register)]], slack
+        return scores[firsts[repeated | self.listed]], slack
 
     @cached_property
     def score_margin(self) -> Margin:
@@ -160,11 +165,11 @@ class Vector(Immutable):
         if self._normal is not None:
             return self._normal
         scores = _snapped(self._table.ravel(), *self._atoms)
-        return Empirical(scores) if isinstance(self._law, Register) else TabulatedScore(scores)
+        return Empirical(scores) if self.listed else TabulatedScore(scores)
 
     def level_error(self, scores: Array) -> Array:
         """The standard error of the tabulated cdf at each score."""
-        if self._normal is not None or isinstance(self._law, Register):
+        if self._normal is not None or self.listed:
             return np.zeros(scores.shape)
         size, slack = self._table.shape[1], self._atoms[1]
         levels = [np.searchsorted(np.sort(row), scores + slack, "right") for row in self._table]

@@ -131,13 +131,16 @@ def function_section(margin: Margin, f: Function, pilots: Array, tolerance: floa
     nodes = axis.panels.nodes
 
     def mean(y: Array) -> Array:
-        fresh = axis_of(margin, WHOLE, (reach[0], reach[1]), 1, 0.5)
+        nonlocal axis
+        # An axis keeps the halves that it has made, which later calls reuse, until they pile up.
+        if len(axis.panels.mass) > 2**15:
+            axis = axis_of(margin, WHOLE, (reach[0], reach[1]), 1, 0.5)
         with np.errstate(invalid="ignore", over="ignore"):
             row, panel, values, errors = _refined(
-                fresh, lambda x, rows: f(x, y[rows]), _table(f, nodes, y), tolerance
+                axis, lambda x, rows: f(x, y[rows]), _table(f, nodes, y), tolerance
             )
-            parts = np.einsum("ni,ni->n", values, fresh.panels.weights[panel])
-            parts *= fresh.panels.mass[panel]
+            parts = np.einsum("ni,ni->n", values, axis.panels.weights[panel])
+            parts *= axis.panels.mass[panel]
             settled = np.bincount(row, errors) <= 1e4 * tolerance * np.bincount(row, np.abs(parts))
             return np.where(settled, np.bincount(row, parts), np.nan)
 

@@ -19,7 +19,7 @@ from ..draws.margin import Margin
 from ..draws.spans import Spans
 from ..inputs.numbers import generator
 from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
-from .cubature import from_signed_parts, signed_parts
+from .cubature import from_signed_parts
 from .mesh import Function, Gridded
 from .question import Answer
 from .resolution import Estimate, Tolerance, gridded, settle
@@ -36,8 +36,8 @@ _FIRST_SIZE = 2**12
 #: The most numbers of X that are handed to the function at one size, without and with a tolerance.
 _BUDGET = {False: 2**28, True: 2**31}
 
-#: The values of Y in each bin, and a step through them that spreads any run of points evenly.
-_SHIFTS, _STRIDE = 64, 39
+#: Each bin has a value of Y for every so many points of X.
+_POINTS_PER_SHIFT = 256
 
 
 class _Bins(NamedTuple):
@@ -68,7 +68,7 @@ def _tail(
         wanted = min(2 * wanted, LAST_REACH)
 
 
-def _bins(grid: Gridded, tails: list[tuple[float, float]]) -> _Bins:
+def _bins(grid: Gridded, tails: list[tuple[float, float]], shifts: int) -> _Bins:
     margin, (lower, upper) = grid.y, (reach for reach, _ in tails)
     levels = [np.arange(1, 32) / 32, grid.y_edges[1:-1]]
     if margin.atoms is not None and len(margin.atoms.mass) <= 1024:
@@ -82,8 +82,8 @@ def _bins(grid: Gridded, tails: list[tuple[float, float]]) -> _Bins:
     mass = special.expit(stop) * special.expit(-start) * -np.expm1(start - stop)
     # Neighbours are shifted in opposite senses, which cancels most of the error.
     shift = (np.arange(_REPLICATES)[:, None] + 0.5) / _REPLICATES
-    step = np.arange(_SHIFTS)
-    share = ((step + np.where(step % 2, shift, 1 - shift)) / _SHIFTS)[..., None]
+    step = np.arange(shifts)
+    share = ((step + np.where(step % 2, shift, 1 - shift)) / shifts)[..., None]
     below, above = special.expit(start) + share * mass, special.expit(-stop) + (1 - share) * mass
     column = np.searchsorted(special.logit(grid.y_edges[1:-1]), (start + stop) / 2)
     # The outermost strips stand for all beyond them, which shrink at the same ratio.
@@ -104,14 +104,13 @@ def _cell_integrals(
     piece = [np.searchsorted(edges[1:-1], cuts[:-1], "right") for edges in (grid.x_edges, levels)]
     shape = len(grid.x_edges) - 1, len(firsts)
     overlap = csc_array((np.diff(cuts) / counts[piece[1]], tuple(piece)), shape=shape)
-    count = y.shape[1]
-    # Each bin starts its round of values at another place.
-    y = y[
-        (np.arange(_SHIFTS)[:, None] * _STRIDE + np.arange(count) * 25) % _SHIFTS, np.arange(count)
-    ]
+    shifts, count = y.shape
+    # A golden stride spreads any run of points over a bin, and each bin starts at another place.
+    turn = np.arange(shifts)[:, None] * (int(0.618 * shifts) | 1) + 5 * np.arange(count)
+    y = y[turn % shifts, np.arange(count)]
     total, size = np.zeros((shape[0], count)), np.zeros(())
     for part in blocks(len(rows), 4 * count * (rows.shape[1] + 2)):
-        paired = y[np.arange(part.start, part.stop) % _SHIFTS]
+        paired = y[np.arange(part.start, part.stop) % shifts]
         values = function(np.repeat(rows[part], count, axis=0), paired.ravel()).reshape(-1, count)
         if not np.isfinite(values).all():
             i, b = np.argwhere(~np.isfinite(values))[0]
@@ -127,44 +126,59 @@ def _cell_integrals(
     return total, size
 
 
-def _estimate(
-    grid: Gridded, function: Function, points: Points, size: int, bins: _Bins
-) -> Estimate:
-    rng, finite = generator(size), np.where(np.isfinite(bins.mass), bins.mass, 0.0)
+def _weights(
+    grid: Gridded, function: Function, points: Points, size: int, tails: list[tuple[float, float]]
+) -> tuple[csr_array, float]:
+    """The integral over each cell under independence, and the mean absolute value.
+
+    There is a column for each replicate, and then two that flag cells at +inf and at -inf.
+    """
+    rng, bins = generator(size), _bins(grid, tails, size // _POINTS_PER_SHIFT)
+    finite = np.where(np.isfinite(bins.mass), bins.mass, 0.0)
     rows, columns = len(grid.x_edges) - 1, len(grid.y_edges) - 1
-    found = [_cell_integrals(grid, function, *points(size, rng), y, finite) for y in bins.values]
-    into_columns = csr_array(
-        (finite, (np.arange(len(finite)), bins.column)), (len(finite), columns)
+    totals, sizes = zip(
+        *(_cell_integrals(grid, function, *points(size, rng), y, finite) for y in bins.values),
+        strict=True,
     )
-    weights = np.stack([(total @ into_columns).ravel() for total, _ in found], axis=1)
-    endless = np.zeros((rows, columns))
+    merge = csr_array((finite, (np.arange(len(finite)), bins.column)), (len(finite), columns))
+    flags = np.zeros((rows, columns, 2))
     for b in np.flatnonzero(np.isinf(bins.mass)):
-        edge = sum(total[:, b] for total, _ in found)
-        with np.errstate(invalid="ignore"):
-            endless[:, bins.column[b]] += np.where(edge == 0, 0.0, edge * np.inf)
-    flags = signed_parts(endless.ravel())[:, 1:] + np.isnan(endless).reshape(-1, 1)
-    j, h = np.divmod(np.arange(rows * columns), columns)
+        edge = np.sum([total[:, b] for total in totals], axis=0)
+        flags[:, bins.column[b]] += np.column_stack([edge > 0, edge < 0])
+    weights = [(total @ merge).ravel() for total in totals]
+    return csr_array(np.column_stack([*weights, flags.reshape(-1, 2)])), float(np.mean(sizes))
+
+
+def _estimate(grid: Gridded, weights: csr_array, scale: float, grain: float) -> Estimate:
+    j, h = np.divmod(np.arange(weights.shape[0]), len(grid.y_edges) - 1)
     u, v = Spans(grid.x_edges[j], grid.x_edges[j + 1]), Spans(grid.y_edges[h], grid.y_edges[h + 1])
-    sums = grid.copulas.integrate(u, v, csr_array(np.hstack([weights, flags])))
-    values = sums[:, :_REPLICATES]
-    mean = from_signed_parts(np.column_stack([values.mean(axis=1), sums[:, _REPLICATES:]]))
-    error = np.sqrt(values.var(axis=1, ddof=1).mean() / _REPLICATES)
-    scale = max(np.mean([size for _, size in found]), np.abs(values).mean())
-    return Estimate(mean, error, scale)
+    values, flags = np.hsplit(grid.copulas.integrate(u, v, weights), [_REPLICATES])
+    scale = max(scale, np.abs(values).mean())
+    error = np.hypot(np.sqrt(values.var(axis=1, ddof=1).mean() / _REPLICATES), grain * scale)
+    return Estimate(from_signed_parts(np.column_stack([values.mean(axis=1), flags])), error, scale)
 
 
-def integral(draws: JointDraws, function: Function, points: Points, limit: Tolerance) -> Answer:
-    """E[function(X, Y)] under each of the draws, whose first margin is that of the score."""
+def integral(
+    draws: JointDraws, function: Function, points: Points, limit: Tolerance, listed: bool
+) -> Answer:
+    """E[function(X, Y)] under each of the draws, whose first margin is that of the score.
+
+    ``listed`` says that the points are those of a register, and so may be the whole law.
+    """
     pilots, size = points(64, generator(0))[0], _FIRST_SIZE
+    # The pilot draws and then all the draws come with the same grid.
+    known: dict[tuple[int, bytes, bytes], tuple[csr_array, float]] = {}
 
     def estimate(part: JointDraws, cells: int) -> Estimate:
         nonlocal size
         grid = gridded(part, cells)
         tails = [_tail(grid.y, function, pilots, upper, limit.relative) for upper in (False, True)]
-        bins = _bins(grid, tails)
-        cost = _REPLICATES * len(bins.mass) * (pilots.shape[1] + 2)
+        cost = _REPLICATES * (len(grid.y_edges) + 64) * (pilots.shape[1] + 2)
         while True:
-            found = _estimate(grid, function, points, size, bins)
+            if (key := (size, grid.x_edges.tobytes(), grid.y_edges.tobytes())) not in known:
+                known[key] = _weights(grid, function, points, size, tails)
+            # Evenly spread sets can all agree, and yet all be out by a fraction of a point.
+            found = _estimate(grid, *known[key], 0.0 if listed else 0.25 / size)
             settled = found.error <= limit.allowed(found.scale, found.values) and found.scale > 0
             if settled or np.isinf(found.values).all() or 4 * size * cost > _BUDGET[limit.strict]:
                 return found
