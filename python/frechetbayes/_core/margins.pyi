@@ -46,6 +46,7 @@ class Chain:
         weights: Array,
         concentration: float | None,
         gain: float,
+        dear: bool,
     ) -> None: ...
     def sweep_surface(
         self,
@@ -62,3 +63,11 @@ class Chain:
         weights: Array,
         concentration: float | None,
     ) -> None: ...
+
+def sweep_both(
+    x: Chain,
+    y: Chain,
+    density: Surface | tuple[Array, Array, Array] | Callable[..., Array],
+    weights: Array,
+    opposed: bool,
+) -> None: ...

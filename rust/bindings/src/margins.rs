@@ -9,6 +9,7 @@ use frechetbayes_core::margins::descent::{self, Asked, Measure};
 use frechetbayes_core::margins::layout::{self, Law, Rows, Split};
 use frechetbayes_core::margins::measures::{BASE_STEPS, Bridges, PolyaTree};
 use frechetbayes_core::margins::surface;
+use frechetbayes_core::margins::twin::{Rectangles, Twins};
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn,
     PyUntypedArrayMethods,
@@ -239,6 +240,7 @@ impl Chain {
         weights: Floats,
         concentration: Option<f64>,
         gain: f64,
+        dear: bool,
     ) -> PyResult<()> {
         let mut density = |spans| {
             let values: Floats = density.call1(ends(density.py(), spans))?.extract()?;
@@ -247,6 +249,7 @@ impl Chain {
         let mut likelihood = Likelihood {
             density: &mut density,
             weights: row_major(&weights)?,
+            dear,
         };
         self.0.sweep(&mut likelihood, concentration, gain)
     }
@@ -264,8 +267,15 @@ impl Chain {
             let density = &mut |(low, high): chain::Spans| {
                 Ok::<_, Infallible>(table.density(other, [low.as_ref().unwrap_or(&high), &high]))
             };
-            self.0
-                .sweep(&mut Likelihood { density, weights }, concentration, gain)
+            self.0.sweep(
+                &mut Likelihood {
+                    density,
+                    weights,
+                    dear: false,
+                },
+                concentration,
+                gain,
+            )
         });
         Ok(())
     }
@@ -291,10 +301,60 @@ impl Chain {
     }
 }
 
+/// What gives the density for moves on both margins.
+#[derive(FromPyObject)]
+enum Density<'py> {
+    Table(Bound<'py, Surface>),
+    Grid(Floats<'py>, Floats<'py>, Floats<'py>),
+    Function(Bound<'py, PyAny>),
+}
+
+#[pyfunction]
+fn sweep_both(
+    py: Python<'_>,
+    x: &mut Chain,
+    y: &mut Chain,
+    density: Density,
+    weights: Floats,
+    opposed: bool,
+) -> PyResult<()> {
+    let points = [x.0.layout.points, y.0.layout.points];
+    let mut twins = Twins {
+        chains: [&mut x.0, &mut y.0],
+        weights: row_major(&weights)?,
+        opposed,
+    };
+    match density {
+        Density::Table(surface) => {
+            let table = &surface.get().0;
+            let density = |[u, v]: Rectangles| Ok(table.density([&u[0], &u[1]], [&v[0], &v[1]]));
+            py.detach(|| twins.sweep(density))
+        }
+        Density::Grid(cells, rows, columns) => {
+            let (cells, edges) = (
+                row_major(&cells)?,
+                [row_major(&rows)?, row_major(&columns)?],
+            );
+            py.detach(|| twins.sweep_board(cells, edges));
+            Ok(())
+        }
+        Density::Function(function) => twins.sweep(|[u, v]| {
+            let side = |[low, high]: [Vec<f64>; 2], points: bool| {
+                ends(py, ((!points).then_some(low), high))
+            };
+            let values: Floats = function
+                .call1((side(u, points[0]), side(v, points[1])))?
+                .extract()?;
+            Ok(row_major(&values)?.to_vec())
+        }),
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Layout>()?;
     module.add_class::<Chain>()?;
     module.add_class::<Surface>()?;
+    module.add_function(wrap_pyfunction!(sweep_both, module)?)?;
     module.add("BASE_STEPS", BASE_STEPS)?;
     module.add_function(wrap_pyfunction!(ask_bridges, module)?)?;
     module.add_function(wrap_pyfunction!(ask_polya_trees, module)?)

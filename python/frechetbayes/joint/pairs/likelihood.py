@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -16,12 +17,16 @@ from ...draws.spans import Observations, Spans
 #: one draw of the margins to the next. No mean can then move by more posterior sds than that.
 _TABLE_TOLERANCE = 0.05
 
+#: With more rows than this, a sweep that asks the copula itself makes half the kinds of move.
+_DEAR_ROWS = 500
+
 
 class Likelihood:
     """Any one copula, which is asked about every row for each batch of moves."""
 
     #: Whether the moves run in our kernels alone.
     compiled = False
+    _binding = 0.85
 
     def __init__(self, copula: CopulaDraws) -> None:
         self.copula = copula
@@ -47,15 +52,29 @@ class Likelihood:
         gain: float,
     ) -> None:
         """Move the margin of V."""
-        chain.sweep(
-            lambda low, high: self.density(u, Spans(low, high)), weights, concentration, gain
-        )
+
+        def density(low: Array, high: Array) -> Array:
+            return self.density(u, Spans(low, high))
+
+        chain.sweep(density, weights, concentration, gain, len(weights) > _DEAR_ROWS)
+
+    def binds(self, rho: float) -> bool:
+        """Whether, at this rank correlation, two moving margins hold each other in place."""
+        return abs(rho) > self._binding
+
+    def sweep_both(self, x: kernels.Chain, y: kernels.Chain, weights: Array, opposed: bool) -> None:
+        """Move both margins together, or in opposite directions."""
+        kernels.sweep_both(x, y, self._for_kernel(), weights, opposed)
+
+    def _for_kernel(self) -> Any:
+        return lambda u, v: self.density(Spans(*u), Spans(*v))
 
 
 class Board(Likelihood):
     """A checkerboard, under which a move costs only the rows that cross an edge."""
 
     compiled = True
+    _binding = 0.75
 
     def __init__(self, copula: CopulaDraws, cells: Array, rows: Array, columns: Array) -> None:
         super().__init__(copula)
@@ -79,6 +98,9 @@ class Board(Likelihood):
         gain: float,
     ) -> None:
         chain.sweep_board(self._grid, u, weights, concentration)
+
+    def _for_kernel(self) -> Any:
+        return self._grid
 
 
 class Surface(Likelihood):
@@ -114,6 +136,9 @@ class Surface(Likelihood):
         gain: float,
     ) -> None:
         chain.sweep_surface(self._table, u, weights, concentration, gain)
+
+    def _for_kernel(self) -> Any:
+        return self._table
 
 
 def of_draw(copula: CopulaDraws, rows: int) -> Likelihood:

@@ -13,7 +13,7 @@ from ...draws.spans import Observations
 from ...priors.base import Chain, CopulaPrior
 from ...sampling import Settings, Tick, Trace
 from .likelihood import Likelihood, of_draw, of_fixed
-from .sides import Side, Variable, View, sides
+from .sides import CellState, Side, Variable, View, rank_correlation, sides
 
 T = TypeVar("T")
 
@@ -27,15 +27,16 @@ class Model(NamedTuple):
     copula: CopulaPrior | Likelihood
     sides: tuple[Side, Side]
     weights: Array
+    rho: float
 
     @classmethod
     def of(
         cls, copula: CopulaPrior | CopulaDraws, x: Variable, y: Variable, rng: np.random.Generator
     ) -> "Model":
-        both, weights = sides(x, y)
+        (both, weights), rho = sides(x, y), rank_correlation(x, y)
         if isinstance(copula, CopulaPrior):
-            return cls(copula, both, weights)
-        return cls(of_fixed(copula, lambda: _trial(both, weights, rng)), both, weights)
+            return cls(copula, both, weights, rho)
+        return cls(of_fixed(copula, lambda: _trial(both, weights, rng)), both, weights, rho)
 
     def trial(self, rng: np.random.Generator) -> Observations:
         """The rows under a draw of each margin given its own values."""
@@ -58,7 +59,16 @@ class PairChain:
         self._chain: Chain | None = None
         if isinstance(model.copula, CopulaPrior):
             self._earlier = model.copula._data
-            self._chain = model.copula._chain(self._earlier.joined(self.data()), rng)
+            try:
+                self._chain = model.copula._chain(self._earlier.joined(self.data()), rng)
+            except ValueError:
+                # The prior may rule out cells that some other margins would keep the data from.
+                self.likelihood = of_draw(
+                    model.copula._sample_prior(256, rng).mean(), len(self._weights)
+                )
+                for _ in range(100):
+                    self.sweep(0.1)
+                self._chain = model.copula._chain(self._earlier.joined(self.data()), rng)
         else:
             self.likelihood = model.copula
 
@@ -76,6 +86,8 @@ class PairChain:
         if x_moves:
             x.step(View(self.likelihood.transposed, y.spans, self._weights, changed, gain))
         y.step(View(self.likelihood, x.spans, self._weights, changed, gain))
+        if isinstance(x, CellState) and isinstance(y, CellState):
+            x.step_with(y, self.likelihood, self._weights, self._model.rho)
         self._changed = False
 
     def record(self) -> dict[str, Array]:
@@ -107,9 +119,9 @@ class PairSampler:
         )
 
     def _each(self, work: Callable[[PairChain], T]) -> list[T]:
-        """Only our own kernels run on threads; a user's function may not be safe there."""
+        """A foreign copula or a user's random margin may not be safe on threads."""
         chains, model = self._chains, self._model
-        compiled = all(part.compiled for part in (*model.sides, chains[0].likelihood))
+        compiled = all(getattr(part, "compiled", True) for part in (*model.sides, model.copula))
         if self._threads == 1 or not compiled or len(model.weights) < _THREADED_ROWS:
             return [work(chain) for chain in chains]
         with ThreadPoolExecutor(self._threads) as pool:
@@ -127,12 +139,10 @@ class PairSampler:
 
     def warm_up(self, tick: Tick) -> None:
         def warm(chain: PairChain) -> None:
-            for done in range(1, self.warmup):
+            for done in range(self.warmup):
                 # Tuning is quick while the chain travels, and then settles into an average.
                 self._sweep(chain, 1 / max(5, (done - self.warmup / 3) / 2), tick)
 
-        for chain in self._chains:
-            self._sweep(chain, 0.2, tick)
         self._each(warm)
         if isinstance(self._model.copula, Likelihood):
             for chain in self._chains:

@@ -140,6 +140,12 @@ class CellState(State):
         view.likelihood.sweep(self._chain, view.other, view.weights, concentration, view.gain)
         self.spans = Spans(*self._chain.spans())
 
+    def step_with(self, y: "CellState", likelihood: Likelihood, weights: Array, rho: float) -> None:
+        """Move this margin, that of x, together with that of y."""
+        if likelihood.binds(rho):
+            likelihood.sweep_both(self._chain, y._chain, weights, rho < 0)
+            self.spans, y.spans = Spans(*self._chain.spans()), Spans(*y._chain.spans())
+
     def record(self) -> dict[str, Array]:
         concentration = np.array(self._chain.concentration)
         return {
@@ -203,6 +209,14 @@ def _ranked(variable: Variable) -> Ranks:
     return Ranks.of(variable[1])
 
 
+def rank_correlation(x: Variable, y: Variable) -> float:
+    """Spearman's rho of the data, or 0 if a variable is constant."""
+    u, v = (
+        (np.cumsum(r.counts) - (r.counts + len(r.group)) / 2)[r.group] for r in map(_ranked, (x, y))
+    )
+    return float(u @ v / np.sqrt((u @ u) * (v @ v) or 1))
+
+
 def sides(x: Variable, y: Variable) -> tuple[tuple[Side, Side], Array]:
     """The rows in an order of their own, with repeats merged, and how often each was seen.
 
@@ -211,7 +225,7 @@ def sides(x: Variable, y: Variable) -> tuple[tuple[Side, Side], Array]:
     mean 1, and shifts the posterior by about one part in the group's size of a standard deviation.
     """
     ranks = _ranked(x), _ranked(y)
-    pair = ranks[0].group * len(ranks[1].values) + ranks[1].group
+    pair = ranks[1].group * len(ranks[0].values) + ranks[0].group
     _, rows, counts = np.unique(pair, return_index=True, return_counts=True)
     largest = _LARGE_GROUP - 1 if 4 * len(rows) <= len(pair) else len(pair)
     tied = [

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use multiversion::multiversion;
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal, StudentT};
 
@@ -44,6 +45,8 @@ pub struct Chain {
     levels: Vec<Vec<Tuning>>,
     /// The log density of each row in `now`; empty if it is not known.
     row_logs: Vec<f64>,
+    /// Which half of the kinds of move was made last.
+    odd: bool,
 }
 
 /// The spans of all the rows, as `Layout::spans` gives them.
@@ -61,6 +64,7 @@ impl Chain {
             rng,
             levels,
             row_logs,
+            odd: false,
         };
         let mut parts = vec![(0, chain.layout.blocks())];
         loop {
@@ -110,6 +114,31 @@ impl Chain {
             next[k] = (high - right * (high - now[k])).max(next[knots[1]]);
         }
         Move::Stretch(knots, back)
+    }
+
+    /// Knots and shifts for `stretch`, of every width and length. They need no tuning.
+    pub fn random_stretches(&mut self, rounds: usize) -> Vec<([usize; 3], f64)> {
+        let (blocks, mut found) = (self.layout.blocks(), Vec::new());
+        for _ in 0..rounds {
+            for reach in (0..)
+                .map(|power| 1 << power)
+                .take_while(|&reach| reach < blocks)
+            {
+                for _ in 0..(blocks / reach).isqrt() {
+                    let middle = self.rng.random_range(1..blocks);
+                    let [left, right] = [(); 2].map(|()| self.rng.random_range(reach..2 * reach));
+                    let knots = [
+                        middle.saturating_sub(left),
+                        middle,
+                        (middle + right).min(blocks),
+                    ];
+                    // Long steps jump between modes, and short ones work within one.
+                    let size = self.rng.random_range(-2.0..2.0f64);
+                    found.push((knots, self.spread(knots) * size * size.abs()));
+                }
+            }
+        }
+        found
     }
 
     pub fn redraw(&mut self, block: usize) -> Move {
@@ -184,9 +213,9 @@ impl Chain {
         })
     }
 
-    /// Accepts or rejects a proposal, given the change that it makes to the log-likelihood.
-    pub fn settle(&mut self, proposal: Move, change: f64) -> bool {
-        let own = match proposal {
+    /// The log odds of accepting a proposal, but for the likelihood.
+    pub fn own_ratio(&self, proposal: Move) -> f64 {
+        match proposal {
             Move::Stretch(knots, back) => {
                 back + self.layout.stretch_ratio(&self.now, &self.next, knots)
             }
@@ -196,8 +225,19 @@ impl Chain {
                 self.layout
                     .tilt_ratio(&self.now, &self.next, self.blocks(proposal))
             }
-        };
-        let accepted = own.is_finite() && -self.rng.sample::<f64, _>(Exp1) < own + change;
+        }
+    }
+
+    /// Accepts or rejects a proposal, given the change that it makes to the log-likelihood.
+    pub fn settle(&mut self, proposal: Move, change: f64) -> bool {
+        let ratio = self.own_ratio(proposal) + change;
+        let accepted = ratio.is_finite() && -self.rng.sample::<f64, _>(Exp1) < ratio;
+        self.finish(proposal, accepted);
+        accepted
+    }
+
+    /// Makes the two states agree again.
+    pub fn finish(&mut self, proposal: Move, accepted: bool) {
         let (blocks, rows) = (self.blocks(proposal), self.rows(proposal));
         let (from, to) = match accepted {
             true => (&self.next, &mut self.now),
@@ -213,7 +253,6 @@ impl Chain {
             Move::Top(_) => to.on_top[rows.clone()].copy_from_slice(&from.on_top[rows]),
             Move::Concentration => to.clone_from(from),
         }
-        accepted
     }
 
     /// Drops the rows' densities, which no longer hold if the copula or the other margin moved.
@@ -243,30 +282,40 @@ impl Chain {
         Ok(proposals.iter().map(settle).collect())
     }
 
-    /// Moves every part of the state once. `gain` is the rate of tuning, and 0 after warm-up.
+    /// Makes each kind of move once, or every other kind in turn if the likelihood is `dear`.
+    ///
+    /// `gain` is the rate of tuning, and 0 after the warm-up.
     pub fn sweep<E>(
         &mut self,
         likelihood: &mut Likelihood<E>,
         concentration: Option<f64>,
         gain: f64,
     ) -> Result<(), E> {
-        let layout = Arc::clone(&self.layout);
+        let (layout, depth) = (Arc::clone(&self.layout), self.levels.len());
         if self.row_logs.is_empty() {
             self.row_logs = likelihood.row_logs(&layout, &self.now)?;
         }
-        for depth in 0..self.levels.len() {
-            self.stretch_level(depth, likelihood, gain)?;
+        self.odd = likelihood.dear && !self.odd;
+        for kind in (usize::from(self.odd)..depth + 3).step_by(1 + usize::from(likelihood.dear)) {
+            let proposals: Vec<Move> = match kind.checked_sub(depth) {
+                None => {
+                    self.stretch_level(kind, likelihood, gain)?;
+                    continue;
+                }
+                Some(0) => (0..layout.blocks()).map(|b| self.redraw(b)).collect(),
+                Some(1) => concentration
+                    .iter()
+                    .map(|&c| self.reconcentrate(c))
+                    .collect(),
+                Some(_) => layout
+                    .tied
+                    .iter()
+                    .map(|&cell| self.redraw_top(cell))
+                    .collect(),
+            };
+            self.settle_all(&proposals, likelihood)?;
         }
-        let blocks: Vec<Move> = (0..layout.blocks()).map(|b| self.redraw(b)).collect();
-        self.settle_all(&blocks, likelihood)?;
-        let tops: Vec<Move> = layout
-            .tied
-            .iter()
-            .map(|&cell| self.redraw_top(cell))
-            .collect();
-        self.settle_all(&tops, likelihood)?;
-        let proposal = concentration.map(|value| self.reconcentrate(value));
-        self.settle_all(proposal.as_slice(), likelihood).map(drop)
+        Ok(())
     }
 
     /// Each knot takes a random step, or a fresh place from a Student law about its centre.
@@ -319,15 +368,20 @@ impl Chain {
 pub struct Likelihood<'a, E> {
     pub density: &'a mut dyn FnMut(Spans) -> Result<Vec<f64>, E>,
     pub weights: &'a [f64],
+    pub dear: bool,
 }
 
 impl<E> Likelihood<'_, E> {
     fn row_logs(&mut self, layout: &Layout, state: &State) -> Result<Vec<f64>, E> {
-        let density = (self.density)(layout.spans(state))?;
-        Ok(layout
-            .order
-            .iter()
-            .map(|&row| self.weights[row] * log_density(density[row]))
-            .collect())
+        let mut logs = (self.density)(layout.spans(state))?;
+        take_logs(&mut logs, self.weights);
+        Ok(layout.order.iter().map(|&row| logs[row]).collect())
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn take_logs(densities: &mut [f64], weights: &[f64]) {
+    for (value, weight) in densities.iter_mut().zip(weights) {
+        *value = weight * log_density(*value);
     }
 }

@@ -6,8 +6,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rand::RngExt;
-
 use super::chain::{Chain, Move};
 use super::layout::{Layout, State};
 use super::log_density;
@@ -160,35 +158,22 @@ impl<'a> Cuts<'a> {
     }
 }
 
+/// How many rounds of stretches a sweep takes.
+///
+/// The likelihood grows rougher with the square root of the rows. Ties smooth it, and make each
+/// move dearer.
+pub fn effort(layout: &Layout) -> usize {
+    (layout.occupied as f64 / (layout.order.len() as f64).sqrt() / 5.0).clamp(2.0, 100.0) as usize
+}
+
 /// Moves every part of the state.
 pub fn sweep(chain: &mut Chain, board: &Board, concentration: Option<f64>) {
     let layout = Arc::clone(&chain.layout);
     let (mut cuts, blocks) = (Cuts::new(&layout, &chain.now, board), layout.blocks());
     chain.forget();
-    // The likelihood grows rougher with the square root of the rows. Ties smooth it, and make
-    // each move dearer.
-    let occupied = layout.starts.windows(2).filter(|w| w[0] < w[1]).count() as f64;
-    let effort = (occupied / (layout.order.len() as f64).sqrt() / 5.0).clamp(2.0, 100.0);
-    for _ in 0..effort as usize {
-        for reach in (0..)
-            .map(|power| 1 << power)
-            .take_while(|&reach| reach < blocks)
-        {
-            for _ in 0..(blocks / reach).isqrt() {
-                let middle = chain.rng.random_range(1..blocks);
-                let [left, right] = [(); 2].map(|()| chain.rng.random_range(reach..2 * reach));
-                let knots = [
-                    middle.saturating_sub(left),
-                    middle,
-                    (middle + right).min(blocks),
-                ];
-                // Long steps jump between modes, and short ones work within one.
-                let size = 4.0 * chain.rng.random::<f64>().powi(2);
-                let shift = chain.spread(knots) * if chain.rng.random() { size } else { -size };
-                let proposal = chain.stretch(knots, shift, 0.0);
-                cuts.settle(chain, proposal);
-            }
-        }
+    for (knots, shift) in chain.random_stretches(effort(&layout)) {
+        let proposal = chain.stretch(knots, shift, 0.0);
+        cuts.settle(chain, proposal);
     }
     for block in 0..blocks {
         let proposal = chain.redraw(block);

@@ -62,7 +62,11 @@ pub struct Layout {
     pub starts: Vec<usize>,
     /// The caller's number for each row.
     pub order: Vec<usize>,
+    /// The number and the cell of each of the caller's rows.
+    places: Vec<[usize; 2]>,
     covers: Vec<[f64; 2]>,
+    /// How many cells hold a row.
+    pub occupied: usize,
     pub tied: Vec<usize>,
     /// Whether every row is a point.
     pub points: bool,
@@ -79,6 +83,13 @@ pub struct State {
     pub base_shares: Vec<f64>,
     /// Whether each row is the one at the top of its tied cell.
     pub on_top: Vec<bool>,
+}
+
+/// The point that has `share` of an interval below it; rounding cannot carry it past the end.
+#[inline(always)]
+fn between(low: f64, high: f64, share: f64) -> f64 {
+    let point = low + share * (high - low);
+    if point < high { point } else { high }
 }
 
 impl Layout {
@@ -108,7 +119,14 @@ impl Layout {
         let mut starts = vec![0; cells + 1];
         rows.cell.iter().for_each(|&cell| starts[cell + 1] += 1);
         (0..cells).for_each(|cell| starts[cell + 1] += starts[cell]);
+        let mut places = vec![[0; 2]; order.len()];
+        order
+            .iter()
+            .enumerate()
+            .for_each(|(i, &row)| places[row] = [i, rows.cell[row]]);
         Self {
+            places,
+            occupied: starts.windows(2).filter(|ends| ends[0] < ends[1]).count(),
             covers: order
                 .iter()
                 .map(|&row| [rows.low[row], rows.high[row]])
@@ -138,7 +156,7 @@ impl Layout {
         self.knots[blocks.start]..self.knots[blocks.end]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn rows(&self, cells: Range<usize>) -> Range<usize> {
         self.starts[cells.start]..self.starts[cells.end]
     }
@@ -149,39 +167,62 @@ impl Layout {
         (c - a) + state.concentration * (d - b)
     }
 
+    /// The share of the data below a knot.
+    pub fn share_below(&self, knot: usize) -> f64 {
+        self.sums[knot][0] / self.sums[self.blocks()][0]
+    }
+
+    pub fn nearest_knot(&self, share: f64) -> usize {
+        let count = share * self.sums[self.blocks()][0];
+        let above = self
+            .sums
+            .partition_point(|sum| sum[0] < count)
+            .clamp(1, self.blocks());
+        above - usize::from(2.0 * count < self.sums[above - 1][0] + self.sums[above][0])
+    }
+
     /// The cdf at a boundary.
-    #[inline]
+    #[inline(always)]
     pub fn height(&self, state: &State, boundary: usize) -> f64 {
         let block = self.block_of(boundary);
-        let (low, high) = (state.heights[block], state.heights[block + 1]);
-        let height = low + state.within[boundary] * (high - low);
-        if height < high { height } else { high }
+        between(
+            state.heights[block],
+            state.heights[block + 1],
+            state.within[boundary],
+        )
     }
 
     /// The part of [0, 1] that a row covers, given the cdf at the ends of its cell.
-    #[inline]
+    #[inline(always)]
     pub fn span(&self, state: &State, row: usize, [low, high]: [f64; 2]) -> [f64; 2] {
-        let cover = if state.on_top[row] {
+        let [from, to] = if state.on_top[row] {
             [1.0; 2]
         } else {
             self.covers[row]
         };
-        cover.map(|share| (low + share * (high - low)).min(high))
+        [between(low, high, from), between(low, high, to)]
+    }
+
+    /// `span` for one of the caller's rows.
+    #[inline(always)]
+    pub fn span_of(&self, state: &State, row: usize) -> [f64; 2] {
+        let [row, cell] = self.places[row];
+        self.span(
+            state,
+            row,
+            [self.height(state, cell), self.height(state, cell + 1)],
+        )
     }
 
     /// The lower and upper ends of all the rows in the caller's order; points have only upper.
     pub fn spans(&self, state: &State) -> (Option<Vec<f64>>, Vec<f64>) {
         let mut highs = vec![0.0; self.order.len()];
         let mut lows = (!self.points).then(|| highs.clone());
-        let mut ends = [0.0; 2];
-        for cell in 0..self.law.counts.len() {
-            ends = [ends[1], self.height(state, cell + 1)];
-            for row in self.rows(cell..cell + 1) {
-                let [low, high] = self.span(state, row, ends);
-                highs[self.order[row]] = high;
-                if let Some(lows) = &mut lows {
-                    lows[self.order[row]] = low;
-                }
+        for row in 0..highs.len() {
+            let [low, high] = self.span_of(state, row);
+            highs[row] = high;
+            if let Some(lows) = &mut lows {
+                lows[row] = low;
             }
         }
         (lows, highs)
@@ -234,7 +275,7 @@ impl Layout {
                     },
                 );
                 let share = beta_shares(rng, split.shapes[0], split.shapes[1]).0;
-                state.within[middle] = (low + share * (high - low)).min(high);
+                state.within[middle] = between(low, high, share);
             }
             return 1.0;
         }

@@ -6,6 +6,7 @@ pub mod descent;
 pub mod layout;
 pub mod measures;
 pub mod surface;
+pub mod twin;
 
 use rand::RngExt;
 use rand_distr::{Exp1, Gamma};
