@@ -146,6 +146,17 @@ def test_a_thin_band_and_a_far_tail_are_found():
     assert normal.sf(9, 9).mean() == pytest.approx(stats.norm.sf(9) ** 2, rel=1e-6, abs=0)
 
 
+def test_a_narrow_range_of_y_is_found_in_the_base_and_among_many_observations():
+    y = np.random.default_rng(4).random(50_000)
+    inside = np.count_nonzero((y > 0.3137) & (y < 0.3139))
+    for seen, count in ((y[:0], 0), (y, inside)):
+        law = (
+            product().update(y=seen).probability(lambda x, y: (x < 0.5) & (abs(y - 0.3138) < 1e-4))
+        )
+        exact = stats.beta(count + 2e-4, len(seen) + 1 - count - 2e-4, scale=0.5)
+        np.testing.assert_allclose([law.mean(), law.var()], exact.stats(), rtol=1e-6)
+
+
 def test_a_heavy_tail_is_integrated():
     law = product(stats.pareto(1.2), 2, stats.pareto(1.5)).expect(lambda x, y: x * y)
     assert law.mean() == pytest.approx(6 * 3, rel=1e-5)

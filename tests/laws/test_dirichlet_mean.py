@@ -66,6 +66,20 @@ def test_quantiles_match_simulation(seed, count, power):
     assert_within((draws[:, None] <= t + slack).mean(axis=0), chance, error)
 
 
+@pytest.mark.parametrize("shape", [np.abs, np.reciprocal, lambda z: (z > 3.5) + np.sign(z) / 1e3])
+def test_merging_many_atoms_keeps_the_law(shape):
+    values = shape(np.random.default_rng(0).normal(size=20_000))
+    merged, whole = law(values, np.ones(20_000)), law(np.c_[values, values], np.ones(20_000))
+    np.testing.assert_allclose(whole.cdf(merged.ppf([0.01, 0.6]))[:, 0], [0.01, 0.6], atol=1e-9)
+
+
+def test_quantiles_at_large_shapes_are_those_of_scipy():
+    p, q = (side.ravel() for side in np.meshgrid(*2 * [[499, 501, 3e3, 1e6, 1e9]]))
+    levels, exact = np.array([[2e-4], [0.025], [0.5], [0.9998]]), stats.beta(p, q)
+    got = BetaMixture(p, q, 0 * p, 0 * p, Rule.at(1.0)).ppf(levels)
+    assert np.abs((got - exact.ppf(levels)) / exact.std()).max() < 1e-7
+
+
 def test_a_mixture_of_betas_inverts_its_cdf():
     seen, share = np.array([0.0, 0, 3, 5]), np.array([0, 0.2, 0.5, 1])
     beta = BetaMixture(seen, 5 - seen, share, 1 - share, Rule(np.array([0.5, 30]), np.ones(2) / 2))

@@ -43,7 +43,8 @@ def test_a_new_process_gets_the_same_draws(tmp_path):
         fb.save(specimen(name), tmp_path / name)
     program = (
         "import json, pathlib, sys, frechetbayes as fb; from storage.specimens import answers;"
-        "print(json.dumps({p.name: answers(fb.load(p)) for p in pathlib.Path(sys.argv[1]).iterdir()}))"
+        "files = pathlib.Path(sys.argv[1]).iterdir();"
+        "print(json.dumps({file.name: answers(fb.load(file)) for file in files}))"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     output = subprocess.check_output([sys.executable, "-c", program, tmp_path], env=environment)

@@ -24,7 +24,7 @@ from ..questions import points
 from ..questions.mesh import Function
 from ..questions.question import Question
 from ..questions.resolution import Tolerance
-from ..questions.sections import condensed, event_section, function_section
+from ..questions.sections import condensed, event_section, function_section, scout_of
 
 #: Corollary 7 costs a quadrature for each point and level, so more points are left to the draws.
 MAX_AVERAGED_POINTS = 8
@@ -80,8 +80,14 @@ def _linear(question: Question, parts: _Parts, sampled: Sampled) -> Law | None:
             curve = function_section(parts.known, oriented, pilots, accuracy)
         if curve is None:
             return None
+        scout = scout_of(parts.known, oriented)
         return parts.random.mean_of(
-            curve, lambda atoms: condensed(atoms, curve, 10 * accuracy), accuracy, limit, sampled
+            curve,
+            scout,
+            lambda atoms: condensed(atoms, curve, scout, 10 * accuracy),
+            accuracy,
+            limit,
+            sampled,
         )
 
     functions = question.arguments["event" if event else "f"]

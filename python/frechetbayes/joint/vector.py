@@ -36,7 +36,8 @@ class VectorJoint(Joint):
         vector, other = margins
         if not isinstance(vector, Vector) or isinstance(other, Vector):
             raise TypeError("only margins[0] may be a Vector; make the vector x, and the number y")
-        self._adopt(vector, Joint(copula, (vector.score_margin, other)))
+        scalar = Joint(copula, (vector.score_margin, other))  # type: ignore[abstract]
+        self._adopt(vector, scalar)
 
     def _adopt(self, vector: Vector, scalar: Any) -> None:
         self._vector_margin, self._scalar = vector, scalar

@@ -19,6 +19,9 @@ from .roots import solve_level
 #: Values this close, relative to their size, differ by rounding alone.
 _ROUNDING = 1e-12
 
+#: Of very many atoms, this many at each end are never merged.
+_KEPT = 1024
+
 
 class Image(NamedTuple):
     """The law of some functions under a base measure, each function along the first axis.
@@ -43,6 +46,33 @@ class Image(NamedTuple):
         return cls(np.empty((functions, 0)), empty, panels, empty, zeros, zeros, zeros)
 
 
+def _merged(values: Array, alpha: Array) -> tuple[Array, Array]:
+    """Fewer atoms with the same law, for very many observations that each weigh 1 or more.
+
+    The extreme ones stay. They make the transform so smooth in the others that a narrow run of
+    those acts only through its first three moments, which two atoms can match.
+    """
+    order = np.argsort(values)
+    outer, inner = np.r_[order[:_KEPT], order[-_KEPT:]], order[_KEPT:-_KEPT]
+    x, weights = values[inner], alpha[inner]
+    cuts = np.searchsorted(x, np.linspace(x[0], x[-1], _KEPT, endpoint=False))
+    firsts = np.union1d(cuts, np.arange(0, len(x), len(x) // _KEPT))
+    lengths, total = np.diff(firsts, append=len(x)), np.add.reduceat(weights, firsts)
+
+    def average(terms: Array) -> Array:
+        return np.add.reduceat(weights * terms, firsts) / total
+
+    mean = x[firsts] + average(x - np.repeat(x[firsts], lengths))
+    gaps = x - np.repeat(mean, lengths)
+    sd = np.sqrt(average(gaps * gaps))
+    gaps /= np.repeat(np.where(sd > 0, sd, 1.0), lengths)
+    far = np.exp(np.arcsinh(average(gaps * gaps * gaps) / 2))
+    return (
+        np.concatenate([values[outer], mean + sd * far, mean - sd / far]),
+        np.concatenate([alpha[outer], total / (1 + far**2), total / (1 + far**-2)]),
+    )
+
+
 class DirichletMean(ExactLaw):
     """The law of Σ w[s] × values[s], for Dirichlet weights w with the parameters ``alpha``.
 
@@ -65,6 +95,9 @@ class DirichletMean(ExactLaw):
         self._base, self._rule = base or Image.none(size), rule or Rule.at(0.0)
         self._alpha = np.asarray(alpha, float)[alpha > 0]
         self._seen = np.asarray(values, float)[alpha > 0].reshape(len(self._alpha), size).T
+        if size == 1 and len(self._alpha) > 16 * _KEPT and self._alpha.min() > 0.99:
+            merged, self._alpha = _merged(self._seen[0], self._alpha)
+            self._seen = merged[None]
         self._base_weights = self._rule.nodes / (self._rule.nodes + self._alpha.sum())
         base_error = self._rule.weights @ self._base_weights * self._base.error
         super().__init__(shape, sampled, error + base_error.reshape(shape))

@@ -30,12 +30,13 @@ def quarters(start: Array, stop: Array) -> tuple[Array, Array]:
     return ends[:, :-1].ravel(), ends[:, 1:].ravel()
 
 
-def beyond(before: float, last: float, step: float, negligible: float) -> float:
-    """The rest of an integral whose integrand has gone from ``before`` to ``last`` in ``step``.
+def beyond(ends: Array, step: float, negligible: float) -> float:
+    """The rest of an integral whose integrand has taken the two values ``ends``, ``step`` apart.
 
     It is taken to go on exponentially. If it does not fall, the rest is infinite, unless the
     integrand is ``negligible``.
     """
+    before, last = ends
     if abs(last) < abs(before) * (1 - 1e-4 * step) and last:
         return last * step / (np.log(abs(before)) - np.log(abs(last)))
     return 0.0 if abs(last) <= negligible else np.copysign(np.inf, last)

@@ -275,8 +275,8 @@ class Concentration(Immutable):
             return moment
         far = np.rint(_GREATEST / np.array([2.0**10, 1]))
         logs = self.log_density(far) + (power + 1) * np.log(far) - self.table.log_total
-        before, last = np.exp(np.nan_to_num(logs, nan=-np.inf).clip(max=700))
-        return moment + beyond(before, last, np.log(2.0**10), 0.0)
+        ends = np.exp(np.nan_to_num(logs, nan=-np.inf).clip(max=700))
+        return moment + beyond(ends, np.log(2.0**10), 0.0)
 
     def base_weight(self, c: Array) -> Array:
         """The weight of the base in the mean of the process."""

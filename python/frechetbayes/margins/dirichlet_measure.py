@@ -12,7 +12,7 @@ from ..immutable import Immutable
 from ..laws.base import Law
 from ..laws.beta import BetaLaw, BetaMixture
 from ..laws.dirichlet_mean import DirichletMean
-from ..questions.image import Curve, image, of_atoms
+from ..questions.image import Curve, Scout, image, of_atoms
 from ..questions.resolution import Tolerance
 from ..warnings import AccuracyWarning, warn
 from .concentration import BaseWeightLaw, Concentration, ConcentrationLaw
@@ -112,12 +112,25 @@ class DirichletMeasure(Immutable):
             return evaluated(atoms.values), atoms.mass, 0.0
 
         return (
-            self.mean_of(evaluated, listed, 1e-10, Tolerance.checked(tolerance), sampled)
+            self.mean_of(
+                evaluated,
+                lambda y: evaluated(y)[None],
+                listed,
+                1e-10,
+                Tolerance.checked(tolerance),
+                sampled,
+            )
             or sampled()
         )
 
     def mean_of(
-        self, f: Curve, condense: Condenser, accuracy: float, limit: Tolerance, sampled: Sampled
+        self,
+        f: Curve,
+        scout: Scout,
+        condense: Condenser,
+        accuracy: float,
+        limit: Tolerance,
+        sampled: Sampled,
     ) -> Law | None:
         """The law of the mean of ``f``, or None if ``f`` is not finite wherever there is mass.
 
@@ -127,7 +140,7 @@ class DirichletMeasure(Immutable):
         if self.n:
             seen, weights, error = condense(Atoms(self.values, self.counts / self.n))
         if self.base.atoms is None:
-            base = image(self.base, f, min(accuracy, limit.relative / 100))
+            base = image(self.base, f, scout, min(accuracy, limit.relative / 100))
         else:
             base = of_atoms(*condense(self.base.atoms))
         if base is None or not (np.isfinite(seen).all() and np.isfinite(base.values).all()):

@@ -18,9 +18,6 @@ from ..questions.axis import LAST_REACH, usable_reach
 #: An open rule, as the cdf steps at the ends of the pieces.
 _NODES, _WEIGHTS = special.roots_sh_legendre(4)
 
-#: Pieces are first judged in runs of this many, most of which carry nothing.
-_RUN = 16
-
 
 class QuantileLaw(ExactLaw):
     """The quantiles at ``levels`` of a random law whose cdf at t has the law ``below(t)``.
@@ -73,9 +70,11 @@ class QuantileLaw(ExactLaw):
         self, tail: Callable[[Array], Array], reach: Array, spread: float, end: float
     ) -> Array:
         """The first two moments of a distance, whose sf is ``tail``, smooth between ``reach``."""
-        outer = reach[np.minimum(np.arange(_RUN, len(reach) + _RUN, _RUN), len(reach) - 1)]
-        matters = tail(reach[::_RUN]) * outer**2 > 1e-15 * spread**2
-        piece = np.flatnonzero(np.repeat(matters, _RUN)[: len(reach) - 1])
+        # Pieces are first judged in runs, most of which carry nothing.
+        run = 16 + len(reach) // 2048
+        outer = reach[np.minimum(np.arange(run, len(reach) + run, run), len(reach) - 1)]
+        matters = tail(reach[::run]) * outer**2 > 1e-15 * spread**2
+        piece = np.flatnonzero(np.repeat(matters, run)[: len(reach) - 1])
         width = np.diff(reach)[piece]
         d = reach[piece, None] + width[:, None] * _NODES
         chance = tail(d)
@@ -83,7 +82,7 @@ class QuantileLaw(ExactLaw):
         if np.isinf(end) and matters[-1] and len(reach) > 2 and (last := tail(reach[-2:]))[1] > 0:
             step = np.log(reach[-1] / reach[-2])
             for k in (1, 2):
-                moments[k - 1] += k * beyond(*last * reach[-2:] ** k, step, 1e-9 * spread**k)
+                moments[k - 1] += k * beyond(last * reach[-2:] ** k, step, 1e-9 * spread**k)
         return moments
 
     def _moments_at(self, level: float, bulk: Array) -> tuple[float, float]:
@@ -91,7 +90,10 @@ class QuantileLaw(ExactLaw):
         centre = bulk[len(bulk) // 2]
         if level in (0, 1) or np.isinf(centre):
             return centre, 0.0
-        edges = np.union1d(self._edges, bulk[np.abs(bulk) < 1e100])
+        extra = np.unique(bulk[np.abs(bulk) < 1e100])
+        at = np.searchsorted(self._edges, extra)
+        new = self._edges[np.minimum(at, len(self._edges) - 1)] != extra
+        edges = np.insert(self._edges, at[new], extra[new])
         spread, q = bulk[-len(bulk) // 4] - bulk[len(bulk) // 4], np.array(level)
         above = self._side(
             lambda d: self._below(centre + d).cdf(q),

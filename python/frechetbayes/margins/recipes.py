@@ -111,7 +111,7 @@ def _monotonic(law: Any) -> Recipe | None:
         return f"scipy.{transform.__name__}", {"law": inner}
     if not inspect.isfunction(transform) or transform.__module__ != type(law).__module__:
         return None
-    other = inspect.getclosurevars(transform).nonlocals.get("other")
+    other: Any = inspect.getclosurevars(transform).nonlocals.get("other")
     if "__rtruediv__" in transform.__qualname__:
         return "scipy.reciprocal", {"law": inner}
     if "__rpow__" in transform.__qualname__:

@@ -12,7 +12,30 @@ from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
 
 Curve = Callable[[Array], Array]
 
+#: Gives cheap curves, of shape (curves, points), that are bumpy wherever a costly one is.
+Scout = Callable[[Array], Array]
+
 _MAX_PANELS = 4096
+_MAX_BUMPS = 256
+_SCANNED = 2**15
+
+
+def bumps(scout: Scout, points: Array, nodes: Array) -> Array:
+    """Positions in ``points`` at which a curve does what its values at ``nodes`` do not show.
+
+    ``nodes`` are increasing positions, from the first to the last.
+    """
+    values = np.nan_to_num(scout(points), posinf=0.0, neginf=0.0)
+    gap = np.minimum(np.searchsorted(nodes, np.arange(len(points)), "right"), len(nodes) - 1)
+    excess = np.zeros(len(points))
+    for curve in values:
+        before, after = curve[nodes[gap - 1]], curve[nodes[gap]]
+        outside = np.maximum(curve - np.maximum(before, after), np.minimum(before, after) - curve)
+        size = np.abs(curve) + np.abs(before) + np.finfo(float).tiny
+        excess = np.maximum(excess, outside / size)
+    found = np.flatnonzero(excess > 1e-3)
+    found = found[np.argsort(-excess[found], kind="stable")]
+    return np.sort(found[np.sort(np.unique(gap[found], return_index=True)[1])[:_MAX_BUMPS]])
 
 
 def of_atoms(values: Array, shares: Array, error: float = 0.0) -> Image:
@@ -45,11 +68,27 @@ class _Halves:
         """The mean absolute value."""
         return float(self.mass @ np.abs(self.values) @ WEIGHTS)
 
-    def evaluate(self, start: Array, stop: Array) -> Array:
-        levels = nodes_between(start, stop)
+    def _quantile(self, levels: Array) -> Array:
         lower, beyond_ = levels > 0, np.abs(levels)
         below, above = np.where(lower, beyond_, 1 - beyond_), np.where(lower, 1 - beyond_, beyond_)
-        return self._function(self._margin.quantile(below, above).ravel()).reshape(levels.shape)
+        return self._margin.quantile(below, above)
+
+    def evaluate(self, start: Array, stop: Array) -> Array:
+        levels = nodes_between(start, stop)
+        return self._function(self._quantile(levels.ravel())).reshape(levels.shape)
+
+    def expose(self, sign: int, scout: Scout) -> None:
+        """Cut the panels of one half at the narrow features that their nodes have missed."""
+        ours = np.sign(self.start) == sign
+        edges = np.unique(np.abs([self.start[ours], self.stop[ours]]))
+        nodes = nodes_between(edges[:-1], edges[1:])
+        levels = np.union1d(nodes, np.arange(1, _SCANNED // 2) / _SCANNED)
+        found = bumps(
+            scout, self._quantile(sign * levels), np.unique(np.searchsorted(levels, nodes))
+        )
+        if len(found):
+            edges = sign * np.union1d(edges, levels[found])
+            self.add(edges[:-1], edges[1:], self.evaluate(edges[:-1], edges[1:]), ~ours)
 
     def add(self, start: Array, stop: Array, values: Array, kept: Array | slice) -> None:
         self.start = np.concatenate([self.start[kept], start])
@@ -96,7 +135,7 @@ class _Halves:
         return split
 
 
-def image(margin: Margin, function: Curve, tolerance: float) -> Image | None:
+def image(margin: Margin, function: Curve, scout: Scout, tolerance: float) -> Image | None:
     """The law of a function under a margin; None if it is not finite where the margin has mass.
 
     Each panel is split until its error is below ``tolerance`` times the mean absolute value.
@@ -109,6 +148,8 @@ def image(margin: Margin, function: Curve, tolerance: float) -> Image | None:
     tails = [halves.add_tail(sign, edges[0], tolerance) for sign in (1, -1)]
     if max(levels[1] for levels, _ in tails) > 1e-7:
         return None
+    for sign in (1, -1):
+        halves.expose(sign, scout)
     while (split := halves.to_split(tolerance)).any():
         start, stop = quarters(halves.start[split], halves.stop[split])
         halves.add(start, stop, halves.evaluate(start, stop), ~split)
@@ -120,7 +161,7 @@ def image(margin: Margin, function: Curve, tolerance: float) -> Image | None:
     variance = mass @ (values - mean) ** 2 @ WEIGHTS
     rests = [
         [
-            beyond(*levels * (ends - centre) ** power, STRIP, tolerance * size)
+            beyond(levels * (ends - centre) ** power, STRIP, tolerance * size)
             for levels, ends in tails
         ]
         for power, centre, size in ((1, origin, scale), (2, mean, variance))

@@ -7,11 +7,11 @@ from scipy import special
 
 from .._types import Array
 from ..bisection import least_float
-from ..draws.copula import blocks
+from ..draws.copula import blocks, spread
 from ..draws.margin import Atoms, Margin
 from .axis import FIRST_REACH, LAST_REACH, AtomAxis, Axis, axis_of, usable_reach
 from .coordinates import WHOLE
-from .image import Curve
+from .image import Curve, Scout, bumps
 from .mesh import Function
 
 #: A margin with no more values than this is summed over them all.
@@ -26,6 +26,12 @@ _FINEST = 2**15
 def _table(function: Function, x: Array, y: Array) -> Array:
     """The function at every pair, of shape (len(y), *x.shape)."""
     return function(np.tile(x.ravel(), len(y)), np.repeat(y, x.size)).reshape(len(y), *x.shape)
+
+
+def scout_of(margin: Margin, function: Function) -> Scout:
+    """The function's own curves in y, at a few values of x."""
+    x = np.unique(margin.ppf((np.arange(24) + 0.5) / 24))
+    return lambda y: _table(function, x, y).T
 
 
 def _blockwise(curve: Curve, cost: int) -> Curve:
@@ -147,11 +153,18 @@ def function_section(margin: Margin, f: Function, pilots: Array, tolerance: floa
     return _blockwise(mean, nodes.size // 4)
 
 
-def condensed(atoms: Atoms, curve: Curve, tolerance: float) -> tuple[Array, Array, float]:
+def condensed(
+    atoms: Atoms, curve: Curve, scout: Scout, tolerance: float
+) -> tuple[Array, Array, float]:
     """A costly curve at some of the atoms, weights that stand for them all, and the error."""
     if len(atoms.values) <= _EVALUATED:
         return curve(atoms.values), atoms.mass, 0.0
     axis = AtomAxis(atoms, WHOLE, 8, 0.5)
+    nodes = np.unique(np.searchsorted(atoms.values, axis.panels.nodes))
+    scanned = np.union1d(nodes, spread(len(atoms.values), 2**16))
+    found = scanned[bumps(scout, atoms.values[scanned], np.searchsorted(scanned, nodes))]
+    if len(found):
+        axis = AtomAxis(atoms, np.union1d(WHOLE, np.cumsum(atoms.mass)[found]), 8, 0.5)
     roots = curve(axis.panels.nodes.ravel()).reshape(1, -1, 5)
     _, panel, values, errors = _refined(axis, lambda y, _: curve(y), roots, tolerance)
     weights = axis.panels.weights[panel] * axis.panels.mass[panel, None]

@@ -8,6 +8,7 @@ import shutil
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -47,8 +48,8 @@ def write(path: Path, version: int, header: Any, arrays: Sequence[Array]) -> Non
     partial, digest = target.with_name(f".{secrets.token_hex(8)}.partial"), hashlib.sha256()
     try:
         with partial.open("xb") as stream:
-            for part in (prefix, text, *arrays):
-                data = part if isinstance(part, bytes) else part.ravel().view(np.uint8).data
+            flat = (array.ravel().view(np.uint8).data for array in arrays)
+            for data in chain([memoryview(prefix + text)], flat):
                 digest.update(data)
                 stream.write(data)
             stream.write(digest.digest())

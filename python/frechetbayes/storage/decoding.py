@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .._types import Array
-from ..immutable import Immutable
 from .catalogue import class_of
 from .encoding import PLAIN_KINDS
 from .recipes import BUILDERS
@@ -90,6 +89,6 @@ def _instance(tag: str, state: dict[str, Any]) -> Any:
             or isinstance(member, property | cached_property)
         ):
             raise ValueError(f"{tag} has no attribute {name!r}")
-    instance: Immutable = object.__new__(kind)
+    instance: Any = object.__new__(kind)
     vars(instance).update(state)
     return instance

@@ -23,7 +23,11 @@ _STATSMODELS = {
 }
 
 _UFUNCS = {"numpy": np, "scipy.special": special}
-_TIMES = {"date": datetime.date, "datetime": datetime.datetime, "time": datetime.time}
+_TIMES: dict[str, Any] = {
+    "date": datetime.date,
+    "datetime": datetime.datetime,
+    "time": datetime.time,
+}
 
 
 def _ufunc(library: str, name: str) -> np.ufunc:
@@ -57,7 +61,8 @@ def _index(values: Any, name: Any) -> Any:
     return _pandas().Index(values, name=name, tupleize_cols=False)
 
 
-BUILDERS: dict[str, Callable[..., Any]] = scipy_laws.BUILDERS | {
+BUILDERS: dict[str, Callable[..., Any]] = {
+    **scipy_laws.BUILDERS,
     "ufunc": _ufunc,
     "pyvinecopulib.Bicop": _bicop,
     "statsmodels.copula": _statsmodels,
