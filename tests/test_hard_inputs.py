@@ -195,10 +195,10 @@ def test_fork_after_a_threaded_call():
 INTERRUPTED = """
 import frechetbayes as fb
 pairs = fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]).rvs(10**5, rng=0)
-prior = fb.PermutationMixture(50)
+prior = fb.PermutationMixture(200)
 try:
     print(flush=True)
-    prior.update(pairs, draws=100_000)
+    prior.update(pairs, threads=2)
 except KeyboardInterrupt:
     print("stopped", flush=True)
 print(fb.PermutationMixture(2).update(pairs[:9]).diagnostics.converged)
