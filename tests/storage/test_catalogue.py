@@ -15,10 +15,9 @@ from frechetbayes.storage.catalogue import CLASSES, class_of, tag_of
 
 #: Modules and classes whose objects live only while a question is answered or a sampler runs.
 NEVER_STORED = (
+    "frechetbayes.draws.binned.BinnedDraws",
     "frechetbayes.immutable",
     "frechetbayes.questions",
-    "frechetbayes.laws",
-    "frechetbayes.storage",
 )
 
 

@@ -30,13 +30,14 @@ def _quantile(p: Array, q: Array, level: Array) -> Array:
     found = np.empty(p.shape)
     found[~large] = special.betaincinv(p[~large], q[~large], level[~large])
     p, q, level = p[large], q[large], level[large]
-    # Abramowitz and Stegun's formula 26.5.22 is so close that one Newton step is enough.
+    # Abramowitz and Stegun's formula 26.5.22 is so close that one step of Halley's is enough.
     z, first, second = -special.ndtri(level), 1 / (2 * p - 1), 1 / (2 * q - 1)
     bend, h = (z * z - 3) / 6, 2 / (first + second)
     w = z * np.sqrt(h + bend) / h - (second - first) * (bend + 5 / 6 - 2 / (3 * h))
     v = p / (p + q * np.exp(2 * w))
     density = np.exp((p - 1) * np.log(v) + (q - 1) * np.log1p(-v) - special.betaln(p, q))
-    found[large] = v - (special.betainc(p, q, v) - level) / density
+    step = (special.betainc(p, q, v) - level) / density
+    found[large] = v - step / (1 - step / 2 * ((p - 1) / v - (q - 1) / (1 - v)))
     return found
 
 
