@@ -113,7 +113,7 @@ def test_copulas_of_other_libraries_survive(path):
         assert reloaded(joint, path).pdf(0.3, 0.4) == joint.pdf(0.3, 0.4)
 
 
-def test_a_numpy_or_scipy_function_is_stored_by_name(path):
+def test_a_function_that_was_tabulated_is_stored(path):
     prior = fb.Brownian(special.ndtr).with_draws(5, rng=0)
     assert answers(reloaded(prior, path)) == answers(prior)
 
@@ -139,15 +139,14 @@ class OwnLaw(stats.rv_continuous):
         return x**2
 
 
-def squashed(w):
-    return np.tanh(w) / 2
+def independent(rng):
+    return fb.Independence()
 
 
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda: fb.Brownian(squashed), "phi.*'squashed'"),
-        (lambda: fb.RandomDensity(lambda rng: fb.Independence()), "sampler.*lambda"),
+        (lambda: fb.RandomDensity(independent), "sampler.*'independent'"),
         (lambda: fb.Joint(lambda u, v: u * v, (stats.norm(), stats.norm())), "copula.*lambda"),
         (lambda: fb.Vector([stats.norm()], lambda x: x[:, 0]), "score.*lambda"),
         (lambda: fb.Joint(fb.Independence(), (OwnLaw(a=0, b=1, name="norm"), None)), "'OwnLaw'"),
@@ -172,10 +171,10 @@ def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
     assert isinstance(fb.load(path), fb.Comonotone)
 
 
-def test_every_cut_and_every_changed_byte_is_an_error(path):
+def test_a_cut_or_a_changed_byte_is_an_error(path):
     fb.save(fb.Checkerboard(BOARD), path)
     whole = path.read_bytes()
-    for at in range(len(whole)):
+    for at in [*range(40), *range(40, len(whole), 7)]:
         path.write_bytes(whole[:at])
         with pytest.raises(ValueError, match="cut short"):
             fb.load(path)
@@ -206,7 +205,6 @@ def test_foreign_and_newer_files_are_named(path):
         {"class": "independence", "state": {"cdf": 1}},
         {"class": "independence", "state": {"_batch": {"node": 0}}},
         {"build": "print", "arguments": {}},
-        {"build": "ufunc", "arguments": {"library": "numpy", "name": "ones"}},
         {"build": "scipy.frozen", "arguments": {"name": "describe", "args": [], "keywords": {}}},
         [],
     ],

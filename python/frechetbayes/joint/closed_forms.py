@@ -17,9 +17,11 @@ from ..draws.margin import UNIFORM, Margin
 from ..laws.base import Law
 from ..laws.beta import BetaMixture
 from ..laws.beta_section import DrawnSectionLaw, PriorSectionLaw, SectionLaw
+from ..laws.dirichlet_mean import DirichletMean
 from ..laws.elementwise import Elementwise
 from ..margins.dirichlet_measure import DirichletMeasure, Sampled
 from ..priors.base import CopulaPrior
+from ..priors.series import Series
 from ..questions import points
 from ..questions.mesh import Function
 from ..questions.question import Question
@@ -68,7 +70,9 @@ def _linear(question: Question, parts: _Parts, sampled: Sampled) -> Law | None:
     limit = Tolerance.checked(question.arguments["tolerance"])
     pilots = parts.random.mean.ppf(special.ndtr(np.linspace(-3.1, 3.2, 32)))
     event = question.name == "probability"
-    accuracy = min(1e-10 if event else 1e-8, limit.relative / 100)
+    # Under a long register the curve is a staircase, whose small steps are not worth tracing.
+    steps = parts.known.atoms is not None and np.count_nonzero(parts.known.atoms.mass > 1e-6) > 512
+    accuracy = min(1e-6 if steps else 1e-10 if event else 1e-8, limit.relative / 100)
 
     def law_of(function: Function) -> Law | None:
         def oriented(known: Array, random: Array) -> Array:
@@ -128,9 +132,16 @@ def _quadrant(
 
         probe = law_at(np.array([0.0, 0.1234, 0.6789, 1.0]))
         # The prior is asked at 1 - level for the upper quadrant, which would lose a far tail.
-        if probe is not None and probe.exact and level > 1e-6:
+        if _is_quick(probe, copula) and level > 1e-6:
             return PriorSectionLaw(law_at, level, beta, sampled)
         return DrawnSectionLaw(drawn, level, beta, sampled)
 
     laws = [averaged(level, beta.take(slice(i, i + 1))) for i, level in enumerate(u.flat)]
     return Elementwise(laws, u.shape, sampled)
+
+
+def _is_quick(law: Law | None, prior: CopulaPrior) -> bool:
+    """Whether a prior's exact law is quick and smooth enough to be integrated once more."""
+    if isinstance(law, DirichletMean):
+        return law.terms <= 64
+    return law is not None and isinstance(prior, Series) and prior._g.terms == 1

@@ -102,6 +102,11 @@ class DirichletMean(ExactLaw):
         base_error = self._rule.weights @ self._base_weights * self._base.error
         super().__init__(shape, sampled, error + base_error.reshape(shape))
 
+    @property
+    def terms(self) -> int:
+        """The number of atoms."""
+        return len(self._alpha)
+
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         total, base = self._alpha.sum(), self._base

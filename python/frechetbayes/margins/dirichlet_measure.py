@@ -111,17 +111,14 @@ class DirichletMeasure(Immutable):
         def listed(atoms: Atoms) -> tuple[Array, Array, float]:
             return evaluated(atoms.values), atoms.mass, 0.0
 
-        return (
-            self.mean_of(
-                evaluated,
-                lambda y: evaluated(y)[None],
-                listed,
-                1e-10,
-                Tolerance.checked(tolerance),
-                sampled,
-            )
-            or sampled()
-        )
+        limit = Tolerance.checked(tolerance)
+        law = self.mean_of(evaluated, lambda y: evaluated(y)[None], listed, 1e-10, limit, sampled)
+        if law is not None:
+            return law
+        y = np.concatenate([self.values, self.base.ppf(np.arange(1, 1024) / 1024)])
+        if (missing := np.isnan(evaluated(y))).any():
+            raise ValueError(f"f is NaN at {y[missing][0]:g}, where the process has mass")
+        return sampled()
 
     def mean_of(
         self,
@@ -147,7 +144,8 @@ class DirichletMeasure(Immutable):
             return None
         rule = self.concentration.rule
         law = DirichletMean(seen, self.n * weights, sampled, error=error, base=base, rule=rule)
-        if law.mcse > limit.relative * (scale := abs(law.mean()) + law.std()):
+        scale = max(abs(law.mean()) + law.std(), np.sqrt(base.variance[0]))
+        if law.mcse > limit.relative * scale:
             warn(
                 f"integration stopped at its cap with an error of about {law.mcse:.2g}, above "
                 f"the {limit.relative * scale:.2g} that the tolerance allows",

@@ -168,7 +168,9 @@ def image(margin: Margin, function: Curve, scout: Scout, tolerance: float) -> Im
     ]
     with np.errstate(invalid="ignore"):
         mean, variance = mean + sum(rests[0]), variance + sum(rests[1])
-    summary = mean, variance if np.isfinite(mean) else np.inf, mass @ roughness(values)
+    # The errors of different panels have unrelated signs.
+    error = 2 * np.linalg.norm(mass * roughness(values))
+    summary = mean, variance if np.isfinite(mean) else np.inf, error
     mean, variance, error = (np.array([number]) for number in summary)
     # The far tails count in the moments, but change no probability.
     kept = mass > 1e-16 * mass[values.any(axis=1)].sum()

@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ..margins import recipes as scipy_laws
 from ..margins.recipes import Recipe
@@ -22,18 +21,11 @@ _STATSMODELS = {
     "StudentTCopula": ("corr", "df"),
 }
 
-_UFUNCS = {"numpy": np, "scipy.special": special}
 _TIMES: dict[str, Any] = {
     "date": datetime.date,
     "datetime": datetime.datetime,
     "time": datetime.time,
 }
-
-
-def _ufunc(library: str, name: str) -> np.ufunc:
-    if not isinstance(found := vars(_UFUNCS[library]).get(name), np.ufunc):
-        raise ValueError(f"{library} has no function {name!r}")
-    return found
 
 
 def _bicop(family: str, rotation: int, parameters: Any) -> Any:
@@ -63,7 +55,6 @@ def _index(values: Any, name: Any) -> Any:
 
 BUILDERS: dict[str, Callable[..., Any]] = {
     **scipy_laws.BUILDERS,
-    "ufunc": _ufunc,
     "pyvinecopulib.Bicop": _bicop,
     "statsmodels.copula": _statsmodels,
     "decimal": lambda text: Decimal(text),
@@ -98,9 +89,6 @@ def _label(value: Any) -> Recipe | None:
 def recipe(value: Any) -> Recipe | None:
     """The recipe of another library's object, or None if it has none."""
     library, kind = type(value).__module__.partition(".")[0], type(value).__name__
-    if isinstance(value, np.ufunc):
-        homes = [name for name, home in _UFUNCS.items() if vars(home).get(value.__name__) is value]
-        return ("ufunc", {"library": homes[0], "name": value.__name__}) if homes else None
     if (library, kind) == ("pyvinecopulib", "Bicop"):
         parts = {"rotation": value.rotation, "parameters": np.array(value.parameters)}
         return "pyvinecopulib.Bicop", {"family": value.family.name} | parts
