@@ -35,6 +35,8 @@ LAWS = {
     "listed": stats.rv_discrete(values=([0.1, 0.25, 7], [0.2, 0.5, 0.3])),
     "own class": Capped(a=0, b=2)(),
     "register": fb.Empirical([3, 1, 2, 2], weights=[1, 2, 0.5, 0.5]),
+    "two continuous": fb.Mixture([stats.norm(), 1, stats.expon()], [1, 1, 2]),
+    "atoms outside": fb.Mixture([-2, stats.uniform(), 0.5, 3], [1, 1, 1, 2]),
     "mixed": fb.Mixture([0, stats.poisson(2), stats.expon()], [1, 1, 2]),
 }
 

@@ -1,8 +1,8 @@
 """A known margin that mixes others, such as a loss with an atom at zero."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,6 +14,32 @@ from ..draws.spans import Spans
 from ..inputs.numbers import frozen, non_negative
 from .empirical import Empirical
 from .known import as_margin
+
+
+class _Steps(NamedTuple):
+    """Atoms in order from one end, between which lies the mass of one other law."""
+
+    values: Array
+    #: The atoms' mass before each, and after the last.
+    listed: Array
+    #: The other law's mass before each.
+    other: Array
+    #: All the mass up to the far side of each.
+    through: Array
+    weight: float
+    between: Callable[[Array], Array]
+
+    @classmethod
+    def of(cls, values: Array, mass: Array, other: Array, weight: float, between: Any) -> "_Steps":
+        listed = np.concatenate([[0.0], np.cumsum(mass)])
+        return cls(values, listed, other, listed[1:] + other, weight, between)
+
+    def quantile(self, q: Array) -> Array:
+        passed = np.searchsorted(self.through, q * (1 - 1e-13))
+        at = np.minimum(passed, len(self.values) - 1)
+        on_atom = (passed == at) & (q > self.other[at] + self.listed[at])
+        left = np.clip((q - self.listed[passed]) / self.weight, 0.0, 1.0)
+        return np.where(on_atom, self.values[at], self.between(left))
 
 
 class Mixture(Margin):
@@ -47,10 +73,13 @@ class Mixture(Margin):
 
     @cached_property
     def atoms(self) -> Atoms | None:
+        listed = np.array([law.atoms is not None for law in self._components])
+        return self._listed(listed) if listed.all() else None
+
+    def _listed(self, chosen: Array) -> Atoms:
+        """The mixture of some discrete components, as a table."""
         tables = [table for law in self._components if (table := law.atoms) is not None]
-        if len(tables) < len(self._components):
-            return None
-        masses = [weight * table.mass for weight, table in zip(self._weights, tables, strict=True)]
+        masses = [w * table.mass for w, table in zip(self._weights[chosen], tables, strict=True)]
         return Empirical(np.concatenate([t.values for t in tables]), np.concatenate(masses)).atoms
 
     def cdf(self, t: Array) -> Array:
@@ -73,16 +102,43 @@ class Mixture(Margin):
         return special.logsumexp(logs.T + np.log(self._weights), axis=-1).T
 
     def ppf(self, q: Array) -> Array:
-        q = np.asarray(q, float)
-        ends = np.array([law.ppf(q.ravel()) for law in self._components])
-        found = least_float(lambda t: self.cdf(t) >= q.ravel(), ends.min(axis=0), ends.max(axis=0))
-        return np.where(q.ravel() < 1, found, ends.max(axis=0)).reshape(q.shape)
+        return self._quantile(np.asarray(q, float), upper=False)
 
     def isf(self, q: Array) -> Array:
-        q = np.asarray(q, float)
-        ends = np.array([law.isf(q.ravel()) for law in self._components])
-        found = least_float(lambda t: self.sf(t) <= q.ravel(), ends.min(axis=0), ends.max(axis=0))
-        return np.where(q.ravel() > 0, found, ends.max(axis=0)).reshape(q.shape)
+        return self._quantile(np.asarray(q, float), upper=True)
+
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        flat = q.ravel()
+        if self._steps is not None:
+            found = self._steps[upper].quantile(flat)
+        else:
+            ends = np.array([(law.isf if upper else law.ppf)(flat) for law in self._components])
+            found = least_float(
+                lambda t: self.sf(t) <= flat if upper else self.cdf(t) >= flat,
+                ends.min(axis=0),
+                ends.max(axis=0),
+            )
+        least, greatest = self.support[:: -1 if upper else 1]
+        return np.select([flat == 0, flat == 1], [least, greatest], found).reshape(q.shape)
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        lows, highs = zip(*(law.support for law in self._components), strict=True)
+        return min(lows), max(highs)
+
+    @cached_property
+    def _steps(self) -> list[_Steps] | None:
+        """The way in from below and from above, if all the components but one are listed."""
+        listed = np.array([law.atoms is not None for law in self._components])
+        if (~listed).sum() != 1 or not listed.any():
+            return None
+        law, weight = self._components[listed.argmin()], self._weights[listed.argmin()]
+        atoms = self._listed(listed)
+        values, mass = atoms.values, atoms.mass * self._weights[listed].sum()
+        return [
+            _Steps.of(values, mass, weight * law.cdf(values), weight, law.ppf),
+            _Steps.of(values[::-1], mass[::-1], weight * law.sf(values[::-1]), weight, law.isf),
+        ]
 
     def __repr__(self) -> str:
         terms = zip(self._weights, self._components, strict=True)
