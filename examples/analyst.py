@@ -31,6 +31,10 @@ figure.savefig("regression.png", dpi=110)
 
 # Priors are compared under the same margins; here the 569 cases are taken as the population.
 margins = fb.Empirical(radius), fb.Empirical(concavity)
-priors = {"smooth": fb.Smooth(), "4 × 4": fb.PermutationMixture(4), "8 × 8": fb.PermutationMixture(8)}
+priors = {
+    "smooth": fb.Smooth(),
+    "4 × 4": fb.PermutationMixture(4),
+    "8 × 8": fb.PermutationMixture(8),
+}
 fits = {name: fb.Joint(p, margins).update(radius, concavity, rng=0) for name, p in priors.items()}
 print(fb.compare(fits))
