@@ -124,7 +124,10 @@ class RandomMarginsJoint(RandomJoint):
         return super().predictive()
 
     def _margin_notes(self) -> list[str]:
-        return RandomJoint._margin_notes(self._with(_margins=tuple(self._posteriors)))
+        notes = RandomJoint._margin_notes(self._with(_margins=tuple(self._posteriors)))
+        if self._fit and self._fit.classes:
+            notes.append(f"The copula saw such a margin's values in {self._fit.classes} classes.")
+        return notes
 
     def with_draws(self, size: int, *, rng: Seed = None) -> Self:
         return super().with_draws(size, rng=rng)._with_copula_drawn()

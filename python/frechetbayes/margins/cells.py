@@ -8,9 +8,14 @@ import numpy as np
 from .._core import margins as kernels
 from .._types import Array
 from ..draws.margin import Margin, MarginDraws
-from ..inputs.numbers import seeds
+from ..inputs.numbers import generator, seeds
 from .bridge import BridgeDraws, Line
 from .ranks import Ranks
+
+Scale = Callable[[Array], Array]
+
+#: A draw keeps its cdf at about so many boundaries. Between them the pairs say next to nothing.
+RECORDED = 256
 
 
 def cubic_scale(shares: Array) -> Array:
@@ -21,11 +26,11 @@ def cubic_scale(shares: Array) -> Array:
     return np.where(shares < 0.5, np.cbrt(shares / 4), 1 - np.cbrt((1 - shares) / 4))
 
 
-def _group_ends(counts: Array, blocks: int) -> Array:
+def _group_ends(counts: Array, blocks: int, scale: Scale) -> Array:
     """Numbers of groups, from 1 to all but one, that cut the data into at most so many blocks."""
     if len(counts) <= blocks:
         return np.arange(1, len(counts))
-    places = cubic_scale(np.cumsum(counts)[:-1] / counts.sum())
+    places = scale(np.cumsum(counts)[:-1] / counts.sum())
     return 1 + np.unique(np.searchsorted(places[:-1], np.arange(1, blocks) / blocks))
 
 
@@ -49,16 +54,22 @@ class Cells(ABC):
         """The cell of each observed value, and the two ends of its share of that cell."""
 
     @abstractmethod
-    def knots(self, blocks: int) -> Array:
-        """Inner boundaries that cut the cells into about so many blocks."""
+    def knots(self, blocks: int, scale: Scale = cubic_scale) -> Array:
+        """Inner boundaries that cut the data into about so many blocks, equal on ``scale``."""
+
+    def completed(self, knots: Array) -> Array:
+        """Some knots, with any other boundaries that `draws` needs."""
+        return knots
 
     def recorded(self) -> Array:
         """The boundaries at which a draw keeps its cdf."""
-        return self.knots(256)
+        return self.completed(self.knots(RECORDED))
 
     @abstractmethod
-    def draws(self, levels: Array, concentration: Array, rng: np.random.Generator) -> MarginDraws:
-        """The draws that have these levels at the `recorded` boundaries."""
+    def draws(
+        self, boundaries: Array, levels: Array, concentration: Array, rng: np.random.Generator
+    ) -> MarginDraws:
+        """The draws that have these levels at some `completed` knots."""
 
 
 class RankCells(Cells):
@@ -77,16 +88,18 @@ class RankCells(Cells):
         cell = np.searchsorted(self._ranks.values, values)
         return cell, (self.counts[cell] == 1).astype(float), np.ones(len(cell))
 
-    def knots(self, blocks: int) -> Array:
-        return _group_ends(self.counts, blocks)
+    def knots(self, blocks: int, scale: Scale = cubic_scale) -> Array:
+        return _group_ends(self.counts, blocks, scale)
 
-    def recorded(self) -> Array:
-        return np.append(_group_ends(self._ranks.counts, 256), len(self._ranks.counts))
+    def completed(self, knots: Array) -> Array:
+        return np.union1d(knots, [len(self._ranks.counts)])
 
-    def draws(self, levels: Array, concentration: Array, rng: np.random.Generator) -> MarginDraws:
+    def draws(
+        self, boundaries: Array, levels: Array, concentration: Array, rng: np.random.Generator
+    ) -> MarginDraws:
         # Without the cell on top, the masses are those of the Bayesian bootstrap.
-        knots, shares = self.recorded()[:-1], levels[:, :-1] / levels[:, -1:]
-        return BridgeDraws.bootstrap(self._ranks, len(levels), rng, knots, shares)
+        shares = levels[:, :-1] / levels[:, -1:]
+        return BridgeDraws.bootstrap(self._ranks, len(levels), rng, boundaries[:-1], shares)
 
 
 class ProcessCells(Cells):
@@ -130,20 +143,25 @@ class ProcessCells(Cells):
         cell = 2 * np.searchsorted(self._line.values, values) + 1
         return cell, np.zeros(len(cell)), np.ones(len(cell))
 
-    def knots(self, blocks: int) -> Array:
-        return 2 * _group_ends(self._shapes, blocks)
+    def knots(self, blocks: int, scale: Scale = cubic_scale) -> Array:
+        return 2 * _group_ends(self._shapes, blocks, scale)
 
-    def recorded(self) -> Array:
-        groups = len(self._shapes)
-        # The outer atoms get both their ends, since the base's tails lie beyond them.
-        outer = np.arange(1, 2 * groups + 1) if groups <= 128 else [1, 2 * groups - 1, 2 * groups]
-        boundaries = np.union1d(self.knots(256), outer)
+    def completed(self, knots: Array) -> Array:
+        # The base's tails lie beyond the outer atoms, and are kept apart from them.
+        boundaries = np.union1d(knots, [1, len(self.counts) - 1])
         keys, first = np.unique(self._keys[boundaries], return_index=True)
         return boundaries[first[(keys > 0) & (keys < self._line.end)]]
 
-    def draws(self, levels: Array, concentration: Array, rng: np.random.Generator) -> MarginDraws:
-        knots = self.recorded()
-        counts, base = (np.add.reduceat(a, np.append(0, knots)) for a in (self.counts, self.base))
+    def recorded(self) -> Array:
+        few = len(self.counts) <= RECORDED
+        return self.completed(np.arange(1, len(self.counts)) if few else self.knots(RECORDED))
+
+    def draws(
+        self, boundaries: Array, levels: Array, concentration: Array, rng: np.random.Generator
+    ) -> MarginDraws:
+        counts, base = (
+            np.add.reduceat(a, np.append(0, boundaries)) for a in (self.counts, self.base)
+        )
         unmatched = concentration * (1 - self.discount) - self.discount
         scale = (unmatched / concentration)[:, None]
         from_base = rng.standard_gamma(concentration[:, None] * base) * scale
@@ -155,8 +173,44 @@ class ProcessCells(Cells):
             self._shapes,
             seeds(rng, len(levels)),
             concentration=concentration,
-            knots=self._keys[knots],
+            knots=self._keys[boundaries],
             levels=levels,
             base_shares=np.divide(from_base, total, out=whole, where=total > 0),
             parameters={"concentration": unmatched - self._gained} if self.learned else None,
         )
+
+
+class Classes(Cells):
+    """Neighbouring cells merged, so that a pair is only known to lie somewhere in its class."""
+
+    def __init__(self, cells: Cells, count: int) -> None:
+        self._cells, self._knots = cells, cells.knots(count, np.asarray)
+        self._boundaries = cells.completed(self._knots)
+        starts = np.append(0, self._boundaries)
+        self.counts, self.base = (np.add.reduceat(a, starts) for a in (cells.counts, cells.base))
+        ends, shapes = cells.splits
+        kept = np.isin(ends[:, 1], self._boundaries)
+        self.splits = np.searchsorted(starts, ends[kept]).astype(np.uintp), shapes[kept]
+        self.discount = cells.discount
+        # Under a discount the concentration moves only while gaps and atoms are kept apart.
+        self.learned = cells.learned and not cells.discount
+
+    def concentrations(self, size: int, rng: np.random.Generator) -> Array:
+        if self.learned:
+            return self._cells.concentrations(size, rng)
+        return np.full(size, np.median(self._cells.concentrations(1000, generator(0))))
+
+    def place(self, values: Array) -> tuple[Array, Array, Array]:
+        cell = np.searchsorted(self._boundaries, self._cells.place(values)[0], "right")
+        return cell, np.zeros(len(cell)), np.ones(len(cell))
+
+    def knots(self, blocks: int, scale: Scale = cubic_scale) -> Array:
+        return 1 + np.flatnonzero(np.isin(self._boundaries, self._knots))
+
+    def recorded(self) -> Array:
+        return np.arange(1, len(self.counts))
+
+    def draws(
+        self, boundaries: Array, levels: Array, concentration: Array, rng: np.random.Generator
+    ) -> MarginDraws:
+        return self._cells.draws(self._boundaries, levels, concentration, rng)

@@ -14,7 +14,7 @@ from ..immutable import Immutable
 from ..inputs.numbers import integer, positive, seeds
 from ..warnings import ModelWarning, warn
 from .bridge import descend, rows_of, with_ends
-from .cells import Cells, cubic_scale
+from .cells import RECORDED, Cells, Scale, cubic_scale
 from .known import as_margin
 from .random import CentredMargin
 
@@ -162,34 +162,37 @@ class TreeCells(Cells):
             kept[first : 2 * first] &= np.repeat(kept[first // 2 : first], 2)
         return np.sort(self._keys[kept[1:], 1])
 
-    def _extents(self) -> tuple[Array, Array]:
-        """How many values each node holds, and their share on the cubic scale."""
-        ends = self._passed[self._keys[:, ::2]]
-        return np.diff(ends)[:, 0], np.diff(cubic_scale(ends / self._passed[-1]))[:, 0]
+    def _extents(self, scale: Scale) -> Array:
+        """The share of the values that each node holds, on a scale."""
+        return np.diff(scale(self._passed[self._keys[:, ::2]] / self._passed[-1]))[:, 0]
+
+    def _inner(self, keys: Array) -> Array:
+        found = np.unique(self._boundaries(keys))
+        return found[(found > 0) & (found < len(self.counts))]
 
     def place(self, values: Array) -> tuple[Array, Array, Array]:
         tree, spans = self._tree, self._tree.base.spans(values)
         leaf = tree.leaf(spans.high)
         return self._boundaries(leaf), tree.share(spans.low, leaf), tree.share(spans.high, leaf)
 
-    def knots(self, blocks: int) -> Array:
-        counts, extents = self._extents()
+    def knots(self, blocks: int, scale: Scale = cubic_scale) -> Array:
         # A node with a tiny shape often has a mass that rounds to 0, which no move could change.
         sturdy = ~self._real | (self._shapes.min(axis=1) >= 0.25)
-        found = np.unique(
-            self._boundaries(self._top((counts > 1) & (extents > 1.5 / blocks) & sturdy))
-        )
-        return found[(found > 0) & (found < len(self.counts))]
-
-    @cached_property
-    def _recorded_keys(self) -> Array:
-        return self._top(self._extents()[1] > 1 / 200)
+        several = self._tree.counts[1 : self._tree.leaves] > 1
+        return self._inner(self._top(sturdy & several & (self._extents(scale) > 1.5 / blocks)))
 
     def recorded(self) -> Array:
-        return self._boundaries(self._recorded_keys)
+        return self._inner(self._top(self._extents(cubic_scale) > 1.5 / RECORDED))
 
-    def draws(self, levels: Array, concentration: Array, rng: np.random.Generator) -> MarginDraws:
-        return TreeDraws(self._tree, seeds(rng, len(levels)), self._recorded_keys, levels)
+    def draws(
+        self, boundaries: Array, levels: Array, concentration: Array, rng: np.random.Generator
+    ) -> MarginDraws:
+        held = self._tree.counts[1 : self._tree.leaves] > 0
+        keys = self._top(
+            held & (~self._real | np.isin(self._boundaries(self._keys[:, 1]), boundaries))
+        )
+        columns = np.searchsorted(np.append(0, boundaries), self._boundaries(keys))
+        return TreeDraws(self._tree, seeds(rng, len(levels)), keys, with_ends(levels)[:, columns])
 
 
 class PolyaTree(CentredMargin):

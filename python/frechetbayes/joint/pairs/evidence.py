@@ -13,7 +13,8 @@ from ...draws.spans import Observations, Spans
 from ...priors.base import CopulaPrior
 from ...sampling import Settings
 from .likelihood import Likelihood
-from .sampler import Model, PairChain
+from .sampler import PairChain
+from .sides import Data
 
 #: Chains, each of which goes along the path and back.
 _CHAINS = 4
@@ -29,10 +30,15 @@ class _PathChain(PairChain):
     """The first ``handed`` of ``rows`` follow the margins, and the rest stay at the anchor."""
 
     def __init__(
-        self, model: Model, rows: Array, anchor: Observations, rng: np.random.Generator
+        self,
+        copula: CopulaPrior | Likelihood,
+        data: Data,
+        rows: Array,
+        anchor: Observations,
+        rng: np.random.Generator,
     ) -> None:
         self._rows, self._anchor, self._handed = rows, anchor, 0
-        super().__init__(model, rng)
+        super().__init__(copula, data, rng)
         self.hand_over(0)
 
     def hand_over(self, handed: int) -> None:
@@ -83,22 +89,24 @@ def _pass(chain: _PathChain, ends: Array, order: range, sweeps: int) -> Array:
     return halves[:, 1:-1]
 
 
-def log_evidence(model: Model, settings: Settings, sweeps: int = 400) -> tuple[float, float]:
+def log_evidence(
+    copula: CopulaPrior | Likelihood, data: Data, settings: Settings, sweeps: int = 400
+) -> tuple[float, float]:
     """The log Bayes factor and its standard error, from about ``sweeps`` in each pass."""
-    rng, weights, total = settings.rng, model.weights, int(model.weights.sum())
-    posterior = PairChain(model, rng)
+    rng, weights, total = settings.rng, data.weights, int(data.weights.sum())
+    posterior = PairChain(copula, data, rng)
     for _ in range(200):
         posterior.sweep(0.1)
     rows = rng.permutation(np.repeat(np.arange(len(weights)), weights.astype(int)))
     anchor = Observations(posterior.data().u.take(rows), posterior.data().v.take(rows))
-    start, error = _anchored(model.copula, anchor, settings)
+    start, error = _anchored(copula, anchor, settings)
 
     stones = min(total, 4 + int(np.sqrt(total) / 3))
     # The margins change fastest when the first rows arrive, so the first batches are small.
     ends = np.unique(np.ceil(total * np.linspace(0, 1, stones + 1) ** 2).astype(int))
     stages, passes = range(len(ends)), []
     for stream in rng.spawn(_CHAINS):
-        chain = _PathChain(model, rows, anchor, stream)
+        chain = _PathChain(copula, data, rows, anchor, stream)
         for _ in range(50):
             chain.sweep(0.1)
         for order in (stages, stages[::-1]):

@@ -5,27 +5,47 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ..._types import Array
 from ...draws.copula import CopulaDraws
-from ...draws.margin import MarginDraws
 from ...draws.spans import Spans
 from ...draws.stacked import StackedDraws
 from ...margins.ranks import Ranks
 from ...priors.base import CopulaPrior, RankFit
-from ...sampling import Diagnostics, Settings, Trace, run_chains
+from ...sampling import Diagnostics, Settings, run_chains
 from .evidence import log_evidence
-from .sampler import Model, PairSampler, part_of
-from .sides import Variable
+from .likelihood import Likelihood, of_fixed
+from .sampler import MOST_EXACT_ROWS, PairSampler, Stuck, part_of
+from .sides import Data, Variable
 
-#: A prior that is a mixture of others leaves out those this many nats behind the best.
-_NEGLECTED = 7.0
+#: A prior that is a mixture of others leaves out those this many nats behind the best: first by
+#: their evidence under one draw of the margins, and then by that under moving margins.
+_ROUGHLY_BEHIND, _BEHIND = 7.0, 5.0
 
 
 class PairFit(NamedTuple):
-    """The draws; whether the prior's `_infer_ranks` made them; and the evidence, if it came too."""
+    """The draws, and how they came about.
+
+    Attributes:
+        draws: Of the copula and of each margin that is not known.
+        by_prior: Whether the prior's `_infer_ranks` made them.
+        classes: Into how many classes the values of a margin were put, if they were.
+        parts: For a mixture of priors, those that matter, each with its log probability.
+        evidence: The log Bayes factor and its error, if they were needed on the way.
+    """
 
     draws: RankFit
     by_prior: bool = False
+    classes: int | None = None
+    parts: list[tuple[CopulaPrior, float]] | None = None
     evidence: tuple[float, float] | None = None
+
+
+def _prepared(
+    copula: CopulaPrior | CopulaDraws, data: Data, settings: Settings
+) -> CopulaPrior | Likelihood:
+    if isinstance(copula, CopulaPrior):
+        return copula
+    return of_fixed(copula, lambda: data.trial(settings.rng))
 
 
 def infer(
@@ -36,16 +56,24 @@ def infer(
         ranked = isinstance(x, Spans | Ranks) and isinstance(y, Spans | Ranks)
         if ranked and (fit := copula._infer_ranks(x, y, settings)):  # type: ignore[arg-type]
             return PairFit(fit, by_prior=True)
-    model = Model.of(copula, x, y, settings.rng)
+    data, parts, found = Data.of(x, y), None, None
+    copulas, logs = [_prepared(copula, data, settings)], np.zeros(1)
     if isinstance(copula, CopulaPrior):
-        start = copula._data.joined(model.trial(settings.rng))
+        start = copula._data.joined(data.trial(settings.rng))
         copula._check_reach(copula._condense(start))
-        if parts := getattr(copula, "_alternatives", lambda *_: None)(start, settings):
-            return _averaged(copula, parts, model, settings)
-    trace, diagnostics = run_chains(PairSampler(model, settings), settings)
-    if isinstance(copula, CopulaPrior):
-        copula = copula._assemble(part_of(trace, "copula"))
-    return PairFit(RankFit(copula, *_margins(model, trace, settings), diagnostics))
+        if listed := getattr(copula, "_alternatives", lambda *_: None)(start, settings):
+            logs = np.array([chance + rough for _, chance, rough in listed])
+            kept = np.flatnonzero(logs > logs.max() - _ROUGHLY_BEHIND)
+            parts = [(listed[i][0]._with(_data=copula._data), listed[i][1]) for i in kept]
+            copulas, logs = [prior for prior, _ in parts], logs[kept]
+            if len(parts) > 1 and len(data.weights) <= MOST_EXACT_ROWS:
+                logs, found = _weighed(parts, data, settings)
+    try:
+        draws, classes = _sampled(copulas, logs, data, settings, False), None
+    except Stuck as stuck:
+        classes = stuck.classes
+        draws = _sampled(copulas, logs, Data.of(x, y, classes), settings, True)
+    return PairFit(draws, False, classes, parts, found)
 
 
 def evidence(
@@ -54,55 +82,62 @@ def evidence(
     """The log Bayes factor against independence under the same margins, and its error."""
     if fit.by_prior and isinstance(copula, CopulaPrior):
         return copula._rank_evidence(x, y, fit.draws, settings.rng)  # type: ignore[arg-type]
-    return fit.evidence or log_evidence(Model.of(copula, x, y, settings.rng), settings)
+    if fit.evidence:
+        return fit.evidence
+    data = Data.of(x, y)
+    if fit.parts:
+        return _weighed(fit.parts, data, settings)[1]
+    return log_evidence(_prepared(copula, data, settings), data, settings)
 
 
-def _margins(
-    model: Model, trace: Trace, settings: Settings
-) -> tuple[MarginDraws | None, MarginDraws | None]:
-    x, y = model.sides
-    return x.draws(part_of(trace, "x"), settings.rng), y.draws(part_of(trace, "y"), settings.rng)
+def _weighed(
+    parts: list[tuple[CopulaPrior, float]], data: Data, settings: Settings
+) -> tuple[Array, tuple[float, float]]:
+    """The log probability of each part jointly with the data, and the mixture's evidence."""
+    sweeps = max(400 // len(parts), 60)
+    logs, errors = np.transpose([log_evidence(p, data, settings, sweeps) for p, _ in parts])
+    logs += [chance for _, chance in parts]
+    error = np.linalg.norm(special.softmax(logs) * errors)
+    return logs, (float(special.logsumexp(logs)), float(error))
 
 
-def _averaged(
-    mixture: CopulaPrior,
-    parts: list[tuple[CopulaPrior, float, float]],
-    model: Model,
+def _sampled(
+    copulas: list[CopulaPrior | Likelihood],
+    logs: Array,
+    data: Data,
     settings: Settings,
-) -> PairFit:
-    """Fit each of a mixture's priors apart, and weigh it by its evidence under moving margins.
-
-    ``parts`` has each prior, its log probability, and its log evidence under one draw of them.
-    """
-    best = max(chance + rough for _, chance, rough in parts)
-    kept = [(p, chance) for p, chance, rough in parts if chance + rough > best - _NEGLECTED]
-    priors = [prior._with(_data=mixture._data) for prior, _ in kept]
-    models = [model._replace(copula=prior) for prior in priors]
-    logs, errors = np.transpose([log_evidence(m, settings, 100) for m in models])
-    logs += [chance for _, chance in kept]
-    shares = special.softmax(logs)
+    patient: bool,
+) -> RankFit:
+    """Run each copula apart, and mix their draws in proportion to ``exp(logs)``."""
+    shares = special.softmax(np.where(logs > logs.max() - _BEHIND, logs, -np.inf))
     used, which = np.unique(
-        settings.rng.choice(len(kept), settings.size, p=shares), return_inverse=True
+        settings.rng.choice(len(logs), settings.size, p=shares), return_inverse=True
     )
-    runs = [run_chains(PairSampler(models[i], settings), settings) for i in used]
-    rows = np.arange(settings.size)
-    copulas = [
-        priors[i]._assemble(part_of(run[0], "copula")) for i, run in zip(used, runs, strict=True)
-    ]
-    trace = {
-        key: np.stack([trace[key] for trace, _ in runs])[which, rows]
-        for key in runs[0][0]
-        if not key.startswith("copula.")
-    }
+    batches, index, trace, reports = [], np.empty(settings.size, np.intp), {}, []
+    for part, copula in enumerate(copulas[i] for i in used):
+        chosen = (which == part).reshape(settings.chains, -1)
+        own = settings._replace(draws=int(chosen.sum(axis=1).max()))
+        run, report = run_chains(PairSampler(copula, data, own, patient), own)
+        # Each chain takes its draws from the same chain of the part, in their order.
+        rows = (chosen.cumsum(axis=1) - 1 + own.draws * np.arange(own.chains)[:, None])[chosen]
+        index[which == part] = rows
+        for key in (key for key in run if not key.startswith("copula.")):
+            values = run[key][rows]
+            trace.setdefault(key, np.empty_like(values, shape=(settings.size, *values.shape[1:])))
+            trace[key][which == part] = values
+        is_prior = isinstance(copula, CopulaPrior)
+        batches.append(copula._assemble(part_of(run, "copula")) if is_prior else copula.copula)  # type: ignore[union-attr]
+        reports.append(report)
     diagnostics = Diagnostics(
-        max(found.rhat for _, found in runs),
-        min(found.ess for _, found in runs),
-        all(found.converged for _, found in runs),
+        max(report.rhat for report in reports),
+        min(report.ess for report in reports),
+        all(report.converged for report in reports),
         settings.chains,
     )
-    draws = RankFit(
-        StackedDraws(copulas, which, rows), *_margins(model, trace, settings), diagnostics
+    x, y = (
+        side.draws(part_of(trace, n), settings.rng)
+        for n, side in zip("xy", data.sides, strict=True)
     )
-    return PairFit(
-        draws, evidence=(special.logsumexp(logs), float(np.linalg.norm(shares * errors)))
+    return RankFit(
+        batches[0] if len(used) == 1 else StackedDraws(batches, which, index), x, y, diagnostics
     )

@@ -78,6 +78,7 @@ class Board(Likelihood):
 
     def __init__(self, copula: CopulaDraws, cells: Array, rows: Array, columns: Array) -> None:
         super().__init__(copula)
+        self.width = max(cells.shape)
         self._grid = (
             np.ascontiguousarray(cells),
             np.ascontiguousarray(rows),

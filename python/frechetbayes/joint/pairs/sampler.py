@@ -3,48 +3,31 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from ..._types import Array
-from ...draws.copula import CopulaDraws
 from ...draws.spans import Observations
 from ...priors.base import Chain, CopulaPrior
-from ...sampling import Settings, Tick, Trace
-from .likelihood import Likelihood, of_draw, of_fixed
-from .sides import CellState, Side, Variable, View, rank_correlation, sides
+from ...sampling import MIN_ESS, Settings, Tick, Trace, diagnose
+from .likelihood import Board, Likelihood, of_draw
+from .sides import CellState, Data, View
 
 T = TypeVar("T")
 
 #: Below this many rows a sweep is mostly Python, and threads would only wait for each other.
 _THREADED_ROWS = 2000
 
-
-class Model(NamedTuple):
-    """A copula, and the rows under their margins; ``weights`` says how often each was seen."""
-
-    copula: CopulaPrior | Likelihood
-    sides: tuple[Side, Side]
-    weights: Array
-    rho: float
-
-    @classmethod
-    def of(
-        cls, copula: CopulaPrior | CopulaDraws, x: Variable, y: Variable, rng: np.random.Generator
-    ) -> "Model":
-        (both, weights), rho = sides(x, y), rank_correlation(x, y)
-        if isinstance(copula, CopulaPrior):
-            return cls(copula, both, weights, rho)
-        return cls(of_fixed(copula, lambda: _trial(both, weights, rng)), both, weights, rho)
-
-    def trial(self, rng: np.random.Generator) -> Observations:
-        """The rows under a draw of each margin given its own values."""
-        return _trial(self.sides, self.weights, rng)
+#: Above this many rows, a checkerboard meets the margins in classes from the start.
+MOST_EXACT_ROWS = 20_000
 
 
-def _trial(both: tuple[Side, Side], weights: Array, rng: np.random.Generator) -> Observations:
-    return Observations(both[0].start(rng).spans, both[1].start(rng).spans, weights)
+class Stuck(Exception):
+    """Under a checkerboard the chains lie in different modes, which ``classes`` would merge."""
+
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
 
 
 class PairChain:
@@ -52,25 +35,25 @@ class PairChain:
 
     likelihood: Likelihood
 
-    def __init__(self, model: Model, rng: np.random.Generator) -> None:
-        self._model, self._weights, self._changed = model, model.weights, True
-        self._counts = None if (model.weights == 1).all() else model.weights
-        self.states = [side.start(rng) for side in model.sides]
+    def __init__(
+        self, copula: CopulaPrior | Likelihood, data: Data, rng: np.random.Generator
+    ) -> None:
+        self._data, self._weights, self._changed = data, data.weights, True
+        self._counts = None if (data.weights == 1).all() else data.weights
+        self.states = [side.start(rng) for side in data.sides]
         self._chain: Chain | None = None
-        if isinstance(model.copula, CopulaPrior):
-            self._earlier = model.copula._data
+        if isinstance(copula, CopulaPrior):
+            self._earlier = copula._data
             try:
-                self._chain = model.copula._chain(self._earlier.joined(self.data()), rng)
+                self._chain = copula._chain(self._earlier.joined(self.data()), rng)
             except ValueError:
                 # The prior may rule out cells that some other margins would keep the data from.
-                self.likelihood = of_draw(
-                    model.copula._sample_prior(256, rng).mean(), len(self._weights)
-                )
+                self.likelihood = of_draw(copula._sample_prior(256, rng).mean(), len(self._weights))
                 for _ in range(100):
                     self.sweep(0.1)
-                self._chain = model.copula._chain(self._earlier.joined(self.data()), rng)
+                self._chain = copula._chain(self._earlier.joined(self.data()), rng)
         else:
-            self.likelihood = model.copula
+            self.likelihood = copula
 
     def data(self) -> Observations:
         """The rows, where the margins now put them."""
@@ -81,13 +64,13 @@ class PairChain:
         if self._chain:
             self._chain.step(self._earlier.joined(self.data()), gain > 0)
             self.likelihood = of_draw(self._chain.copula, len(self._weights))
-        (x, y), (x_moves, y_moves) = self.states, (side.moves for side in self._model.sides)
+        (x, y), (x_moves, y_moves) = self.states, (side.moves for side in self._data.sides)
         changed = self._changed or bool(self._chain) or (x_moves and y_moves)
         if x_moves:
             x.step(View(self.likelihood.transposed, y.spans, self._weights, changed, gain))
         y.step(View(self.likelihood, x.spans, self._weights, changed, gain))
         if isinstance(x, CellState) and isinstance(y, CellState):
-            x.step_with(y, self.likelihood, self._weights, self._model.rho)
+            x.step_with(y, self.likelihood, self._weights, self._data.rho)
         self._changed = False
 
     def record(self) -> dict[str, Array]:
@@ -106,23 +89,34 @@ def part_of(trace: Trace, name: str) -> Trace:
 
 
 class PairSampler:
-    """A `Sampler` of `PairChain`s."""
+    """A `Sampler` of `PairChain`s. Unless it is ``patient``, it may give up by raising `Stuck`."""
 
-    thin = 1
+    thin, warmup = 1, 300
 
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self._model, self._threads, self._stop = model, settings.threads, threading.Event()
-        self._chains = [PairChain(model, rng) for rng in settings.rng.spawn(settings.chains)]
-        self.warmup = 300
+    def __init__(
+        self, copula: CopulaPrior | Likelihood, data: Data, settings: Settings, patient: bool
+    ) -> None:
+        self._copula, self._data, self._patient = copula, data, patient
+        self._threads, self._stop = settings.threads, threading.Event()
+        self._chains = [PairChain(copula, data, rng) for rng in settings.rng.spawn(settings.chains)]
         self.max_sweeps = (
-            int(np.clip(4e8 / len(model.weights), 16_000, 64_000)) + 4 * settings.draws
+            int(np.clip(4e8 / len(data.weights), 16_000, 100_000)) + 4 * settings.draws
         )
+
+    def _classes(self) -> int | None:
+        """How many classes would smooth the likelihood, if giving up for them is in question."""
+        board = self._chains[0].likelihood
+        if self._patient or not isinstance(board, Board):
+            return None
+        # Fewer classes would blur the cells; more would leave the noise of single rows.
+        classes = max(round(2 * np.cbrt(self._data.weights.sum())), 4 * board.width)
+        return classes if self._data.places > 2 * classes else None
 
     def _each(self, work: Callable[[PairChain], T]) -> list[T]:
         """A foreign copula or a user's random margin may not be safe on threads."""
-        chains, model = self._chains, self._model
-        compiled = all(getattr(part, "compiled", True) for part in (*model.sides, model.copula))
-        if self._threads == 1 or not compiled or len(model.weights) < _THREADED_ROWS:
+        chains, data = self._chains, self._data
+        compiled = all(getattr(part, "compiled", True) for part in (*data.sides, self._copula))
+        if self._threads == 1 or not compiled or len(data.weights) < _THREADED_ROWS:
             return [work(chain) for chain in chains]
         with ThreadPoolExecutor(self._threads) as pool:
             try:
@@ -143,10 +137,13 @@ class PairSampler:
                 # Tuning is quick while the chain travels, and then settles into an average.
                 self._sweep(chain, 1 / max(5, (done - self.warmup / 3) / 2), tick)
 
+        self._sweep(self._chains[0], 0.2, tick)
+        if len(self._data.weights) > MOST_EXACT_ROWS and (classes := self._classes()):
+            raise Stuck(classes)
         self._each(warm)
-        if isinstance(self._model.copula, Likelihood):
+        if isinstance(self._copula, Likelihood):
             for chain in self._chains:
-                _refuse_impossible(self._model.copula, chain.data())
+                _refuse_impossible(self._copula, chain.data())
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         def run(chain: PairChain) -> Trace:
@@ -157,7 +154,13 @@ class PairSampler:
                 records.append(chain.record())
             return stacked(records)
 
-        return stacked(self._each(run))
+        trace = stacked(self._each(run))
+        if (classes := self._classes()) and not (found := diagnose(trace["monitor"])).converged:
+            # A run too short to see the slowest mode understates this, and then the next tells.
+            needed = 2 * MIN_ESS * draws * thin / max(found.ess, 1.0)
+            if needed > np.clip(2e7 / len(self._data.weights), 8000, self.max_sweeps / 4):
+                raise Stuck(classes)
+        return trace
 
 
 def stacked(records: list[dict[str, Array]]) -> Trace:

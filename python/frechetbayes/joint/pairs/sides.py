@@ -10,9 +10,9 @@ from ..._core import margins as kernels
 from ..._types import Array
 from ...draws.copula import spread
 from ...draws.margin import Margin, MarginDraws
-from ...draws.spans import Spans
+from ...draws.spans import Observations, Spans
 from ...inputs.numbers import seeds
-from ...margins.cells import Cells, RankCells
+from ...margins.cells import Cells, Classes, RankCells
 from ...margins.listed import ListedDraws
 from ...margins.random import RandomMargin
 from ...margins.ranks import Ranks
@@ -85,7 +85,7 @@ class CellSide(Side):
 
     def __init__(self, cells: Cells, values: Array, tied: Array) -> None:
         cell, low, high = cells.place(values)
-        self.cells = cells
+        self.cells, self.places = cells, len(np.unique(cell))
         self._placed = cell.astype(np.uintp), low, high, tied.astype(np.uintp)
         self.recorded = cells.recorded().astype(np.uintp)
         knots = cells.knots(8)
@@ -112,7 +112,9 @@ class CellSide(Side):
         return CellState(self, rng)
 
     def draws(self, records: dict[str, Array], rng: np.random.Generator) -> MarginDraws:
-        return self.cells.draws(records["levels"], records["concentration"], rng)
+        return self.cells.draws(
+            self.recorded.astype(np.intp), records["levels"], records["concentration"], rng
+        )
 
 
 class CellState(State):
@@ -209,42 +211,72 @@ def _ranked(variable: Variable) -> Ranks:
     return Ranks.of(variable[1])
 
 
-def rank_correlation(x: Variable, y: Variable) -> float:
-    """Spearman's rho of the data, or 0 if a variable is constant."""
-    u, v = (
-        (np.cumsum(r.counts) - (r.counts + len(r.group)) / 2)[r.group] for r in map(_ranked, (x, y))
-    )
-    return float(u @ v / np.sqrt((u @ u) * (v @ v) or 1))
+class _Rows:
+    """A variable's rows in groups that the likelihood cannot tell apart."""
+
+    def __init__(self, variable: Variable, classes: int | None) -> None:
+        self.variable, self.ranks = variable, _ranked(variable)
+        self.cells: Cells | None = None
+        if isinstance(variable, Ranks):
+            self.cells = RankCells(variable)
+        elif not isinstance(variable, Spans):
+            self.cells = variable[0]._cells()
+        self.group = self.ranks.group
+        if self.cells and classes and len(self.ranks.values) > classes:
+            self.cells = Classes(self.cells, classes)
+            self.group = self.cells.place(self.ranks.values)[0][self.group]
+
+    def centred_ranks(self) -> Array:
+        counts, group = self.ranks.counts, self.ranks.group
+        return (np.cumsum(counts) - (counts + len(group)) / 2)[group]
+
+    def tied(self, largest: int) -> Array:
+        """Whether each row's rank is shared, by at most so many rows."""
+        counts = self.ranks.counts[self.ranks.group]
+        return (counts > 1) & (counts <= largest) & isinstance(self.cells, RankCells)
+
+    def side(self, rows: Array, tied: Array) -> Side:
+        if isinstance(self.variable, Spans):
+            return KnownSide(self.variable.take(rows))
+        values = self.ranks.values[self.ranks.group[rows]]
+        if self.cells is None:
+            return RedrawnSide(self.variable[0], values)  # type: ignore[arg-type]
+        return CellSide(self.cells, values, np.unique(self.group[tied]))
 
 
-def sides(x: Variable, y: Variable) -> tuple[tuple[Side, Side], Array]:
-    """The rows in an order of their own, with repeats merged, and how often each was seen.
+class Data(NamedTuple):
+    """The rows in an order of their own, how often each was seen, and their Spearman's rho."""
 
-    Of the rows that share a rank, one lies at the top of their cell, so they must stay apart.
-    Where merging would save most of the work, large groups do without that row. Its factor has
-    mean 1, and shifts the posterior by about one part in the group's size of a standard deviation.
-    """
-    ranks = _ranked(x), _ranked(y)
-    pair = ranks[1].group * len(ranks[0].values) + ranks[0].group
-    _, rows, counts = np.unique(pair, return_index=True, return_counts=True)
-    largest = _LARGE_GROUP - 1 if 4 * len(rows) <= len(pair) else len(pair)
-    tied = [
-        (r.counts > 1) & (r.counts <= largest) & isinstance(variable, Ranks)
-        for r, variable in zip(ranks, (x, y), strict=True)
-    ]
-    apart = tied[0][ranks[0].group[rows]] | tied[1][ranks[1].group[rows]]
-    repeats = np.where(apart, counts, 1)
-    rows, weights = np.repeat(rows, repeats), np.repeat(counts / repeats, repeats)
-    return (_side(x, rows, tied[0]), _side(y, rows, tied[1])), weights
+    sides: tuple[Side, Side]
+    weights: Array
+    rho: float
 
+    @classmethod
+    def of(cls, x: Variable, y: Variable, classes: int | None = None) -> "Data":
+        """Merge equal rows, after putting the values of each moving margin into ``classes``.
 
-def _side(variable: Variable, rows: Array, tied: Array) -> Side:
-    if isinstance(variable, Spans):
-        return KnownSide(variable.take(rows))
-    if isinstance(variable, Ranks):
-        values = variable.values[variable.group[rows]]
-        return CellSide(RankCells(variable), values, np.flatnonzero(tied))
-    margin, values = variable
-    if (cells := margin._cells()) is None:
-        return RedrawnSide(margin, values[rows])
-    return CellSide(cells, values[rows], np.flatnonzero(tied))
+        Of the rows that share a rank, one lies at the top of their cell, so they must stay apart.
+        Where merging saves most of the work, large groups do without that row. Its factor has
+        mean 1, and shifts the posterior by about a standard deviation over the group's size.
+        """
+        first, second = _Rows(x, classes), _Rows(y, classes)
+        pair = second.group * (first.group.max() + 1) + first.group
+        _, rows, counts = np.unique(pair, return_index=True, return_counts=True)
+        largest = _LARGE_GROUP - 1 if 4 * len(rows) <= len(pair) else len(pair)
+        tied = first.tied(largest), second.tied(largest)
+        repeats = np.where(tied[0][rows] | tied[1][rows], counts, 1)
+        rows, weights = np.repeat(rows, repeats), np.repeat(counts / repeats, repeats)
+        u, v = first.centred_ranks(), second.centred_ranks()
+        rho = float(u @ v / np.sqrt((u @ u) * (v @ v) or 1))
+        return cls((first.side(rows, tied[0]), second.side(rows, tied[1])), weights, rho)
+
+    def trial(self, rng: np.random.Generator) -> Observations:
+        """The rows under a draw of each margin given its own values."""
+        return Observations(
+            self.sides[0].start(rng).spans, self.sides[1].start(rng).spans, self.weights
+        )
+
+    @property
+    def places(self) -> int:
+        """The most places that the rows take up along one margin of cells."""
+        return max((side.places for side in self.sides if isinstance(side, CellSide)), default=0)
