@@ -103,7 +103,16 @@ def specimen(name):
         return MAKERS[name]()
 
 
-def answers(obj):
+def lasting_answers(name, obj):
+    """What no later release may change. Draws that are made from a seed on demand are left out."""
+    if name.endswith("-prior") or name in ("pitman-yor", "polya-tree"):
+        return [len(answers(obj))]
+    if name in ("dirichlet", "conjugate-joint"):
+        return [getattr(obj, "margins", [obj])[-1].cdf(0.5).mean()]
+    return answers(obj, sample=False)
+
+
+def answers(obj, sample=True):
     """Numbers that depend on all of an object's draws, or on its exact laws."""
     if hasattr(obj, "proportions"):
         found = [obj.mass().draws]
@@ -113,7 +122,7 @@ def answers(obj):
         scalar = getattr(obj, "by_score", obj)
         found = [scalar.cdf([0.3, 0.9], [0.6, 0.8]), obj.spearman_rho()]
         if isinstance(obj, fb.Coupling):
-            found.append(obj.rvs(3, rng=0))
+            found += [obj.rvs(3, rng=0)] if sample else []
         else:
             found = [law.draws[:10] for law in found]
     return np.concatenate([np.ravel(part) for part in found]).tolist()
@@ -154,7 +163,8 @@ def main():
     folder.mkdir(parents=True)
     for name, obj in made.items():
         fb.save(obj, folder / f"{name}.fb")
-    for name, record in ("answers", {k: answers(v) for k, v in made.items()}), ("schema", schema()):
+    lasting = {name: lasting_answers(name, obj) for name, obj in made.items()}
+    for name, record in ("answers", lasting), ("schema", schema()):
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
         (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

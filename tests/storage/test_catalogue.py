@@ -6,7 +6,7 @@ import pkgutil
 
 import numpy as np
 import pytest
-from storage.specimens import FIXTURES, answers, schema
+from storage.specimens import FIXTURES, lasting_answers, schema
 
 import frechetbayes as fb
 from frechetbayes.immutable import Immutable
@@ -59,5 +59,5 @@ def test_no_stored_class_has_changed_without_a_migration():
 def test_the_files_of_every_version_open_and_answer_as_they_did(version):
     folder = FIXTURES / f"version-{version}"
     for name, expected in json.loads((folder / "answers.json").read_text()).items():
-        got = answers(fb.load(folder / f"{name}.fb"))
+        got = lasting_answers(name, fb.load(folder / f"{name}.fb"))
         np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-7, err_msg=name)
