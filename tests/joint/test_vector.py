@@ -111,6 +111,11 @@ def test_frames_are_read_by_label():
     clean = prior(fb.Vector(REGISTER, [1.0, 0.3])).update(x.to_numpy(), y.to_numpy(), rng=0)
     labelled = joint.update(x[["size", "age"]], y[::-1], rng=0)
     np.testing.assert_array_equal(labelled.spearman_rho().draws, clean.spearman_rho().draws)
+    row = register.iloc[7]
+    assert (
+        labelled.conditional_cdf(0, x=row[::-1]).mean()
+        == clean.conditional_cdf(0, x=REGISTER[7]).mean()
+    )
     with pytest.raises(ValueError, match="one column 'age'"):
         joint.update(x.rename(columns={"age": "years"}), y)
 

@@ -51,9 +51,7 @@ class Vector(Immutable):
         self._raw_scores(self._law.sample(self.dimension + 2, generator(0)))
 
     def _coefficients(self, score: Any) -> Array:
-        if hasattr(score, "to_frame"):
-            score = self.rows(score.to_frame().T, "score")[0]
-        coefficients = floats(score, "score")
+        coefficients = self.rows(score, "score")
         if coefficients.shape != (self.dimension,):
             raise ValueError(
                 f"score must be a function or {self.dimension} coefficients, "
@@ -73,13 +71,13 @@ class Vector(Immutable):
         return isinstance(self._law, Register)
 
     def rows(self, x: Any, name: str = "x") -> Array:
-        """``x`` as floats with the coordinates on the last axis; a frame's are found by label."""
+        """``x`` as floats with the coordinates on the last axis; labelled ones go by label."""
         ours, theirs = self._law.columns, column_names(x)
         values = floats(x, name)
         if ours is not None and theirs is not None and ours != theirs:
             if missing := [label for label in ours if theirs.count(label) != 1]:
                 raise ValueError(f"{name} must have one column {missing[0]!r}, as the register has")
-            values = values[:, [theirs.index(label) for label in ours]]
+            values = values[..., [theirs.index(label) for label in ours]]
         if values.shape == (0,):
             return values.reshape(0, self.dimension)
         if values.shape[-1:] != (self.dimension,):

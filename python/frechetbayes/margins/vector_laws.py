@@ -128,8 +128,8 @@ class Register(VectorLaw):
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:
-    """The labels of a frame's columns, unless they only count them."""
-    names = tuple(map(str, getattr(table, "columns", ())))
+    """The labels of a frame's columns or a Series's entries, unless they only count them."""
+    names = tuple(map(str, table.axes[-1] if hasattr(table, "iloc") else ()))
     return None if names == tuple(map(str, range(len(names)))) else names
 
 

@@ -184,4 +184,8 @@ def integral(
                 return found
             size *= 4
 
-    return settle(draws, estimate, limit)
+    answer = settle(draws, estimate, limit)
+    if answer.error == 0 and not listed and not answer.values().any():
+        # What no point has met may still be rarer than one of them.
+        return answer._replace(error=1 / (_REPLICATES * size))
+    return answer
