@@ -20,6 +20,8 @@ class Chains:
         table: Array,
         amplitude: float,
         pivots: Sequence[float],
+        ladder: Sequence[float],
+        signs: bool,
         seeds: Sequence[int],
     ) -> None: ...
     def sample_prior(self, paths: int, seed: int) -> Array: ...

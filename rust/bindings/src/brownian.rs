@@ -1,10 +1,10 @@
 //! Bindings of the Brownian kernels.
 
-use frechetbayes_core::brownian::chain::{BINS, Chain, Data, Model, RANGE, Record};
+use frechetbayes_core::brownian::chain::{Chain, Plan, Record, sample_prior};
+use frechetbayes_core::brownian::model::{BINS, Data, Model, RANGE};
 use frechetbayes_core::brownian::grid::Grid;
 use frechetbayes_core::brownian::steps::{Run, Steps};
 use frechetbayes_core::parallel::{self, Control};
-use frechetbayes_core::random::stream;
 use numpy::{
     IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
     PyUntypedArrayMethods,
@@ -118,6 +118,8 @@ impl Chains {
         table: PyReadonlyArray1<u16>,
         amplitude: f64,
         pivots: Vec<f64>,
+        ladder: Vec<f64>,
+        signs: bool,
         seeds: Vec<u64>,
     ) -> PyResult<Self> {
         let model = Model::new(
@@ -126,7 +128,7 @@ impl Chains {
             amplitude,
             &pivots,
         );
-        let chains = seeds.iter().map(|&seed| Chain::new(&model, seed)).collect();
+        let chains = seeds.iter().map(|&seed| Chain::new(&model, &ladder, signs, seed)).collect();
         Ok(Self { model, chains })
     }
 
@@ -136,9 +138,8 @@ impl Chains {
         paths: usize,
         seed: u64,
     ) -> PyResult<Flat<'py, u16>> {
-        let job = |control: &Control| self.model.sample(paths, &mut stream(seed), control);
+        let job = |control: &Control| sample_prior(&self.model, paths, seed, control);
         Ok(interruptible(py, None, job)?
-            .runs
             .into_flattened()
             .into_pyarray(py))
     }
@@ -166,7 +167,7 @@ impl Chains {
         );
         let mut job = |control: &Control| {
             parallel::map(&mut self.chains, threads, |chain| {
-                chain.run(&self.model, data, powers, thin, keep, control)
+                chain.run(&self.model, data, Plan { powers, thin, keep }, control)
             })
         };
         let records = match tick {

@@ -1,70 +1,19 @@
-//! A Markov chain on the two paths.
+//! A Markov chain on the two paths, with hotter replicas that carry it between modes.
 
 use rand::RngExt;
 use rand_distr::Exp1;
 
-use super::grid::Grid;
-use super::likelihood::Likelihood;
-use super::path::{Mover, Path};
-use super::steps::{Run, Steps, encode};
+use super::local::LocalMoves;
+use super::model::{Data, Model};
+use super::path::Path;
+use super::signs::SignDraws;
+use super::steps::{Run, encode};
 use crate::parallel::Control;
 use crate::random::{Stream, stream};
 
-/// φ is tabulated on this many equal bins of heights from -`RANGE` to `RANGE`.
-pub const BINS: usize = 1 << 16;
-pub const RANGE: f64 = 8.0;
-
-/// The prior.
-pub struct Model {
-    pub grid: Grid,
-    table: Box<[u16; BINS]>,
-    /// The greatest value of φ less the least.
-    amplitude: f64,
-    /// Heights about which φ changes.
-    pivots: Vec<f64>,
-    /// The time of each node, and the standard deviation of the step that leads to it.
-    pub(super) times: Vec<f64>,
-    pub(super) spreads: Vec<f64>,
-}
-
-impl Model {
-    pub fn new(grid: Grid, table: &[u16; BINS], amplitude: f64, pivots: &[f64]) -> Self {
-        let times = [vec![0.0], grid.midpoints()].concat();
-        let steps = times.windows(2).map(|pair| (pair[1] - pair[0]).sqrt());
-        let spreads = std::iter::once(0.0).chain(steps).collect();
-        Self {
-            grid,
-            table: Box::new(*table),
-            amplitude,
-            pivots: pivots.to_vec(),
-            times,
-            spreads,
-        }
-    }
-
-    #[inline]
-    pub(super) fn level(&self, height: f64) -> u16 {
-        self.table[usize::from(((height + RANGE) * (BINS as f64 / (2.0 * RANGE))) as u16)]
-    }
-
-    pub(super) fn levels(&self, heights: &[f64], out: &mut [u16]) {
-        out.iter_mut()
-            .zip(heights)
-            .for_each(|(level, &height)| *level = self.level(height));
-    }
-
-    pub(super) fn pivot(&self, rng: &mut Stream) -> f64 {
-        self.pivots[rng.random_range(0..self.pivots.len())]
-    }
-
-    /// Independent paths from the prior.
-    pub fn sample(&self, paths: usize, rng: &mut Stream, control: &Control) -> Record {
-        let mut record = Record::default();
-        for _ in (0..paths).take_while(|_| !control.stopped()) {
-            record.push(&Path::from_prior(self, rng));
-        }
-        record
-    }
+pub(super) trait Sweep {
+    /// Moves both paths under the likelihood raised to `power`; returns its logarithm afterwards.
+    fn sweep(&mut self, paths: &mut [Path; 2], power: f64, rng: &mut Stream) -> f64;
 }
 
 /// Paths one after the other, and the log-likelihood of each pair that a chain made.
@@ -74,141 +23,69 @@ pub struct Record {
     pub log_likelihoods: Vec<f64>,
 }
 
-impl Record {
-    fn push(&mut self, path: &Path) {
-        encode(&path.levels, &mut self.runs);
+/// The runs of independent paths from the prior.
+pub fn sample_prior(model: &Model, paths: usize, seed: u64, control: &Control) -> Vec<Run> {
+    let (mut runs, mut rng) = (Vec::new(), stream(seed));
+    for _ in (0..paths).take_while(|_| !control.stopped()) {
+        encode(&Path::from_prior(model, &mut rng).levels, &mut runs);
     }
+    runs
 }
 
-/// The low and high ends of the spans of u and of v, and how often each rectangle was seen.
+/// What one run of a chain does.
 #[derive(Clone, Copy)]
-pub struct Data<'a> {
-    pub spans: [(&'a [f64], &'a [f64]); 2],
-    pub counts: Option<&'a [f64]>,
+pub struct Plan<'a> {
+    /// One sweep is made at each of these powers of the likelihood.
+    pub powers: &'a [f64],
+    /// Every so many sweeps the log-likelihood is recorded and, with `keep`, the paths.
+    pub thin: usize,
+    pub keep: bool,
 }
 
 pub struct Chain {
-    paths: [Path; 2],
+    /// Each replica's share of the power, from 1 downward.
+    ladder: Vec<f64>,
+    replicas: Vec<[Path; 2]>,
+    /// Whether φ is a step at 0 and the data are points, so that only signs need be sampled.
+    signs: bool,
     rng: Stream,
 }
 
 impl Chain {
     /// Starts from the prior.
-    pub fn new(model: &Model, seed: u64) -> Self {
+    pub fn new(model: &Model, ladder: &[f64], signs: bool, seed: u64) -> Self {
         let mut rng = stream(seed);
-        Self {
-            paths: [(); 2].map(|()| Path::from_prior(model, &mut rng)),
-            rng,
-        }
+        let replicas = ladder.iter().map(|_| [(); 2].map(|()| Path::from_prior(model, &mut rng)));
+        Self { ladder: ladder.to_vec(), replicas: replicas.collect(), signs, rng }
     }
 
-    /// One sweep at each of the `powers` of the likelihood. Every `thin`-th records its
-    /// log-likelihood and, with `keep`, its paths.
-    pub fn run(
-        &mut self,
-        model: &Model,
-        data: Data,
-        powers: &[f64],
-        thin: usize,
-        keep: bool,
-        control: &Control,
-    ) -> Record {
-        let (mut record, mut work) = (Record::default(), Work::new(model, data, &self.paths));
-        for (sweep, &power) in powers.iter().enumerate().take_while(|_| !control.stopped()) {
-            let log_likelihood = work.sweep(&mut self.paths, power, &mut self.rng);
-            if (sweep + 1) % thin == 0 {
-                record.log_likelihoods.push(log_likelihood);
-                self.paths
-                    .iter()
-                    .filter(|_| keep)
-                    .for_each(|path| record.push(path));
+    pub fn run(&mut self, model: &Model, data: Data, plan: Plan, control: &Control) -> Record {
+        let mut moves: Box<dyn Sweep> = if self.signs {
+            Box::new(SignDraws::new(model, data))
+        } else {
+            Box::new(LocalMoves::new(model, data, &self.replicas[0]))
+        };
+        let (mut record, mut logs) = (Record::default(), vec![0.0; self.ladder.len()]);
+        for (sweep, power) in plan.powers.iter().enumerate().take_while(|_| !control.stopped()) {
+            for ((paths, share), log) in self.replicas.iter_mut().zip(&self.ladder).zip(&mut logs) {
+                *log = moves.sweep(paths, power * share, &mut self.rng);
+            }
+            // Even and odd pairs in turn make a replica travel the ladder instead of diffusing.
+            for hot in (1 + sweep % 2..logs.len()).step_by(2) {
+                let gap = power * (self.ladder[hot - 1] - self.ladder[hot]);
+                if gap * (logs[hot] - logs[hot - 1]) + self.rng.sample::<f64, _>(Exp1) > 0.0 {
+                    self.replicas.swap(hot - 1, hot);
+                    logs.swap(hot - 1, hot);
+                }
+            }
+            if (sweep + 1) % plan.thin == 0 {
+                record.log_likelihoods.push(logs[0]);
+                for path in self.replicas[0].iter().filter(|_| plan.keep) {
+                    encode(&path.levels, &mut record.runs);
+                }
             }
             control.advance(1);
         }
         record
-    }
-}
-
-/// What a run needs besides the state.
-struct Work<'a> {
-    model: &'a Model,
-    likelihoods: [Likelihood; 2],
-    trials: [Path; 2],
-    steps: Steps,
-    runs: Vec<Run>,
-    by_row: Vec<f64>,
-}
-
-impl<'a> Work<'a> {
-    fn new(model: &'a Model, data: Data, paths: &[Path; 2]) -> Self {
-        let grid = model.grid;
-        let mut work = Self {
-            model,
-            likelihoods: data
-                .spans
-                .map(|(low, high)| Likelihood::new(grid, low, high, data.counts)),
-            trials: paths.clone(),
-            steps: Steps::new(grid),
-            runs: vec![],
-            by_row: vec![0.0; data.spans[0].0.len()],
-        };
-        work.read(paths);
-        work
-    }
-
-    /// Starts again from the paths themselves, so that rounding errors cannot build up.
-    fn read(&mut self, paths: &[Path; 2]) {
-        for (path, likelihood) in paths.iter().zip(&mut self.likelihoods) {
-            self.runs.clear();
-            encode(&path.levels, &mut self.runs);
-            self.steps.load(&self.runs);
-            likelihood.read(&path.levels, &self.steps);
-        }
-    }
-
-    fn condition(&mut self, side: usize) {
-        let [first, second] = &mut self.likelihoods;
-        let (own, other) = if side == 0 {
-            (first, second)
-        } else {
-            (second, first)
-        };
-        own.condition_on(other, self.model.amplitude.powi(2), &mut self.by_row);
-    }
-
-    /// Returns the log-likelihood afterwards.
-    fn sweep(&mut self, paths: &mut [Path; 2], power: f64, rng: &mut Stream) -> f64 {
-        let model = self.model;
-        for (side, path) in paths.iter_mut().enumerate() {
-            self.condition(side);
-            let (trial, likelihood) = (&mut self.trials[side], &mut self.likelihoods[side]);
-            Mover {
-                model,
-                path,
-                trial,
-                likelihood,
-                power,
-                rng,
-            }
-            .sweep();
-        }
-        let current = self.likelihoods[1].exact();
-        if !rng.random_ratio(1, 8) {
-            return current;
-        }
-        // Turning both g and h over leaves their product much as it was.
-        let (pivot, mut turned) = (model.pivot(rng), paths.clone());
-        turned
-            .iter_mut()
-            .for_each(|path| path.reflect(model, pivot, rng));
-        self.read(&turned);
-        self.condition(1);
-        let proposed = self.likelihoods[1].exact();
-        if power * (proposed - current) + rng.sample::<f64, _>(Exp1) > 0.0 {
-            *paths = turned;
-            return proposed;
-        }
-        self.read(paths);
-        current
     }
 }

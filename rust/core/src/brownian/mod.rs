@@ -3,5 +3,9 @@
 pub mod chain;
 pub mod grid;
 mod likelihood;
+mod local;
+pub mod model;
 mod path;
+mod renewal;
+mod signs;
 pub mod steps;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
-use super::chain::Model;
+use super::model::Model;
 use super::likelihood::Likelihood;
 use crate::random::Stream;
 

@@ -1,0 +1,162 @@
+//! The sign of a Brownian path as a hidden Markov chain, which can be drawn whole.
+//!
+//! Excursions from 0 have fair, independent signs, and Itô's measure gives their lengths a tail
+//! proportional to x^(-1/2). That is a mixture of exponentials, with weight λ^(1/2) on each step
+//! of log λ. Taking the rate λ of the current excursion as a hidden state makes the sign Markov.
+
+use rand::RngExt;
+
+use super::grid::Grid;
+use crate::field::exp;
+use crate::random::Stream;
+
+/// Rates from 0.02 upward by factors of 4, after one for all the slower; the tail errs by 0.2%.
+const RATES: usize = 16;
+
+type ByRate = [f32; RATES];
+
+/// On the way into one cell: the chance that an excursion ends, and the law of a new one.
+struct Transition {
+    ends: ByRate,
+    /// Of either sign, so that these sum to one half.
+    births: ByRate,
+}
+
+pub struct Renewal {
+    transitions: Vec<Transition>,
+    /// The likelihood of either sign in each cell; the greater is 1.
+    emissions: Vec<[f32; 2]>,
+    /// The filtered weights of each cell by sign and rate, and the weight of all that end next.
+    weights: Vec<[ByRate; 2]>,
+    ending: Vec<f32>,
+}
+
+impl Renewal {
+    pub fn new(grid: Grid, times: &[f64]) -> Self {
+        let rates: [(f64, f64); RATES] = std::array::from_fn(|k| match k as i32 {
+            0 => (0.02 / 7.0, 1.0),
+            k => (0.02 * 4f64.powi(k - 1), 2f64.powi(k - 1)),
+        });
+        let transitions = times.windows(2).map(|pair| {
+            let ends = rates.map(|(rate, _)| -(rate * (pair[0] - pair[1])).exp_m1());
+            let births: [f64; RATES] = std::array::from_fn(|k| ends[k] * rates[k].1 / rates[k].0);
+            let total = 2.0 * births.iter().sum::<f64>();
+            Transition { ends: ends.map(|p| p as f32), births: births.map(|p| (p / total) as f32) }
+        });
+        Self {
+            transitions: transitions.collect(),
+            emissions: vec![[0.0; 2]; grid.cells],
+            weights: vec![[[0.0; RATES]; 2]; grid.cells],
+            ending: vec![0.0; grid.cells],
+        }
+    }
+
+    /// Draws `levels` from the prior times exp(Σ `gains[cell]`) over the positive cells.
+    pub fn draw(&mut self, gains: &[f64], levels: &mut [u16], rng: &mut Stream) {
+        emit(gains, &mut self.emissions);
+        filter(&self.transitions, &self.emissions, &mut self.weights, &mut self.ending);
+        let (mut end, mut ends) = (levels.len(), &[1.0; RATES]);
+        while end > 0 {
+            let (sign, rate) = choose(&self.weights[end - 1], ends, rng);
+            // Go back until the chance that the excursion is older still falls below a threshold.
+            let (threshold, mut older, mut start) = (rng.random::<f64>(), 1.0, end - 1);
+            while start > 0 {
+                let Transition { ends, births } = &self.transitions[start];
+                let kept = f64::from(self.weights[start - 1][sign][rate] * (1.0 - ends[rate]));
+                older *= kept / (kept + f64::from(self.ending[start - 1] * births[rate]));
+                if older <= threshold {
+                    break;
+                }
+                start -= 1;
+            }
+            levels[start..end].fill([0, u16::MAX][sign]);
+            (end, ends) = (start, &self.transitions[start].ends);
+        }
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+fma"))]
+fn emit(gains: &[f64], emissions: &mut [[f32; 2]]) {
+    for (emission, &gain) in emissions.iter_mut().zip(gains) {
+        let less = exp(if gain.abs() < 30.0 { -gain.abs() } else { -30.0 }) as f32;
+        emission[0] = if gain > 0.0 { less } else { 1.0 };
+        emission[1] = if gain > 0.0 { 1.0 } else { less };
+    }
+}
+
+#[inline(always)]
+fn total(mut terms: ByRate) -> f32 {
+    for half in [8, 4, 2, 1] {
+        for k in 0..half {
+            terms[k] += terms[k + half];
+        }
+    }
+    terms[0]
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+fma"))]
+fn filter(
+    transitions: &[Transition],
+    emissions: &[[f32; 2]],
+    weights: &mut [[ByRate; 2]],
+    ending: &mut [f32],
+) {
+    let (mut now, mut born) = ([[0.0f32; RATES]; 2], 1.0);
+    for (cell, (transition, emission)) in transitions.iter().zip(emissions).enumerate() {
+        let mut terms = [0.0; RATES];
+        if cell > 0 {
+            for k in 0..RATES {
+                terms[k] = (now[0][k] + now[1][k]) * transition.ends[k];
+            }
+            born = total(terms);
+            ending[cell - 1] = born;
+        }
+        // Rescaling now and then is enough to keep the weights in range.
+        let scale = if cell % 4 == 0 { 1.0 / born } else { 1.0 };
+        for sign in 0..2 {
+            let factor = emission[sign] * scale;
+            for k in 0..RATES {
+                let kept = now[sign][k] * (1.0 - transition.ends[k]);
+                now[sign][k] = (kept + born * transition.births[k]) * factor;
+            }
+        }
+        weights[cell] = now;
+    }
+}
+
+/// A sign and a rate, in proportion to `weights` times `ends`.
+fn choose(weights: &[ByRate; 2], ends: &ByRate, rng: &mut Stream) -> (usize, usize) {
+    let (mut sums, mut sum) = ([0.0; 2 * RATES], 0.0);
+    for (k, (upto, weight)) in sums.iter_mut().zip(weights.as_flattened()).enumerate() {
+        sum += weight * ends[k % RATES];
+        *upto = sum;
+    }
+    let level = sum * rng.random::<f32>();
+    let state = sums[..2 * RATES - 1].iter().filter(|&&upto| upto <= level).count();
+    (state / RATES, state % RATES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::stream;
+
+    #[test]
+    fn signs_agree_as_often_as_the_arcsine_law_says() {
+        let (grid, size) = (Grid { cells: 256 }, 20_000);
+        let times = [vec![0.0], grid.midpoints()].concat();
+        let (mut renewal, mut levels, mut rng) = (Renewal::new(grid, &times), [0; 256], stream(0));
+        let pairs = [(20, 255), (128, 255), (180, 200)];
+        let mut agreed = [0.0; 3];
+        for _ in 0..size {
+            renewal.draw(&[0.0; 256], &mut levels, &mut rng);
+            for (share, (s, t)) in agreed.iter_mut().zip(pairs) {
+                *share += f64::from(levels[s] == levels[t]) / f64::from(size);
+            }
+        }
+        for (share, (s, t)) in agreed.into_iter().zip(pairs) {
+            let exact = 0.5 + (times[s + 1] / times[t + 1]).sqrt().asin() / std::f64::consts::PI;
+            assert!((share - exact).abs() < 4.0 * 0.5 / f64::from(size).sqrt(), "{share} {exact}");
+        }
+    }
+}
