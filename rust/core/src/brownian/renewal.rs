@@ -20,6 +20,8 @@ struct Transition {
     ends: ByRate,
     /// Of either sign, so that these sum to one half.
     births: ByRate,
+    /// The chance that a new one has a given sign and ends on the way into the next cell.
+    brief: f32,
 }
 
 pub struct Renewal {
@@ -41,10 +43,17 @@ impl Renewal {
             let ends = rates.map(|(rate, _)| -(rate * (pair[0] - pair[1])).exp_m1());
             let births: [f64; RATES] = std::array::from_fn(|k| ends[k] * rates[k].1 / rates[k].0);
             let total = 2.0 * births.iter().sum::<f64>();
-            Transition { ends: ends.map(|p| p as f32), births: births.map(|p| (p / total) as f32) }
+            Transition { ends: ends.map(|p| p as f32), births: births.map(|p| (p / total) as f32), brief: 0.0 }
         });
+        // The end of time ends every excursion.
+        let last = Transition { ends: [1.0; RATES], births: [0.0; RATES], brief: 0.0 };
+        let mut transitions: Vec<_> = transitions.chain([last]).collect();
+        for cell in 0..grid.cells {
+            let ends = transitions[cell + 1].ends;
+            transitions[cell].brief = transitions[cell].births.iter().zip(ends).map(|(a, b)| a * b).sum();
+        }
         Self {
-            transitions: transitions.collect(),
+            transitions,
             emissions: vec![[0.0; 2]; grid.cells],
             weights: vec![[[0.0; RATES]; 2]; grid.cells],
             ending: vec![0.0; grid.cells],
@@ -55,13 +64,13 @@ impl Renewal {
     pub fn draw(&mut self, gains: &[f64], levels: &mut [u16], rng: &mut Stream) {
         emit(gains, &mut self.emissions);
         filter(&self.transitions, &self.emissions, &mut self.weights, &mut self.ending);
-        let (mut end, mut ends) = (levels.len(), &[1.0; RATES]);
+        let mut end = levels.len();
         while end > 0 {
-            let (sign, rate) = choose(&self.weights[end - 1], ends, rng);
+            let (sign, rate) = choose(&self.weights[end - 1], &self.transitions[end].ends, rng);
             // Go back until the chance that the excursion is older still falls below a threshold.
             let (threshold, mut older, mut start) = (rng.random::<f64>(), 1.0, end - 1);
             while start > 0 {
-                let Transition { ends, births } = &self.transitions[start];
+                let Transition { ends, births, .. } = &self.transitions[start];
                 let kept = f64::from(self.weights[start - 1][sign][rate] * (1.0 - ends[rate]));
                 older *= kept / (kept + f64::from(self.ending[start - 1] * births[rate]));
                 if older <= threshold {
@@ -70,7 +79,7 @@ impl Renewal {
                 start -= 1;
             }
             levels[start..end].fill([0, u16::MAX][sign]);
-            (end, ends) = (start, &self.transitions[start].ends);
+            end = start;
         }
     }
 }
@@ -101,26 +110,20 @@ fn filter(
     weights: &mut [[ByRate; 2]],
     ending: &mut [f32],
 ) {
-    let (mut now, mut born) = ([[0.0f32; RATES]; 2], 1.0);
-    for (cell, (transition, emission)) in transitions.iter().zip(emissions).enumerate() {
-        let mut terms = [0.0; RATES];
-        if cell > 0 {
-            for k in 0..RATES {
-                terms[k] = (now[0][k] + now[1][k]) * transition.ends[k];
-            }
-            born = total(terms);
-            ending[cell - 1] = born;
+    let (mut now, mut born, mut scale) = ([[0.0f32; RATES]; 2], 1.0, 1.0);
+    for (cell, (pair, emission)) in transitions.windows(2).zip(emissions).enumerate() {
+        let (factors, mut terms) = ([emission[0] * scale, emission[1] * scale], [0.0; RATES]);
+        for k in 0..RATES {
+            let (keeps, fresh) = (1.0 - pair[0].ends[k], born * pair[0].births[k]);
+            let kept = [now[0][k] * (keeps * factors[0]), now[1][k] * (keeps * factors[1])];
+            terms[k] = (kept[0] + kept[1]) * pair[1].ends[k];
+            now[0][k] = kept[0] + fresh * factors[0];
+            now[1][k] = kept[1] + fresh * factors[1];
         }
-        // Rescaling now and then is enough to keep the weights in range.
-        let scale = if cell % 4 == 0 { 1.0 / born } else { 1.0 };
-        for sign in 0..2 {
-            let factor = emission[sign] * scale;
-            for k in 0..RATES {
-                let kept = now[sign][k] * (1.0 - transition.ends[k]);
-                now[sign][k] = (kept + born * transition.births[k]) * factor;
-            }
-        }
-        weights[cell] = now;
+        // The newborn are summed apart, so that the slow sum across rates need not wait for them.
+        let next = total(terms) + born * ((factors[0] + factors[1]) * pair[0].brief);
+        scale = if cell % 4 == 0 { 1.0 / born } else { 1.0 };
+        (weights[cell], ending[cell], born) = (now, next, next);
     }
 }
 

@@ -128,6 +128,9 @@ impl<'a> SignDraws<'a> {
     fn redraw(&mut self, side: usize, levels: &mut Vec<u16>, given: &Given, power: f64, rng: &mut Stream) -> Summary {
         let old = self.summary(side, levels);
         let precision = 1.0 + power * (0..2).map(|b| given.totals[b] * given.h[b].powi(2)).sum::<f64>();
+        // Far from equilibrium the slope changes more than this allows, so some steps are short.
+        let caution = if rng.random_ratio(1, 8) { 64f64.powf(rng.random()) } else { 1.0 };
+        let precision = precision * caution;
         let spreads = [1.0 / precision.sqrt(), 0.3 * precision.sqrt()];
         let centres = |path: Summary| [path.mean, power * given.slope(path)];
         let [mean, slope] = [0, 1].map(|k| centres(old)[k] + spreads[k] * rng.sample::<f64, _>(StandardNormal));
