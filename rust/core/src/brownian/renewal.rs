@@ -60,10 +60,14 @@ impl Renewal {
         }
     }
 
-    /// Draws `levels` from the prior times exp(Σ `gains[cell]`) over the positive cells.
-    pub fn draw(&mut self, gains: &[f64], levels: &mut [u16], rng: &mut Stream) {
-        emit(gains, &mut self.emissions);
-        filter(&self.transitions, &self.emissions, &mut self.weights, &mut self.ending);
+    /// Weighs the prior by exp(Σ `gains[cell]`) over the positive cells; returns the log total.
+    pub fn weigh(&mut self, gains: &[f64]) -> f64 {
+        emit(gains, &mut self.emissions)
+            + filter(&self.transitions, &self.emissions, &mut self.weights, &mut self.ending)
+    }
+
+    /// Draws `levels` from the law that was weighed last.
+    pub fn draw(&self, levels: &mut [u16], rng: &mut Stream) {
         let mut end = levels.len();
         while end > 0 {
             let (sign, rate) = choose(&self.weights[end - 1], &self.transitions[end].ends, rng);
@@ -84,13 +88,22 @@ impl Renewal {
     }
 }
 
+/// Returns the logarithm of the factor that it leaves out.
 #[multiversion::multiversion(targets("x86_64+avx2+fma"))]
-fn emit(gains: &[f64], emissions: &mut [[f32; 2]]) {
+fn emit(gains: &[f64], emissions: &mut [[f32; 2]]) -> f64 {
     for (emission, &gain) in emissions.iter_mut().zip(gains) {
         let less = exp(if gain.abs() < 30.0 { -gain.abs() } else { -30.0 }) as f32;
         emission[0] = if gain > 0.0 { less } else { 1.0 };
         emission[1] = if gain > 0.0 { 1.0 } else { less };
     }
+    let (fours, rest) = gains.as_chunks::<4>();
+    let mut sums = [rest.iter().map(|gain| gain.max(0.0)).sum(), 0.0, 0.0, 0.0];
+    for four in fours {
+        for (sum, &gain) in sums.iter_mut().zip(four) {
+            *sum += if gain > 0.0 { gain } else { 0.0 };
+        }
+    }
+    sums.iter().sum()
 }
 
 #[inline(always)]
@@ -109,7 +122,7 @@ fn filter(
     emissions: &[[f32; 2]],
     weights: &mut [[ByRate; 2]],
     ending: &mut [f32],
-) {
+) -> f64 {
     let (mut now, mut born, mut scale) = ([[0.0f32; RATES]; 2], 1.0, 1.0);
     for (cell, (pair, emission)) in transitions.windows(2).zip(emissions).enumerate() {
         let (factors, mut terms) = ([emission[0] * scale, emission[1] * scale], [0.0; RATES]);
@@ -125,6 +138,15 @@ fn filter(
         scale = if cell % 4 == 0 { 1.0 / born } else { 1.0 };
         (weights[cell], ending[cell], born) = (now, next, next);
     }
+    // Each fourth cell divided the next by the weight that had ended before it.
+    let (mut log, mut product) = (0.0, f64::from(born));
+    for &divisor in ending[..ending.len() - 2].iter().skip(3).step_by(4) {
+        product *= f64::from(divisor);
+        if !(1e-200..1e200).contains(&product) {
+            (log, product) = (log + product.ln(), 1.0);
+        }
+    }
+    log + product.ln()
 }
 
 /// A sign and a rate, in proportion to `weights` times `ends`.
@@ -151,8 +173,9 @@ mod tests {
         let (mut renewal, mut levels, mut rng) = (Renewal::new(grid, &times), [0; 256], stream(0));
         let pairs = [(20, 255), (128, 255), (180, 200)];
         let mut agreed = [0.0; 3];
+        assert!(renewal.weigh(&[0.0; 256]).abs() < 1e-4);
         for _ in 0..size {
-            renewal.draw(&[0.0; 256], &mut levels, &mut rng);
+            renewal.draw(&mut levels, &mut rng);
             for (share, (s, t)) in agreed.iter_mut().zip(pairs) {
                 *share += f64::from(levels[s] == levels[t]) / f64::from(size);
             }

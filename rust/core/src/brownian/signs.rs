@@ -14,6 +14,9 @@ use super::path::Path;
 use super::renewal::Renewal;
 use crate::random::Stream;
 
+/// Of eight draws, so many try a leap.
+const LEAPS: u32 = 4;
+
 /// The observations in order of their cell on one side.
 struct Side {
     /// The cell of each on the other side.
@@ -53,6 +56,49 @@ impl Given {
     /// The derivative of the log-likelihood in the mean.
     fn slope(&self, path: Summary) -> f64 {
         self.sum(path, |density, h| -h / density)
+    }
+}
+
+/// The auxiliary variables for the mean and the slope, and the law of the signs that they imply.
+struct Proposal<'a> {
+    given: &'a Given,
+    power: f64,
+    /// That of `mean` about the path's own. That of `slope` is `SLOPE_PRECISION` over this.
+    precision: f64,
+    mean: f64,
+    slope: f64,
+}
+
+const SLOPE_PRECISION: f64 = 10.0;
+
+impl<'a> Proposal<'a> {
+    fn about(path: Summary, given: &'a Given, power: f64, rng: &mut Stream) -> Self {
+        let curvature: f64 = given.totals.iter().zip(given.h).map(|(n, h)| n * h * h).sum();
+        // Far from equilibrium the slope changes more than is allowed for, so some steps are short.
+        let caution = if rng.random_ratio(1, 8) { 64f64.powf(rng.random()) } else { 1.0 };
+        let precision = caution * (1.0 + power * curvature);
+        let mut noise = |precision: f64| rng.sample::<f64, _>(StandardNormal) / precision.sqrt();
+        let mean = path.mean + noise(precision);
+        let slope = power * given.slope(path) + noise(SLOPE_PRECISION / precision);
+        Self { given, power, precision, mean, slope }
+    }
+
+    /// The log weight that a positive stretch gains for each observation, by the other path's
+    /// sign, and for each unit of time.
+    fn gains(&self) -> ([f64; 2], f64) {
+        let anchor = self.mean.clamp(1e-3, 1.0 - 1e-3);
+        let each = |h: f64| self.power * ((1.0 + (1.0 - anchor) * h) / (1.0 - anchor * h)).ln();
+        (self.given.h.map(each), self.slope + self.precision * (self.mean - anchor))
+    }
+
+    /// The log density of a path and the auxiliary variables, less the log weight of the path.
+    fn remainder(&self, path: Summary) -> f64 {
+        let (each, tilt) = self.gains();
+        let misses = [self.mean - path.mean, self.slope - self.power * self.given.slope(path)];
+        self.power * self.given.log_likelihood(path)
+            - misses[0].powi(2) * self.precision / 2.0
+            - misses[1].powi(2) * SLOPE_PRECISION / self.precision / 2.0
+            - (each[0] * path.counts[0] + each[1] * path.counts[1] + tilt * path.mean)
     }
 }
 
@@ -125,35 +171,34 @@ impl<'a> SignDraws<'a> {
         }
     }
 
-    fn redraw(&mut self, side: usize, levels: &mut Vec<u16>, given: &Given, power: f64, rng: &mut Stream) -> Summary {
-        let old = self.summary(side, levels);
-        let precision = 1.0 + power * (0..2).map(|b| given.totals[b] * given.h[b].powi(2)).sum::<f64>();
-        // Far from equilibrium the slope changes more than this allows, so some steps are short.
-        let caution = if rng.random_ratio(1, 8) { 64f64.powf(rng.random()) } else { 1.0 };
-        let precision = precision * caution;
-        let spreads = [1.0 / precision.sqrt(), 0.3 * precision.sqrt()];
-        let centres = |path: Summary| [path.mean, power * given.slope(path)];
-        let [mean, slope] = [0, 1].map(|k| centres(old)[k] + spreads[k] * rng.sample::<f64, _>(StandardNormal));
-        let anchor = mean.clamp(1e-3, 1.0 - 1e-3);
-        let each = given.h.map(|h| power * ((1.0 + (1.0 - anchor) * h) / (1.0 - anchor * h)).ln());
-        let tilt = slope + precision * (mean - anchor);
+    /// Weighs the prior for a proposal, and returns the log of the total weight.
+    fn weigh(&mut self, side: usize, proposal: &Proposal) -> f64 {
+        let ([negative, positive], tilt) = proposal.gains();
         let (mut gains, unit) = (std::mem::take(&mut self.gains), tilt * self.model.grid.edge(1));
         let mut lean = unit;
         for (gain, ends) in gains.iter_mut().zip(self.sides[side].starts.windows(2)) {
             let counts = self.counts(ends[0], ends[1]);
-            *gain = each[0] * counts[0] + each[1] * counts[1] + lean;
+            *gain = negative * counts[0] + positive * counts[1] + lean;
             lean += 2.0 * unit;
         }
-        self.renewal.draw(&gains, &mut self.trial, rng);
         self.gains = gains;
+        self.renewal.weigh(&self.gains)
+    }
+
+    fn redraw(&mut self, side: usize, levels: &mut Vec<u16>, given: &Given, power: f64, rng: &mut Stream) -> Summary {
+        let old = self.summary(side, levels);
+        let mut proposal = Proposal::about(old, given, power, rng);
+        let total = self.weigh(side, &proposal);
+        let mut least = proposal.remainder(old) - rng.sample::<f64, _>(Exp1);
+        if rng.random_ratio(LEAPS, 8) {
+            // With the signs summed out, the auxiliary mean can leap far beyond its spread.
+            let stride = 0.5 * proposal.precision.powf(-0.25 * rng.random::<f64>());
+            proposal.mean += stride * rng.random_range(-1.0..1.0);
+            least -= self.weigh(side, &proposal) - total;
+        }
+        self.renewal.draw(&mut self.trial, rng);
         let new = self.summary(side, &self.trial);
-        let remainder = |path: Summary| {
-            let misses = [mean - centres(path)[0], slope - centres(path)[1]];
-            power * given.log_likelihood(path)
-                - ((misses[0] / spreads[0]).powi(2) + (misses[1] / spreads[1]).powi(2)) / 2.0
-                - (each[0] * path.counts[0] + each[1] * path.counts[1] + tilt * path.mean)
-        };
-        if remainder(new) + rng.sample::<f64, _>(Exp1) > remainder(old) {
+        if proposal.remainder(new) > least {
             std::mem::swap(levels, &mut self.trial);
             return new;
         }
