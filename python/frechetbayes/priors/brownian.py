@@ -94,14 +94,12 @@ class Brownian(DensityPrior):
         pivots = edges[np.searchsorted(met, met[-1] * (np.arange(16) + 0.5) / 16)]
         return Shape(levels, self._amplitude, pivots)
 
-    def _resolution(self, observations: int, draws: int = 1) -> int:
-        """Data place a jump of φ(W) to within about 1/n, and a gradual change to within 1/√n."""
-        rises = np.abs(np.diff(self._levels.astype(float), prepend=self._levels[0]))
-        jump = self._amplitude * rises.max() / 2**16
-        wanted = max(_LEAST_CELLS, 4 * math.sqrt(observations), observations * jump**2 / 2)
-        stepped = len(rises) <= 64
-        cells = self._cells or min(math.ceil(wanted), MAX_CELLS if stepped else 8192)
-        runs = min(cells, len(rises) * math.sqrt(cells))
+    def _resolution(self, data: Observations, draws: int = 1) -> int:
+        """Data place a jump of φ(W) to within about 10/n, and a gradual change to within 1/√n."""
+        wanted = max(4 * math.sqrt(data.total), len(data.u.low) * self._shape.jump**2 / 5)
+        most = MAX_CELLS if len(self._starts) <= 64 else 8192
+        cells = self._cells or int(np.clip(wanted, _LEAST_CELLS, most))
+        runs = min(cells, len(self._starts) * math.sqrt(cells))
         if 2 * draws * runs > _MAX_RUNS:
             raise ValueError(
                 f"{draws:,} draws of paths with {cells:,} cells exceed the limit of {_MAX_RUNS:,} "
@@ -110,12 +108,12 @@ class Brownian(DensityPrior):
         return cells
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
-        cells = self._resolution(0, size)
+        cells = self._resolution(Observations.none(), size)
         runs = self._shape.chains(cells, 0, rng).sample_prior(2 * size, int(seeds(rng, 1)[0]))
         return BrownianDraws.of(cells, self._amplitude, runs)
 
     def _infer(self, data: Observations, settings: Settings) -> Fit:
-        cells = self._resolution(data.total, settings.size)
+        cells = self._resolution(data, settings.size)
         sampler = BrownianSampler(self._shape, cells, data, settings)
         trace, diagnostics = run_chains(sampler, settings)
         return Fit(sampler.draws(trace), diagnostics)
@@ -123,10 +121,10 @@ class Brownian(DensityPrior):
     def _evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
-        return log_evidence(self._shape, self._resolution(data.total), data, rng, thread_count())
+        return log_evidence(self._shape, self._resolution(data), data, rng, thread_count())
 
     def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
-        return BrownianChain(self._shape, self._resolution(data.total), data, rng)
+        return BrownianChain(self._shape, self._resolution(data), data, rng)
 
     def _assemble(self, records: dict[str, Array]) -> BrownianDraws:
         runs = np.frombuffer(b"".join(records["state"]), np.uint16)
@@ -144,7 +142,7 @@ class Brownian(DensityPrior):
     def _prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
     ) -> Law | None:
-        indicator = self._amplitude == 1 and self._starts.tolist() == [0, kernels.BINS // 2]
+        indicator = self._amplitude == 1 and self._shape.steps_at_zero
         if question.name not in ("cdf", "sf") or not indicator or self._cells:
             return None
         points = question.arguments["x"], question.arguments["y"]

@@ -11,6 +11,11 @@ from ..draws.spans import Observations
 from ..inputs.numbers import seeds
 from ..sampling import Settings, Tick, Trace
 
+_MAX_REPLICAS = 12
+
+#: The cap on one chain, in visits to a cell; some two minutes.
+_MAX_WORK = 2e9
+
 _LEVELS = np.array([0.15, 0.5, 0.85])
 
 
@@ -27,9 +32,36 @@ class Shape(NamedTuple):
     amplitude: float
     pivots: Array
 
-    def chains(self, cells: int, count: int, rng: np.random.Generator) -> kernels.Chains:
-        streams = seeds(rng, count).tolist()
-        return kernels.Chains(cells, self.levels, self.amplitude, self.pivots.tolist(), streams)
+    @property
+    def steps_at_zero(self) -> bool:
+        """Whether φ depends on the sign alone."""
+        return np.flatnonzero(np.diff(self.levels)).tolist() == [kernels.BINS // 2 - 1]
+
+    @property
+    def jump(self) -> float:
+        """The height of the greatest jump."""
+        return self.amplitude * np.abs(np.diff(self.levels.astype(float))).max() / 2**16
+
+    def by_signs(self, data: Observations) -> bool:
+        """Whether the kernels can draw whole paths of signs, in place of local moves."""
+        points = data.counts is None and all(np.array_equal(*side) for side in (data.u, data.v))
+        return points and self.steps_at_zero
+
+    def chains(
+        self,
+        cells: int,
+        count: int,
+        rng: np.random.Generator,
+        *,
+        signs: bool = False,
+        replicas: int = 1,
+    ) -> kernels.Chains:
+        """Chains that start from the prior, each with so many replicas at falling powers."""
+        shares = 1 - 0.8 * np.linspace(0.0, 1.0, replicas) ** 1.3
+        pivots, streams = self.pivots.tolist(), seeds(rng, count).tolist()
+        return kernels.Chains(
+            cells, self.levels, self.amplitude, pivots, shares.tolist(), signs, streams
+        )
 
 
 def _run(
@@ -62,17 +94,21 @@ def _monitor(draws: BrownianDraws, log_likelihoods: Array) -> Array:
 class BrownianSampler:
     """See `sampling.Sampler`. A trace holds each draw's extents among all the runs made so far."""
 
-    warmup, thin, max_sweeps = 600, 2, 100_000
-
     def __init__(self, shape: Shape, cells: int, data: Observations, settings: Settings) -> None:
-        self._chains = shape.chains(cells, settings.chains, settings.rng)
+        # A jump lets the paths fit noise in many distinct ways, between which replicas carry them.
+        rows, signs = len(data.u.low), shape.by_signs(data)
+        replicas = min(1 + int(shape.jump**2 * rows**0.5 / 14), _MAX_REPLICAS)
+        self._chains = shape.chains(cells, settings.chains, settings.rng, signs=signs, replicas=replicas)
+        work = replicas * (cells if signs else 3 * cells + rows)
+        self.warmup, self.thin = 400 + 100 * replicas, 1 if signs and replicas == 1 else 2
+        self.max_sweeps = int(np.clip(_MAX_WORK / work, 10_000, 200_000))
         self._cells, self._amplitude = cells, shape.amplitude
         self._data, self._threads = data, settings.threads
         self._runs = np.empty((0, 2), np.uint16)
 
     def warm_up(self, tick: Tick) -> None:
         # Annealing lets the large features of the paths form before the data pin them.
-        powers = np.append(_ladder(self.warmup * 3 // 4), np.ones(self.warmup // 4))
+        powers = np.append(_ladder(self.warmup // 2), np.ones(self.warmup // 2))
         _run(self._chains, self._data, powers, threads=self._threads, tick=tick)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
@@ -122,10 +158,10 @@ def log_evidence(
     shape: Shape, cells: int, data: Observations, rng: np.random.Generator, threads: int
 ) -> tuple[float, float]:
     """Thermodynamic integration, up from the prior and down again so that the lags cancel."""
-    count, sweeps = 16, 128
-    most = max(2e7 / (cells + len(data.u.low)) / 2, 512)
+    count, sweeps, signs = 16, 128, shape.by_signs(data)
+    most = max(1e7 / (cells if signs else 3 * cells + len(data.u.low)), 512)
     while True:
-        chains, ladder = shape.chains(cells, count, rng), _ladder(sweeps)
+        chains, ladder = shape.chains(cells, count, rng, signs=signs), _ladder(sweeps)
         powers = np.concatenate([ladder, np.ones(sweeps // 4), ladder[::-1]])
         logs = _run(chains, data, powers, threads=threads, tick=lambda sweeps: None)[1]
         up = np.trapezoid(logs[:, :sweeps], ladder)
