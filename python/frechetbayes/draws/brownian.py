@@ -79,7 +79,9 @@ class BrownianDraws(LowRankDraws):
 
         # Sum over v for each pair of an output and a span of u, and then over those spans.
         (u, u_of), (v, v_of), entries = distinct(u), distinct(v), weights.tocoo()
-        pairs, pair_of = np.unique(entries.col * np.int64(len(u.low)) + u_of[entries.row], return_inverse=True)
+        pairs, pair_of = np.unique(
+            entries.col * np.int64(len(u.low)) + u_of[entries.row], return_inverse=True
+        )
         output, row = np.divmod(pairs, len(u.low))
         inner = csr_array((entries.data, (pair_of, v_of[entries.row])), (len(pairs), len(v.low)))
         if len(pairs) * len(v.low) <= 8 * inner.nnz:
@@ -135,12 +137,18 @@ class BrownianMean(Averaged):
             return self.resolved(1024)[0].mass(x_edges, y_edges)
         total = np.zeros((1, x_edges.size - 1, y_edges.size - 1))
         for part in blocks(self._draws.size, 4 * (x_edges.size + y_edges.size)):
-            total += np.tensordot(*self._draws.take(part)._mass_factors(x_edges, y_edges), ((0, 2), (0, 2)))
+            total += np.tensordot(
+                *self._draws.take(part)._mass_factors(x_edges, y_edges), ((0, 2), (0, 2))
+            )
         return np.maximum(total / self._draws.size, 0.0)
 
     def resolved(self, cells: int) -> tuple[CopulaDraws, Array, Array]:
         edges = even_edges(cells)
-        return GridDraws(self.mass(edges[None], edges[None]), edges, edges, declared=False), edges, edges
+        return (
+            GridDraws(self.mass(edges[None], edges[None]), edges, edges, declared=False),
+            edges,
+            edges,
+        )
 
     def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
         if len(edges) > 1:

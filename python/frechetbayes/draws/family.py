@@ -183,7 +183,9 @@ class FamilyDraws(StackedDraws, NumericDraws):
         return FamilyGrid(self, edges), edges, edges
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        return super()._gather(lambda part, rows: part.sample(count * len(rows), rng).reshape(len(rows), count, 2))
+        return super()._gather(
+            lambda part, rows: part.sample(count * len(rows), rng).reshape(len(rows), count, 2)
+        )
 
 
 class FamilyGrid(Grid):

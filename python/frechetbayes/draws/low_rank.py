@@ -69,7 +69,9 @@ class LowRankDraws(CopulaDraws):
             for part in blocks(len(values), max(self.size, len(edges)) * self.footprint)
         )
         return weights.sum(axis=2) + self._by_columns(
-            lambda at: np.einsum("...r,...r->...", self._g(u.take(at)), moments), u.low, edges[:, :1]
+            lambda at: np.einsum("...r,...r->...", self._g(u.take(at)), moments),
+            u.low,
+            edges[:, :1],
         )
 
     def _mass_factors(self, x_edges: Array, y_edges: Array) -> tuple[Array, Array]:

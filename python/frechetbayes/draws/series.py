@@ -83,7 +83,9 @@ class SeriesDraws(LowRankDraws):
 
     def kendall_tau(self) -> Array:
         # The cdf is uv + Σ U_d G_d(u) H_d(v), and τ = 4 ∫ C dC - 1.
-        return self.spearman_rho() * 2 / 3 + 4 * self._quadratic(self.g.moments[2] * self.h.moments[2])
+        return self.spearman_rho() * 2 / 3 + 4 * self._quadratic(
+            self.g.moments[2] * self.h.moments[2]
+        )
 
     def mutual_information(self) -> Array:
         # With f = 1 + x, the term x²/2 is exact; single precision will do for the small rest.

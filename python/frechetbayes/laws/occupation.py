@@ -25,7 +25,9 @@ def variance(t: Array, s: Array) -> Array:
     angle = np.arctan2(np.sqrt(t), np.sqrt(s))
     cross = ((2 * t - 0.5) * angle + (t + 0.5) * np.sqrt(t * s)) / (2 * np.pi)
     # At the very ends the formula cancels, and its leading term is nearer.
-    return np.select([t < 1e-15, s < 1e-6], [3 * t**2 / 8, s**2 / 8], t**2 / 4 + t**3 / 8 - t * cross)
+    return np.select(
+        [t < 1e-15, s < 1e-6], [3 * t**2 / 8, s**2 / 8], t**2 / 4 + t**3 / 8 - t * cross
+    )
 
 
 def _stop_loss(y: Array, lag: Array) -> Array:
@@ -63,7 +65,7 @@ def _log_scale(t: float, nodes: int) -> Array:
     from scipy.interpolate import CubicSpline
 
     roots = np.linspace(0.0, np.sqrt(_DEPTH), 49 if nodes < 2048 else 193)
-    cdf = np.append(0.0, beyond(np.exp(-roots[1:] ** 2), t))
+    cdf = np.append(0.0, beyond(np.exp(-(roots[1:] ** 2)), t))
     on_bins = CubicSpline(roots, cdf)(np.sqrt(np.linspace(0.0, _DEPTH, nodes + 1)))
     return np.maximum(np.diff(on_bins), 0.0)
 

@@ -67,7 +67,10 @@ class Pieces(Immutable):
         scale = np.sqrt(curvature)
         middle, half = scale * (self.low + self.width / 2) - slope / scale, scale * self.width / 2
         # By symmetry, take the lower tail of the normal law, where its cdf has digits.
-        near, far = special.log_ndtr(half - np.abs(middle)), special.log_ndtr(-half - np.abs(middle))
+        near, far = (
+            special.log_ndtr(half - np.abs(middle)),
+            special.log_ndtr(-half - np.abs(middle)),
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             wide = near + np.log(-np.expm1(far - near) * np.sqrt(np.pi / 2) / half)
         heights = np.where(half * (1 + np.abs(middle)) > 1e-4, wide, -(middle**2) / 2)

@@ -53,9 +53,21 @@ class WeightedSum(ConvolvedLaw):
                 values[start : start + step] *= term.cf(scaled[start : start + step])
         return values.reshape(t.shape + self.shape)[()]
 
+    def _cdf(self, t: Array) -> Array:
+        if len(self._terms) > 1 or len(self._terms[0].atoms[0]):
+            return super()._cdf(t)
+        # One term without atoms needs no convolution.
+        excess, a = t[:, None] - self._offset, self._weights[0]
+        below = np.interp(excess / np.where(a == 0, 1.0, a), *self._terms[0].diffuse)
+        return np.select([a > 0, a < 0], [below, 1 - below], excess >= 0).reshape(
+            len(t), *self.shape
+        )
+
     def _table(self, element: int, nodes: int) -> Table:
         offset = self._offset[element]
-        terms = [(a, law) for a, law in zip(self._weights[:, element], self._terms, strict=True) if a]
+        terms = [
+            (a, law) for a, law in zip(self._weights[:, element], self._terms, strict=True) if a
+        ]
         ends = np.sort(np.reshape([np.multiply(a, law.support) for a, law in terms], (-1, 2)))
         low, high = offset + ends.sum(axis=0)
         if not high > low:

@@ -48,7 +48,9 @@ def _admissible(phi: Any) -> Array:
     # Far out, a sound formula may give inf / inf.
     seen = np.append(values, np.where(np.isnan(beyond), values[0], beyond))
     if not any((np.abs(seen - centre) <= 0.5 + 1e-12).all() for centre in (0.0, 0.5)):
-        low, high = (f"{seen[at]:.6g} at {heights[at]:.4g}" for at in (seen.argmin(), seen.argmax()))
+        low, high = (
+            f"{seen[at]:.6g} at {heights[at]:.4g}" for at in (seen.argmin(), seen.argmax())
+        )
         raise ValueError(
             f"phi must keep between 0 and 1, or between -1/2 and 1/2, but it is {low}"
             f"{f' and {high}' * (high != low)}; shift or scale it"
@@ -73,7 +75,9 @@ class Brownian(DensityPrior):
     0.00709
     """
 
-    def __init__(self, phi: Callable[[Any], Any] | None = None, *, cells: int | None = None) -> None:
+    def __init__(
+        self, phi: Callable[[Any], Any] | None = None, *, cells: int | None = None
+    ) -> None:
         self._cells = None if cells is None else integer(cells, "cells", 2, MAX_CELLS)
         values = (_heights() > 0).astype(float) if phi is None else _admissible(phi)
         self._amplitude = min(float(np.ptp(values)), 1.0)

@@ -76,7 +76,9 @@ def _run(
 ) -> tuple[Array, Array]:
     """The runs of the paths kept, and the log-likelihoods, of shape (chains, records)."""
     ends = [np.ascontiguousarray(end) for end in (*data.u, *data.v)]
-    runs, logs = chains.run(ends, data.counts, np.ascontiguousarray(powers), thin, keep, threads, tick)
+    runs, logs = chains.run(
+        ends, data.counts, np.ascontiguousarray(powers), thin, keep, threads, tick
+    )
     return runs, logs.reshape(-1, len(powers) // thin)
 
 
@@ -98,7 +100,9 @@ class BrownianSampler:
         # A jump lets the paths fit noise in many distinct ways, between which replicas carry them.
         rows, signs = len(data.u.low), shape.by_signs(data)
         replicas = min(1 + int(shape.jump**2 * rows**0.5 / 14), _MAX_REPLICAS)
-        self._chains = shape.chains(cells, settings.chains, settings.rng, signs=signs, replicas=replicas)
+        self._chains = shape.chains(
+            cells, settings.chains, settings.rng, signs=signs, replicas=replicas
+        )
         work = replicas * (cells if signs else 3 * cells + rows)
         self.warmup, self.thin = 400 + 100 * replicas, 1 if signs and replicas == 1 else 2
         self.max_sweeps = int(np.clip(_MAX_WORK / work, 10_000, 200_000))
@@ -136,7 +140,9 @@ class BrownianSampler:
 class BrownianChain:
     """See `base.Chain`."""
 
-    def __init__(self, shape: Shape, cells: int, data: Observations, rng: np.random.Generator) -> None:
+    def __init__(
+        self, shape: Shape, cells: int, data: Observations, rng: np.random.Generator
+    ) -> None:
         self._chains = shape.chains(cells, 1, rng)
         self._cells, self._amplitude = cells, shape.amplitude
         self._advance(data, _ladder(200))

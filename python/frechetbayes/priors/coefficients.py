@@ -45,7 +45,9 @@ def _pieces(law: Margin, least: float, most: float) -> Pieces:
         knots = np.unique(np.interp(levels, length[order], values[order]))
         (below, through), above = law.spans(knots), law.sf(knots)
         atoms = through - below
-        between = np.where(through[:-1] < 0.5, below[1:] - through[:-1], -np.diff(above) - atoms[1:])
+        between = np.where(
+            through[:-1] < 0.5, below[1:] - through[:-1], -np.diff(above) - atoms[1:]
+        )
     else:
         knots, atoms = law.atoms
         between = np.zeros(len(knots) - 1)
@@ -105,7 +107,9 @@ class Dependent(Immutable):
         self.sampler, self.terms = sampler, terms
         first, again = (self.sample(100, np.random.default_rng(0)) for _ in range(2))
         if (first != again).any():
-            raise ValueError("coefficients must take all its randomness from the rng that it is given")
+            raise ValueError(
+                "coefficients must take all its randomness from the rng that it is given"
+            )
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         draws = np.empty((size, self.terms))
@@ -117,7 +121,9 @@ class Dependent(Immutable):
                     f"not {values.size}"
                 )
             row[:] = values.ravel()
-        require_summable(np.abs(draws[np.abs(draws).sum(axis=1).argmax()]), "a draw of coefficients")
+        require_summable(
+            np.abs(draws[np.abs(draws).sum(axis=1).argmax()]), "a draw of coefficients"
+        )
         return draws
 
     def limits(self, slopes: Array) -> tuple[Array, Array]:

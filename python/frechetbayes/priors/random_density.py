@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from ..copulas.base import Copula
 from ..copulas.checkerboard import Checkerboard
 from ..copulas.foreign import Foreign, ForeignDraws, as_copula
 from ..copulas.libraries import functions
-from ..draws.copula import CopulaDraws
+from ..draws.copula import CopulaDraws, spread
 from ..draws.family import Family, FamilyDraws
 from ..draws.grid import Grid, GridDraws
+from ..draws.numeric import tail_edges
 from ..draws.spans import Observations
 from ..draws.stacked import StackedDraws
 from ..inputs.numbers import integer, seeds
@@ -21,6 +23,7 @@ from ..sampling import MAX_DRAWS, Settings
 from .base import Chain, Fit
 from .densities import DensityPrior
 from .importance import ResamplingChain, Source, weigh
+from .reach import check_reach
 
 _NAME = "the result of sampler"
 
@@ -38,7 +41,8 @@ def _joined(parts: list[CopulaDraws], which: Array) -> CopulaDraws:
         alike = [
             part.cells()
             for part in parts
-            if isinstance(part, Grid) and all(map(np.array_equal, (part.x_edges, part.y_edges), edges))
+            if isinstance(part, Grid)
+            and all(map(np.array_equal, (part.x_edges, part.y_edges), edges))
         ]
         if len(alike) == len(parts):
             return GridDraws(np.concatenate(alike)[which], *edges, declared=first.declared)
@@ -46,6 +50,17 @@ def _joined(parts: list[CopulaDraws], which: Array) -> CopulaDraws:
         return StackedDraws(parts, which, np.zeros(len(which), int))
     by_density = not isinstance(first, ForeignDraws) or bool(functions(first.source, _NAME).pdf)
     return FamilyDraws(Family(parts, by_density), which)
+
+
+def _limits(draws: CopulaDraws, data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
+    """See `reach.Limits`: the range of the statistics over these draws, as checkerboards."""
+    edges, sides = tail_edges(48), []
+    for scores, (low, high) in ((p, data.u), (q, data.v)):
+        below = np.clip((edges - low[:, None]) / np.maximum(high - low, 1e-300)[:, None], 0, 1)
+        shares = np.diff(data.weights / data.total @ below)
+        sides.append(np.diff(scores @ below) / np.maximum(shares, 1e-300))
+    means = sides[0] @ draws.mass(edges[None], edges[None]) @ sides[1].T
+    return means.min(axis=0), means.max(axis=0)
 
 
 class RandomDensity(DensityPrior):
@@ -91,7 +106,9 @@ class RandomDensity(DensityPrior):
             if not np.allclose(copula.cdf(*points), before, rtol=0, atol=1e-7):
                 raise ValueError("sampler must return a new copula each time, not alter an old one")
             if not np.allclose(self._copula(seed).cdf(*points), before, rtol=0, atol=1e-7):
-                raise ValueError("sampler must take all its randomness from the rng that it is given")
+                raise ValueError(
+                    "sampler must take all its randomness from the rng that it is given"
+                )
 
     def _copula(self, seed: int, check: bool = False) -> CopulaDraws:
         return as_copula(self._sampler(np.random.default_rng(seed)), _NAME, check=check)._batch
@@ -131,7 +148,11 @@ class RandomDensity(DensityPrior):
     def _infer(self, data: Observations, settings: Settings) -> Fit:
         cap = self._cap or int(np.clip(4e8 / len(data.u.low), 5e4, 2e5))
         mend = "raise max_draws, move the prior toward the data, or use Smooth()"
-        return weigh(self._source(), data, settings, cap, mend)
+        fit = weigh(self._source(), data, settings, cap, mend)
+        # What a sampler can reach is known only from the draws that came nearest to the data.
+        nearest = fit.draws.take(spread(fit.draws.size, 16))
+        check_reach(data, partial(_limits, nearest), repr(self), slack=0.05)
+        return fit
 
     def _evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator

@@ -50,10 +50,14 @@ def check_reach(data: Observations, limits: Limits, name: str, slack: float = _R
     squares = np.maximum(p**2 * shares @ q.T**2 - seen**2, 1.0)
     least, most = limits(data, p * shares, q * shares)
     slacks = np.where(np.outer(_DEGREES, _DEGREES) == 1, slack, _SLACK)
-    beyond = np.maximum(least - seen, seen - most) > slacks + _ERRORS * np.sqrt(squares / data.total)
+    beyond = np.maximum(least - seen, seen - most) > slacks + _ERRORS * np.sqrt(
+        squares / data.total
+    )
     if beyond.any():
         j, k = np.argwhere(beyond)[0]
-        what = f"the correlation of the Legendre polynomials of degrees {j + 1} in x and {k + 1} in y"
+        what = (
+            f"the correlation of the Legendre polynomials of degrees {j + 1} in x and {k + 1} in y"
+        )
         warn(
             f"the data are beyond the reach of {name}: {what if j or k else 'Spearman rho'} is "
             f"about {seen[j, k]:.2f}, where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}, so "

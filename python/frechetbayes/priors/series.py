@@ -35,7 +35,9 @@ def _count(terms: int, name: str) -> None:
 
 def _listed(terms: Any, name: str, kind: str) -> list[Any]:
     if not isinstance(terms, Iterable) or isinstance(terms, str | Mapping | Set):
-        raise TypeError(f"{name} must be a list with {kind} for each term, not {type(terms).__name__}")
+        raise TypeError(
+            f"{name} must be a list with {kind} for each term, not {type(terms).__name__}"
+        )
     _count(len(terms := list(terms)), name)
     return terms
 
@@ -76,7 +78,9 @@ class Series(DensityPrior):
                 raise ValueError(f"{name} must have as many terms as g, {len(g)}, not {length}")
         self._g = _basis(g, "g")
         self._h = self._g if g == h else _basis(h, "h")
-        self._prior = Dependent(coefficients, len(g)) if joint else Independent.checked(coefficients)
+        self._prior = (
+            Dependent(coefficients, len(g)) if joint else Independent.checked(coefficients)
+        )
         self._name = f"Series({len(g)} term{'s' * (len(g) > 1)})"
 
     @classmethod
@@ -156,7 +160,9 @@ class Series(DensityPrior):
         self, data: Observations, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
         assert isinstance(self._prior, Independent), "weighted draws come with their evidence"
-        return log_evidence(self._prior.laws, self._features(data), data.weights, rng, thread_count())
+        return log_evidence(
+            self._prior.laws, self._features(data), data.weights, rng, thread_count()
+        )
 
     def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
         if isinstance(self._prior, Dependent):
@@ -165,7 +171,9 @@ class Series(DensityPrior):
 
     def _check_reach(self, data: Observations) -> None:
         def limits(data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
-            return self._prior.limits((p @ self._g.means(data.u))[:, None] * (q @ self._h.means(data.v)))
+            return self._prior.limits(
+                (p @ self._g.means(data.u))[:, None] * (q @ self._h.means(data.v))
+            )
 
         check_reach(data, limits, self._name)
 

@@ -68,7 +68,9 @@ class Chains:
     def _ridges(self, curvature: Array) -> Array:
         """Conjugate directions, if the terms are so alike that single ones would move slowly."""
         free = self._diffuse
-        precision = curvature[np.ix_(free, free)] + np.diag([1 / self.laws[d].variance for d in free])
+        precision = curvature[np.ix_(free, free)] + np.diag(
+            [1 / self.laws[d].variance for d in free]
+        )
         scale = 1 / np.sqrt(precision.diagonal())
         values, vectors = np.linalg.eigh(precision * np.outer(scale, scale))
         directions = np.zeros((np.count_nonzero(values < 0.4), len(self.laws)))
@@ -81,7 +83,9 @@ class Chains:
         draws = max(256 // len(self._positions), 8)
         for _ in range(30):
             surrogate = self.expand(features, counts, centre)
-            step = self.run(surrogate, None, draws, tick=_ignore)[0][:, 2:].mean(axis=(0, 1)) - centre
+            step = (
+                self.run(surrogate, None, draws, tick=_ignore)[0][:, 2:].mean(axis=(0, 1)) - centre
+            )
             centre = centre + step
             if step @ surrogate.curvature @ step < 0.2 + len(centre) / 50:
                 break
@@ -107,7 +111,9 @@ class SeriesSampler:
     def warm_up(self, tick: Tick) -> None:
         _, logs = self._chains.run(self._surrogate, self._likelihood, 1, self.warmup, tick)
         if not np.isfinite(logs).any():
-            raise ValueError("the data have density 0 under this prior; widen its coefficients' laws")
+            raise ValueError(
+                "the data have density 0 under this prior; widen its coefficients' laws"
+            )
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         values, logs = self._chains.run(self._surrogate, self._likelihood, draws, thin, tick)

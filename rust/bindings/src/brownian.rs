@@ -1,8 +1,8 @@
 //! Bindings of the Brownian kernels.
 
 use frechetbayes_core::brownian::chain::{Chain, Plan, Record, sample_prior};
-use frechetbayes_core::brownian::model::{BINS, Data, Model, RANGE};
 use frechetbayes_core::brownian::grid::Grid;
+use frechetbayes_core::brownian::model::{BINS, Data, Model, RANGE};
 use frechetbayes_core::brownian::steps::{Run, Steps};
 use frechetbayes_core::parallel::{self, Control};
 use numpy::{
@@ -128,7 +128,10 @@ impl Chains {
             amplitude,
             &pivots,
         );
-        let chains = seeds.iter().map(|&seed| Chain::new(&model, &ladder, signs, seed)).collect();
+        let chains = seeds
+            .iter()
+            .map(|&seed| Chain::new(&model, &ladder, signs, seed))
+            .collect();
         Ok(Self { model, chains })
     }
 

@@ -55,8 +55,15 @@ impl Chain {
     /// Starts from the prior.
     pub fn new(model: &Model, ladder: &[f64], signs: bool, seed: u64) -> Self {
         let mut rng = stream(seed);
-        let replicas = ladder.iter().map(|_| [(); 2].map(|()| Path::from_prior(model, &mut rng)));
-        Self { ladder: ladder.to_vec(), replicas: replicas.collect(), signs, rng }
+        let replicas = ladder
+            .iter()
+            .map(|_| [(); 2].map(|()| Path::from_prior(model, &mut rng)));
+        Self {
+            ladder: ladder.to_vec(),
+            replicas: replicas.collect(),
+            signs,
+            rng,
+        }
     }
 
     pub fn run(&mut self, model: &Model, data: Data, plan: Plan, control: &Control) -> Record {
@@ -66,7 +73,12 @@ impl Chain {
             Box::new(LocalMoves::new(model, data, &self.replicas[0]))
         };
         let (mut record, mut logs) = (Record::default(), vec![0.0; self.ladder.len()]);
-        for (sweep, power) in plan.powers.iter().enumerate().take_while(|_| !control.stopped()) {
+        for (sweep, power) in plan
+            .powers
+            .iter()
+            .enumerate()
+            .take_while(|_| !control.stopped())
+        {
             for ((paths, share), log) in self.replicas.iter_mut().zip(&self.ladder).zip(&mut logs) {
                 *log = moves.sweep(paths, power * share, &mut self.rng);
             }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
-use super::model::Model;
 use super::likelihood::Likelihood;
+use super::model::Model;
 use crate::random::Stream;
 
 /// The nodes from one end of the shortest bridges to the other.

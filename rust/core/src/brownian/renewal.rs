@@ -43,14 +43,27 @@ impl Renewal {
             let ends = rates.map(|(rate, _)| -(rate * (pair[0] - pair[1])).exp_m1());
             let births: [f64; RATES] = std::array::from_fn(|k| ends[k] * rates[k].1 / rates[k].0);
             let total = 2.0 * births.iter().sum::<f64>();
-            Transition { ends: ends.map(|p| p as f32), births: births.map(|p| (p / total) as f32), brief: 0.0 }
+            Transition {
+                ends: ends.map(|p| p as f32),
+                births: births.map(|p| (p / total) as f32),
+                brief: 0.0,
+            }
         });
         // The end of time ends every excursion.
-        let last = Transition { ends: [1.0; RATES], births: [0.0; RATES], brief: 0.0 };
+        let last = Transition {
+            ends: [1.0; RATES],
+            births: [0.0; RATES],
+            brief: 0.0,
+        };
         let mut transitions: Vec<_> = transitions.chain([last]).collect();
         for cell in 0..grid.cells {
             let ends = transitions[cell + 1].ends;
-            transitions[cell].brief = transitions[cell].births.iter().zip(ends).map(|(a, b)| a * b).sum();
+            transitions[cell].brief = transitions[cell]
+                .births
+                .iter()
+                .zip(ends)
+                .map(|(a, b)| a * b)
+                .sum();
         }
         Self {
             transitions,
@@ -63,7 +76,12 @@ impl Renewal {
     /// Weighs the prior by exp(Σ `gains[cell]`) over the positive cells; returns the log total.
     pub fn weigh(&mut self, gains: &[f64]) -> f64 {
         emit(gains, &mut self.emissions)
-            + filter(&self.transitions, &self.emissions, &mut self.weights, &mut self.ending)
+            + filter(
+                &self.transitions,
+                &self.emissions,
+                &mut self.weights,
+                &mut self.ending,
+            )
     }
 
     /// Draws `levels` from the law that was weighed last.
@@ -92,7 +110,11 @@ impl Renewal {
 #[multiversion::multiversion(targets("x86_64+avx2+fma"))]
 fn emit(gains: &[f64], emissions: &mut [[f32; 2]]) -> f64 {
     for (emission, &gain) in emissions.iter_mut().zip(gains) {
-        let less = exp(if gain.abs() < 30.0 { -gain.abs() } else { -30.0 }) as f32;
+        let less = exp(if gain.abs() < 30.0 {
+            -gain.abs()
+        } else {
+            -30.0
+        }) as f32;
         emission[0] = if gain > 0.0 { less } else { 1.0 };
         emission[1] = if gain > 0.0 { 1.0 } else { less };
     }
@@ -128,7 +150,10 @@ fn filter(
         let (factors, mut terms) = ([emission[0] * scale, emission[1] * scale], [0.0; RATES]);
         for k in 0..RATES {
             let (keeps, fresh) = (1.0 - pair[0].ends[k], born * pair[0].births[k]);
-            let kept = [now[0][k] * (keeps * factors[0]), now[1][k] * (keeps * factors[1])];
+            let kept = [
+                now[0][k] * (keeps * factors[0]),
+                now[1][k] * (keeps * factors[1]),
+            ];
             terms[k] = (kept[0] + kept[1]) * pair[1].ends[k];
             now[0][k] = kept[0] + fresh * factors[0];
             now[1][k] = kept[1] + fresh * factors[1];
@@ -157,7 +182,10 @@ fn choose(weights: &[ByRate; 2], ends: &ByRate, rng: &mut Stream) -> (usize, usi
         *upto = sum;
     }
     let level = sum * rng.random::<f32>();
-    let state = sums[..2 * RATES - 1].iter().filter(|&&upto| upto <= level).count();
+    let state = sums[..2 * RATES - 1]
+        .iter()
+        .filter(|&&upto| upto <= level)
+        .count();
     (state / RATES, state % RATES)
 }
 
@@ -182,7 +210,10 @@ mod tests {
         }
         for (share, (s, t)) in agreed.into_iter().zip(pairs) {
             let exact = 0.5 + (times[s + 1] / times[t + 1]).sqrt().asin() / std::f64::consts::PI;
-            assert!((share - exact).abs() < 4.0 * 0.5 / f64::from(size).sqrt(), "{share} {exact}");
+            assert!(
+                (share - exact).abs() < 4.0 * 0.5 / f64::from(size).sqrt(),
+                "{share} {exact}"
+            );
         }
     }
 }

@@ -40,7 +40,13 @@ struct Given {
 impl Given {
     /// The sum over the observations of a function of the density and of h.
     fn sum(&self, path: Summary, term: impl Fn(f64, f64) -> f64) -> f64 {
-        let part = |count: f64, g: f64, h: f64| if count > 0.0 { count * term(1.0 + g * h, h) } else { 0.0 };
+        let part = |count: f64, g: f64, h: f64| {
+            if count > 0.0 {
+                count * term(1.0 + g * h, h)
+            } else {
+                0.0
+            }
+        };
         (0..2)
             .map(|b| {
                 part(path.counts[b], 1.0 - path.mean, self.h[b])
@@ -73,14 +79,29 @@ const SLOPE_PRECISION: f64 = 10.0;
 
 impl<'a> Proposal<'a> {
     fn about(path: Summary, given: &'a Given, power: f64, rng: &mut Stream) -> Self {
-        let curvature: f64 = given.totals.iter().zip(given.h).map(|(n, h)| n * h * h).sum();
+        let curvature: f64 = given
+            .totals
+            .iter()
+            .zip(given.h)
+            .map(|(n, h)| n * h * h)
+            .sum();
         // Far from equilibrium the slope changes more than is allowed for, so some steps are short.
-        let caution = if rng.random_ratio(1, 8) { 64f64.powf(rng.random()) } else { 1.0 };
+        let caution = if rng.random_ratio(1, 8) {
+            64f64.powf(rng.random())
+        } else {
+            1.0
+        };
         let precision = caution * (1.0 + power * curvature);
         let mut noise = |precision: f64| rng.sample::<f64, _>(StandardNormal) / precision.sqrt();
         let mean = path.mean + noise(precision);
         let slope = power * given.slope(path) + noise(SLOPE_PRECISION / precision);
-        Self { given, power, precision, mean, slope }
+        Self {
+            given,
+            power,
+            precision,
+            mean,
+            slope,
+        }
     }
 
     /// The log weight that a positive stretch gains for each observation, by the other path's
@@ -88,13 +109,19 @@ impl<'a> Proposal<'a> {
     fn gains(&self) -> ([f64; 2], f64) {
         let anchor = self.mean.clamp(1e-3, 1.0 - 1e-3);
         let each = |h: f64| self.power * ((1.0 + (1.0 - anchor) * h) / (1.0 - anchor * h)).ln();
-        (self.given.h.map(each), self.slope + self.precision * (self.mean - anchor))
+        (
+            self.given.h.map(each),
+            self.slope + self.precision * (self.mean - anchor),
+        )
     }
 
     /// The log density of a path and the auxiliary variables, less the log weight of the path.
     fn remainder(&self, path: Summary) -> f64 {
         let (each, tilt) = self.gains();
-        let misses = [self.mean - path.mean, self.slope - self.power * self.given.slope(path)];
+        let misses = [
+            self.mean - path.mean,
+            self.slope - self.power * self.given.slope(path),
+        ];
         self.power * self.given.log_likelihood(path)
             - misses[0].powi(2) * self.precision / 2.0
             - misses[1].powi(2) * SLOPE_PRECISION / self.precision / 2.0
@@ -126,10 +153,15 @@ impl<'a> SignDraws<'a> {
         let grid = model.grid;
         let sides = [0, 1].map(|side| {
             let points = data.spans[side].0.iter().zip(data.spans[1 - side].0);
-            let mut cells: Vec<_> = points.map(|(&a, &b)| (grid.cell(a), grid.cell(b) as u16)).collect();
+            let mut cells: Vec<_> = points
+                .map(|(&a, &b)| (grid.cell(a), grid.cell(b) as u16))
+                .collect();
             cells.sort_unstable();
             let starts = (0..=grid.cells).map(|cell| cells.partition_point(|c| c.0 < cell) as u32);
-            Side { partners: cells.iter().map(|c| c.1).collect(), starts: starts.collect() }
+            Side {
+                partners: cells.iter().map(|c| c.1).collect(),
+                starts: starts.collect(),
+            }
         });
         Self {
             model,
@@ -149,7 +181,10 @@ impl<'a> SignDraws<'a> {
 
     fn summary(&self, side: usize, levels: &[u16]) -> Summary {
         let (grid, starts) = (self.model.grid, &self.sides[side].starts);
-        let mut summary = Summary { mean: 0.0, counts: [0.0; 2] };
+        let mut summary = Summary {
+            mean: 0.0,
+            counts: [0.0; 2],
+        };
         for (start, end) in positive_runs(levels) {
             let counts = self.counts(starts[start], starts[end]);
             summary.mean += grid.edge(end) - grid.edge(start);
@@ -161,7 +196,10 @@ impl<'a> SignDraws<'a> {
     /// Takes note of the other path, which is positive for the share `mean` of the time.
     fn condition(&mut self, side: usize, other: &[u16], mean: f64) -> Given {
         let mut positives = 0;
-        for (sum, &cell) in self.positives[1..].iter_mut().zip(&self.sides[side].partners) {
+        for (sum, &cell) in self.positives[1..]
+            .iter_mut()
+            .zip(&self.sides[side].partners)
+        {
             positives += u32::from(other[usize::from(cell)] & 1);
             *sum = positives;
         }
@@ -174,7 +212,10 @@ impl<'a> SignDraws<'a> {
     /// Weighs the prior for a proposal, and returns the log of the total weight.
     fn weigh(&mut self, side: usize, proposal: &Proposal) -> f64 {
         let ([negative, positive], tilt) = proposal.gains();
-        let (mut gains, unit) = (std::mem::take(&mut self.gains), tilt * self.model.grid.edge(1));
+        let (mut gains, unit) = (
+            std::mem::take(&mut self.gains),
+            tilt * self.model.grid.edge(1),
+        );
         let mut lean = unit;
         for (gain, ends) in gains.iter_mut().zip(self.sides[side].starts.windows(2)) {
             let counts = self.counts(ends[0], ends[1]);
@@ -185,7 +226,14 @@ impl<'a> SignDraws<'a> {
         self.renewal.weigh(&self.gains)
     }
 
-    fn redraw(&mut self, side: usize, levels: &mut Vec<u16>, given: &Given, power: f64, rng: &mut Stream) -> Summary {
+    fn redraw(
+        &mut self,
+        side: usize,
+        levels: &mut Vec<u16>,
+        given: &Given,
+        power: f64,
+        rng: &mut Stream,
+    ) -> Summary {
         let old = self.summary(side, levels);
         let mut proposal = Proposal::about(old, given, power, rng);
         let total = self.weigh(side, &proposal);
@@ -210,7 +258,8 @@ impl Sweep for SignDraws<'_> {
     /// Only the levels of the paths are kept up; their heights play no part.
     fn sweep(&mut self, paths: &mut [Path; 2], power: f64, rng: &mut Stream) -> f64 {
         let grid = self.model.grid;
-        let lengths = positive_runs(&paths[1].levels).map(|(start, end)| grid.edge(end) - grid.edge(start));
+        let lengths =
+            positive_runs(&paths[1].levels).map(|(start, end)| grid.edge(end) - grid.edge(start));
         let (mut mean, mut log_likelihood) = (lengths.sum(), 0.0);
         for side in 0..2 {
             let given = self.condition(side, &paths[1 - side].levels, mean);

@@ -1,0 +1,167 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+from support import assert_mean, assert_within, reference_cases
+
+import frechetbayes as fb
+from frechetbayes.draws.spans import Observations, Spans
+from frechetbayes.laws import occupation
+
+SHAPES = {
+    "indicator": None,
+    "smooth": lambda w: special.ndtr(4 * w) - 0.5,
+    "threshold": lambda w: w > 0.3,
+}
+
+
+def prior_of(case):
+    phi = case["inputs"]["phi"]
+    return fb.Brownian((lambda w: special.ndtr(w / phi["scale"])) if "scale" in phi else None)
+
+
+def assert_sd(draws, expected):
+    squares = (draws - draws.mean(axis=0)) ** 2
+    assert_within(
+        squares.mean(axis=0), np.square(expected), squares.std(axis=0) / len(draws) ** 0.5
+    )
+
+
+@pytest.mark.parametrize("case", reference_cases("brownian", "v_law"))
+def test_reference_laws_of_one_path(case):
+    t, levels = case["inputs"]["t"], np.array(case["inputs"]["levels"])
+    tails = occupation.beyond(np.abs(levels) / (t * (1 - t)), t) / 2
+    np.testing.assert_allclose(
+        np.where(levels < 0, tails, 1 - tails), case["expected"]["v_cdf"], atol=5e-6
+    )
+    assert occupation.variance(np.array(t), np.array(1 - t)) ** 0.5 == pytest.approx(
+        case["expected"]["v_sd"]
+    )
+
+
+@pytest.mark.parametrize("case", reference_cases("brownian", "rectangle_law"))
+def test_reference_laws_of_rectangles(case):
+    (a, b), levels = case["inputs"]["rectangle"], np.array(case["inputs"]["levels"])
+    law, expected = fb.Brownian().cdf(a, b), np.array(case["expected"]["cdf"])
+    assert law.exact
+    np.testing.assert_allclose(law.cdf(levels), expected, atol=5e-5)
+    np.testing.assert_allclose(law.cdf(law.ppf(expected)), expected, atol=1e-9)
+    np.testing.assert_allclose(fb.Brownian().sf(a, b).cdf(levels + 1 - a - b), expected, atol=5e-5)
+    # The paths on the default grid follow the same law, also just beside its centre.
+    levels = np.append(levels, a * b + np.array([-1e-6, 1e-6]))
+    assert_within((law.draws <= levels[:, None]).mean(axis=1), law.cdf(levels), 0.5 / 4000**0.5, 4)
+
+
+@pytest.mark.parametrize("case", reference_cases("brownian", "prior_moments"))
+def test_reference_prior_moments(case):
+    prior, expected = prior_of(case).with_draws(20_000, rng=0), case["expected"]
+    law, rho = prior.cdf(case["inputs"]["rectangles"]), prior.spearman_rho()
+    assert_mean(law, expected["rectangle_mean"])
+    assert_sd(law.draws, expected["rectangle_sd"])
+    assert_mean(rho, expected["spearman_mean"])
+    assert_sd(rho.draws, expected["spearman_sd"])
+    if law.exact:
+        np.testing.assert_allclose(law.std(), expected["rectangle_sd"], rtol=1e-8)
+
+
+@pytest.mark.parametrize("case", reference_cases("brownian", "posterior", "evidence"))
+def test_reference_posteriors(case):
+    given, expected = case["inputs"], case["expected"]
+    posterior = prior_of(case).update(given["x"], given["y"], rng=0)
+    assert_within(posterior.log_evidence, expected["log_evidence"], posterior.log_evidence_error)
+    if case["kind"] == "posterior":
+        assert_mean(posterior.cdf(given["rectangles"]), expected["rectangle_mean"])
+        assert_mean(posterior.spearman_rho(), expected["spearman_mean"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "form"),
+    [
+        ("indicator", "points"),
+        ("indicator", "censored"),
+        ("smooth", "points"),
+        ("threshold", "counted"),
+    ],
+)
+def test_samplers_agree_with_weighted_prior_draws(shape, form):
+    prior = fb.Brownian(SHAPES[shape], cells=96)
+    u, v = fb.Checkerboard([[0.33, 0.17], [0.17, 0.33]]).rvs(150, rng=0).T.copy()
+    x, y = Spans.at(u), Spans.at(v)
+    if form == "censored":
+        x, y = (
+            Spans(u, np.where(np.arange(150) % 3, u, 1.0)),
+            Spans(*(np.floor(20 * v) + [[0], [1]]) / 20),
+        )
+    if form == "counted":
+        x, y = (Spans(*(np.floor(3 * t) + [[0], [1]]) / 3) for t in (u, v))
+    posterior = prior.update(fb.Interval(*x), fb.Interval(*y), rng=0)
+    assert (posterior._data.counts is not None) == (form == "counted")
+
+    draws = prior.with_draws(100_000, rng=1)._draws.copulas
+    logs = draws.log_likelihood(posterior._data if form == "counted" else Observations(x, y))
+    weights, a, b = special.softmax(logs), np.array([0.5, 0.2]), np.array([0.5, 0.8])
+    for law, values in [
+        (posterior.spearman_rho(), draws.spearman_rho()),
+        (posterior.mutual_information(), draws.mutual_information()),
+        (posterior.cdf(a, b), draws.cdf(a[None], b[None])),
+    ]:
+        mean = weights @ values
+        assert_within(law.mean(), mean, np.sqrt(law.mcse**2 + weights**2 @ (values - mean) ** 2), 4)
+    error = math.hypot(posterior.log_evidence_error, np.linalg.norm(weights))
+    assert_within(posterior.log_evidence, special.logsumexp(logs) - math.log(100_000), error, 4)
+
+
+def test_ten_thousand_points():
+    truth = fb.Checkerboard([[0.3125, 0.1875], [0.1875, 0.3125]])
+    posterior = fb.Brownian().update(truth.rvs(10_000, rng=0), draws=400, rng=0)
+    rho = posterior.spearman_rho()
+    assert posterior.diagnostics.converged
+    assert rho.std() < 0.005
+    assert abs(rho.mean() - 3 / 16) < 0.01
+
+
+@given(
+    st.sampled_from(list(SHAPES)),
+    st.integers(2, 40),
+    st.lists(st.floats(0, 1), min_size=2, max_size=2),
+)
+def test_margins_are_uniform(shape, cells, point):
+    prior = fb.Brownian(SHAPES[shape], cells=cells).with_draws(20, rng=0)
+    for random in prior, prior.update([point], draws=5, rng=0):
+        np.testing.assert_allclose(random.cdf(point, 1).draws - point, 0, atol=1e-14)
+        np.testing.assert_allclose(random.cdf(1, point).draws - point, 0, atol=1e-14)
+        assert np.abs(random.spearman_rho().draws).max() <= 3 / 16 + 1e-12
+
+
+def test_the_exact_law_reaches_far_into_the_tails():
+    law = fb.Joint(fb.Brownian(), margins=(stats.norm(), stats.norm())).sf(9, 9)
+    assert law.std() / law.mean() == pytest.approx(1 / 8)
+    assert law.ppf(0.001) < law.mean() < law.ppf(0.999) < 2 * law.mean()
+
+
+def test_a_constant_gives_independence():
+    posterior = fb.Brownian(lambda w: 0.3).update([0.2], [0.4], draws=10, rng=0)
+    assert not posterior.spearman_rho().draws.any()
+    assert posterior.log_evidence == 0
+
+
+def test_a_formula_that_overflows_far_out_is_admissible():
+    assert fb.Brownian(lambda w: 1 / (1 + math.exp(-w)))[0].cdf(1, 1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "phi", [np.tanh, lambda w: w / 100, lambda w: (w > 0) - 0.25, np.sqrt, lambda w: 0 * w + 2]
+)
+def test_other_functions_are_refused(phi):
+    with pytest.raises(ValueError, match="phi must keep between"):
+        fb.Brownian(phi)
+
+
+def test_sizes_past_the_limits_are_refused():
+    with pytest.raises(ValueError, match="cells"):
+        fb.Brownian(cells=10**6)
+    with pytest.raises(ValueError, match="fewer draws"):
+        fb.Brownian(SHAPES["smooth"]).with_draws(10**7).spearman_rho()

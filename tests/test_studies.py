@@ -1,0 +1,249 @@
+import importlib
+import json
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import frechetbayes as fb
+from frechetbayes.inputs.numbers import thread_count
+
+SETTINGS = [{"n": 3, "kind": "a"}, {"n": 5, "kind": "b"}]
+
+#: Workers in other processes need a module that they can import.
+REMOTE_TASKS = """
+import os, signal, time
+from pathlib import Path
+
+def draw(setting, rng):
+    return {"value": rng.random(), "pid": os.getpid()}
+
+class Awkward(Exception):
+    def __init__(self, first, second):
+        super().__init__(first)
+
+def awkward(setting, rng):
+    if setting == 1:
+        raise Awkward("cannot be", "unpickled")
+    return draw(setting, rng)
+
+def dies_once(setting, rng):
+    marker = Path(os.environ["STUDY_MARKER"])
+    time.sleep(0.02)
+    if setting == 6 and not marker.exists():
+        marker.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGKILL)
+    return draw(setting, rng)
+"""
+
+
+@pytest.fixture
+def remote(tmp_path, monkeypatch):
+    (tmp_path / "study_tasks.py").write_text(REMOTE_TASKS)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("STUDY_MARKER", str(tmp_path / "killed"))
+    return importlib.import_module("study_tasks")
+
+
+def draw(setting, rng):
+    return {"value": rng.random()}
+
+
+def values(rows):
+    return [row["value"] for row in rows]
+
+
+def processes():
+    return ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
+
+
+def test_rows_hold_the_setting_the_replicate_and_the_results():
+    rows = fb.study(
+        lambda s, rng: {"n": s["n"], "kind": "c", "twice": 2 * s["n"]}, SETTINGS, replicates=2
+    )
+    assert rows[3] == {"n": 5, "kind": "b", "replicate": 1, "result_kind": "c", "twice": 10}
+    assert fb.study(draw, [], rng=0) == []
+
+
+def test_seeds_depend_only_on_the_setting_and_the_number():
+    rows = values(fb.study(draw, SETTINGS, replicates=2, rng=0))
+    assert len(set(rows + values(fb.study(draw, SETTINGS, replicates=2, rng=1)))) == 8
+    others = [{"kind": "z"}, {"kind": "b", "n": np.float32(5)}]
+    with ThreadPoolExecutor(3) as pool:
+        assert values(fb.study(draw, others, replicates=3, rng=0, executor=pool))[3:5] == rows[2:]
+    assert values(fb.study(draw, pd.DataFrame(SETTINGS), replicates=2, rng=0)) == rows
+
+
+def test_priors_laws_and_functions_serve_as_settings():
+    def settings():
+        return [
+            fb.Series.legendre([0.5]),
+            fb.Series.legendre([0.6]),
+            stats.norm(1),
+            stats.norm(2),
+            draw,
+        ]
+
+    rows = values(fb.study(draw, settings(), rng=0))
+    assert len(set(rows)) == 5
+    assert values(fb.study(draw, settings()[::-1], rng=0)) == rows[::-1]
+
+
+def test_a_task_cannot_change_its_setting():
+    rows = fb.study(lambda s, rng: {"got": s.pop("n")}, SETTINGS, replicates=2)
+    assert [row["got"] for row in rows] == [3, 3, 5, 5]
+
+
+def test_workers_use_one_thread_and_the_caller_keeps_its_own(monkeypatch):
+    monkeypatch.delenv("FRECHETBAYES_THREADS", raising=False)
+    before = thread_count()
+
+    def task(setting, rng):
+        return {"value": thread_count()}
+
+    with ThreadPoolExecutor(1) as pool:
+        assert values(fb.study(task, [0], executor=pool)) == [1]
+        assert pool.submit(thread_count).result() == thread_count() == before
+        assert values(fb.study(task, [0])) == [before]
+        monkeypatch.setenv("FRECHETBAYES_THREADS", "3")
+        assert values(fb.study(task, [0], executor=pool)) == [3]
+
+
+def test_a_rerun_skips_finished_work_and_retries_failures(tmp_path):
+    path, calls = tmp_path / "results.jsonl", []
+
+    def flaky(setting, rng):
+        calls.append(setting)
+        return {"value": rng.random() + 0 / (len(calls) != 2)}
+
+    with pytest.warns(UserWarning, match="1 of 3 tasks failed(.|\n)*ZeroDivisionError"):
+        rows = fb.study(flaky, range(3), rng=0, path=path)
+    assert ["error" in row for row in rows] == [False, True, False]
+    assert fb.study(flaky, range(4), path=path) == fb.study(draw, range(4), rng=0)
+    assert calls == [0, 1, 2, 1, 3]
+    with pytest.raises(ValueError, match="rng is not the seed"):
+        fb.study(draw, range(4), rng=1, path=path)
+
+
+def test_results_come_back_from_the_file_as_they_were(tmp_path):
+    result = {
+        "numbers": [np.float64(0.1), np.int8(3), 2**80, np.inf, np.True_, None, "ρ\n"],
+        "interval": (1.0, np.nan),
+        "by_k": {2: 0.25, (1, 2): {"$array": 1}},
+        "array": np.array([[1, np.nan]], np.float32),
+    }
+    first, second = (
+        fb.study(task, [0], path=tmp_path / "r") for task in (lambda *_: result, lambda *_: 1 / 0)
+    )
+    for (row,) in first, second:
+        np.testing.assert_equal(row, {"setting": 0, "replicate": 0} | result)
+        assert (row["array"].dtype, type(row["interval"])) == (np.float32, tuple)
+    with pytest.warns(UserWarning, match="object cannot be stored"):
+        fb.study(lambda *_: {"value": object()}, [1], path=tmp_path / "r")
+
+
+def test_a_file_cut_anywhere_is_resumed(tmp_path):
+    path = tmp_path / "results.jsonl"
+    rows = fb.study(draw, SETTINGS, rng=0, path=path)
+    content = path.read_bytes()
+    for length in range(0, len(content), 23):
+        path.write_bytes(content[:length])
+        assert fb.study(draw, SETTINGS, rng=0, path=path) == rows
+        assert path.read_bytes() == content
+
+
+def test_version_1_files_and_their_seeds_stay_valid(tmp_path):
+    path = tmp_path / "results.jsonl"
+    header = {"format": "frechetbayes-study", "version": 1, "seed": "2a"}
+    entry = {"setting": {"n": 3}, "replicate": 0, "result": {"value": {"$float": "inf"}}}
+    path.write_text(f"{json.dumps(header)}\n{json.dumps(entry)}\n")
+    assert values(fb.study(draw, [{"n": 3}], replicates=2, path=path)) == [
+        np.inf,
+        0.4931547218580249,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,2", "neither"),
+        ('{"format": "frechetbayes-study", "version": 2}\n', "version 2"),
+        ('{"format": "frechetbayes-study", "version": 1, "seed": "0"}\n[1\n', "line 2"),
+    ],
+)
+def test_other_files_are_refused_and_left_alone(tmp_path, content, message):
+    (path := tmp_path / "file").write_text(content)
+    with pytest.raises(ValueError, match=message):
+        fb.study(draw, [0], path=path)
+    assert path.read_text() == content
+
+
+def test_ctrl_c_keeps_what_has_arrived_and_starts_no_more(tmp_path):
+    started, path = [], tmp_path / "results.jsonl"
+
+    def task(setting, rng):
+        started.append(setting)
+        if setting == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        return {}
+
+    with pytest.raises(KeyboardInterrupt), ThreadPoolExecutor(1) as pool:
+        fb.study(task, range(200), executor=pool, path=path)
+    assert len(started) < 100
+    assert len(path.read_text().splitlines()) >= 1 + 3
+
+
+def test_process_pools_survive_odd_errors_and_resume_after_a_crash(remote, tmp_path):
+    path, expected = tmp_path / "results.jsonl", values(fb.study(draw, range(12), rng=0))
+    with processes() as pool:
+        with pytest.warns(UserWarning, match="1 of 4 tasks failed(.|\n)*cannot be"):
+            fb.study(remote.awkward, range(4), rng=0, executor=pool, path=path)
+        with pytest.warns(UserWarning, match="BrokenProcessPool"):
+            fb.study(remote.dies_once, range(12), rng=0, executor=pool, path=path)
+    rows = fb.study(remote.draw, range(12), rng=0, path=path)
+    assert values(rows) == expected
+    assert all(row["pid"] != os.getpid() for row in rows[:4])
+
+
+def test_dask_with_a_worker_killed_halfway(remote, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, local_directory=tmp_path, **local
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        with pytest.raises(TypeError, match=r"client.get_executor\(\)"):
+            fb.study(remote.draw, [0], executor=client)
+        executor, path = client.get_executor(), tmp_path / "results.jsonl"
+        rows = fb.study(remote.dies_once, range(12), rng=0, executor=executor, path=path)
+    assert values(rows) == values(fb.study(draw, range(12), rng=0))
+    assert rows[6]["pid"] != int((tmp_path / "killed").read_text())
+    assert len(path.read_text().splitlines()) == 1 + 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"task": 3}, TypeError, "task must be a function"),
+        ({"settings": {"n": [1, 2]}}, TypeError, "settings must be a list"),
+        ({"settings": [1, 1.0]}, ValueError, "occurs twice"),
+        ({"settings": [lambda: 0]}, TypeError, "put a label"),
+        ({"settings": [{"replicate": 0}]}, ValueError, "must not use the keys"),
+        ({"settings": range(10**12), "replicates": 10**5}, ValueError, "at most 1,000,000"),
+        ({"replicates": 0}, ValueError, "replicates"),
+        ({"executor": 4}, TypeError, "executor must be"),
+    ],
+)
+def test_bad_arguments(arguments, error, message):
+    with pytest.raises(error, match=message):
+        fb.study(**{"task": draw, "settings": [0]} | arguments)
