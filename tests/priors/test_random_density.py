@@ -27,8 +27,15 @@ def fgm(rng):
     return lambda u, v: u * v * (1 + theta * (1 - u) * (1 - v))
 
 
+def split(agreeing, n):
+    """Points with uniform margins, so many of which lie on the diagonal cells."""
+    u = np.random.default_rng(0).random(n)
+    halves = (u > 0.5) == (np.arange(n) < agreeing)
+    return u, (halves + np.random.default_rng(1).random(n)) / 2
+
+
 def test_checkerboards_give_the_beta_posterior():
-    posterior = fb.RandomDensity(diagonal).update([0.1] * 40, [0.2] * 30 + [0.9] * 10, rng=0)
+    posterior = fb.RandomDensity(diagonal).update(*split(30, 40), rng=0)
     law, exact = posterior.cdf(0.5, 0.5), stats.beta(31, 11, scale=0.5)
     assert_mean(law, exact.mean())
     assert_within(law.std(), exact.std(), law.mcse)
@@ -39,7 +46,7 @@ def test_checkerboards_give_the_beta_posterior():
 
 
 def test_a_parametric_family_matches_quadrature_at_any_thread_count():
-    data = clayton_of(1.5).simulate(2000, seeds=[1])
+    data = clayton_of(1.5).sample(2000, seeds=[1])
     prior = fb.RandomDensity(lambda rng: clayton_of(rng.uniform(1.2, 1.8)))
     first, second = (prior.update(data, draws=100, rng=0, threads=t) for t in (1, 2))
     thetas = 1.2 + 0.6 * (np.arange(100) + 0.5) / 100
@@ -105,10 +112,10 @@ def test_margins_are_uniform(u, seed):
 def test_too_few_effective_draws_are_never_passed_off():
     prior = fb.RandomDensity(diagonal, max_draws=1000)
     with pytest.warns(fb.ConvergenceWarning, match="effective sample size"):
-        posterior = prior.update([0.1] * 100, [0.2, 0.9] * 50, draws=100, rng=0)
+        posterior = prior.update(*split(50, 100), draws=100, rng=0)
     assert not posterior.diagnostics.converged
     with pytest.raises(ValueError, match="too few to stand for the posterior"):
-        prior.update(np.full(50_000, 0.1), np.tile([0.2, 0.9], 25_000), draws=100, rng=0)
+        prior.update(*split(25_000, 50_000), draws=100, rng=0)
 
 
 def test_data_that_no_draw_can_produce():

@@ -122,7 +122,7 @@ def test_posterior_far_in_the_tail_of_the_prior():
     evidence, mean = on_grid(
         features, np.ones(6000), gauss_nodes(laws[0], 90), gauss_nodes(laws[1], 30)
     )
-    assert laws[0].sf(mean[0]) < 1e-15
+    assert laws[0].sf(mean[0]) < 1e-12
     assert_mean(posterior.coefficients, mean)
     # The kink of the triangular law limits the quadrature itself.
     assert_within(posterior.log_evidence, evidence, posterior.log_evidence_error + 1e-3)

@@ -82,8 +82,8 @@ class Family(Immutable):
         weights = interpolative.reconstruct_interp_matrix(order, rest).T
         weights /= weights.sum(axis=1, keepdims=True)
         skeleton = Skeleton(_stack([self.members[i] for i in order[:rank]]), weights)
-        # The probes could all miss a narrow feature, which the masses of cells cannot.
-        tested, edges = order[rank:][spread(len(order) - rank, 16)], tail_edges(12)[None]
+        # The probes could all miss a narrow feature, which would still show in the masses of cells.
+        tested, edges = order[rank:][spread(len(order) - rank, 16)], tail_edges(96)[None]
         combined = np.tensordot(weights[tested], skeleton.draws.mass(edges, edges), 1)
         error = np.abs(combined - everyone.take(tested).mass(edges, edges)).max()
         return skeleton if error <= _CELL_TOLERANCE else None

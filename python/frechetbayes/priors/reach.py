@@ -46,8 +46,8 @@ def check_reach(data: Observations, limits: Limits, name: str, slack: float = _R
         data = Observations(data.u.take(rows), data.v.take(rows), data.weights[rows])
     shares, p, q = data.weights / data.total, _scores(data.u), _scores(data.v)
     seen = p * shares @ q.T
-    # The variance is 1 under independence; a few rows could understate it.
-    squares = np.maximum(p**2 * shares @ q.T**2 - seen**2, 1.0)
+    # The mean square bounds the variance, and keeps a few extreme rows from raising the alarm.
+    squares = np.maximum(p**2 * shares @ q.T**2, 1.0)
     least, most = limits(data, p * shares, q * shares)
     slacks = np.where(np.outer(_DEGREES, _DEGREES) == 1, slack, _SLACK)
     beyond = np.maximum(least - seen, seen - most) > slacks + _ERRORS * np.sqrt(

@@ -41,7 +41,7 @@ class Chains:
             [np.stack([law.low, law.width, np.log(law.mass)], axis=1) for law in laws]
         )
         self._positions = np.stack([law.positions(rng.random(count)) for law in laws], axis=1)
-        self._diffuse = np.flatnonzero([law.width.all() for law in laws])
+        self._diffuse = np.flatnonzero([law.width.all() and law.variance > 1e-100 for law in laws])
 
     def run(
         self,
