@@ -12,6 +12,9 @@ from ...draws.spans import Observations, Spans
 from ...margins.ranks import Ranks
 from .features import normal_edges, spline
 
+#: The fewest observations in a class of ranks, in all but small samples.
+LEAST_COUNT = 3
+
 
 class Classes(NamedTuple):
     """One variable's classes: the span of [0, 1] of each, and which of them each row is in.
@@ -59,13 +62,21 @@ def _of_spans(spans: Spans, weights: Array | None, edges: Array) -> Classes:
 
 def _of_ranks(ranks: Ranks, edges: Array) -> Classes:
     """Runs of ranks that end near the edges. A heavy tie is a class of its own."""
-    levels = np.concatenate([[0], np.cumsum(ranks.counts)]) / len(ranks.group)
+    below, total = np.concatenate([[0], np.cumsum(ranks.counts)]), len(ranks.group)
+    levels = below / total
     above = np.searchsorted(levels, edges[1:-1])
     low, high = levels[above - 1], levels[above]
     heavy = high - low > (edges[2:] - edges[:-2]) / 4
     nearer_low = edges[1:-1] - low < high - edges[1:-1]
     ends = [[0, len(ranks.values)], above[heavy | nearer_low] - 1, above[heavy | ~nearer_low]]
     cuts = np.unique(np.concatenate(ends))
+    # The edges of classes of one or two are too loosely known for the chains to move well.
+    least = min(LEAST_COUNT, 1 + total // 100)
+    kept = [0]
+    for cut in cuts[1:-1]:
+        if min(below[cut] - below[kept[-1]], total - below[cut]) >= least:
+            kept.append(cut)
+    cuts = np.array([*kept, cuts[-1]])
     member = np.repeat(np.arange(len(cuts) - 1, dtype=np.int16), np.diff(cuts))[ranks.group]
     return Classes(Spans(levels[cuts[:-1]], levels[cuts[1:]]), member, cuts[1:-1])
 

@@ -73,7 +73,7 @@ def _hermite(z: Array, degree: int) -> Array:
     return functions
 
 
-C = dict(zoom=1.5, generic=0.06, classic=0.25, amp=0.035, ampsd=1.8, power=2.5, powersd=0.8, gauss=0.2, csd=0.8, gsd=1.5)
+C = dict(zoom=1.5, generic=0.06, classic=0.25, amp=0.035, ampsd=1.8, power=2.5, powersd=0.8, gauss=0.13, csd=0.8, gsd=1.5)
 
 
 @lru_cache(maxsize=32)

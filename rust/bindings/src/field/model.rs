@@ -167,7 +167,7 @@ impl Approximation {
 
     #[getter]
     fn hyper<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        PyArray1::from_slice(py, &self.0.hyper)
+        PyArray1::from_slice(py, self.0.hyper())
     }
 
     #[getter]

@@ -1,9 +1,9 @@
-//! Hamiltonian Monte Carlo in the coordinates of an `Approximation`.
+//! Markov chains in the coordinates of an `Approximation`.
 //!
-//! The standard normal part of the motion is a rotation, made exactly, so only the posterior's
-//! departure from it limits the step (Shahbaba, Lan, Johnson and Neal, "Split Hamiltonian Monte
-//! Carlo"). A chain may have several models of one dimension, and jumps between them at a fixed
-//! position.
+//! Given the hyperparameters, the position moves by Hamiltonian dynamics whose standard normal
+//! part is a rotation, made exactly, so that only the posterior's departure from it limits the
+//! step (Shahbaba, Lan, Johnson and Neal, "Split Hamiltonian Monte Carlo"). At a fixed position,
+//! the chain jumps to other hyperparameters, and to other models of the same dimension.
 
 use std::sync::Arc;
 
@@ -12,19 +12,27 @@ use rand_distr::{Exp1, StandardNormal};
 
 use super::data::Data;
 use super::posterior::{Approximation, Workspace};
+use super::quadratic::Conditional;
 use super::surface::EXACT;
 use crate::parallel::Control;
 use crate::random::{Stream, stream};
 use crate::scaling::vector::{add_scaled, dot};
 
 /// The mean angle of a trajectory. A right angle would give independent normal draws.
-const TURN: f64 = 1.4;
+const TURN: f64 = 1.3;
 const MOST_STEPS: f64 = 48.0;
-const ACCEPTANCE: f64 = 0.75;
+/// The acceptance rates to which trajectories and random walks are tuned.
+const TRAVEL_RATE: f64 = 0.72;
+const WALK_RATE: f64 = 0.3;
+
+/// A model with the log of its prior probability.
+pub type Model = (Arc<Approximation>, f64);
 
 /// A position with its `Approximation::excess`, and the evaluation that gave it.
 #[derive(Clone)]
 struct State {
+    model: usize,
+    given: Arc<Conditional>,
     position: Vec<f64>,
     excess: f64,
     gradient: Vec<f64>,
@@ -32,20 +40,21 @@ struct State {
 }
 
 impl State {
-    fn at(
-        model: &Approximation,
-        data: &Data,
-        mut work: Workspace,
-        position: Vec<f64>,
-    ) -> Option<Self> {
-        let mut gradient = vec![0.0; position.len()];
-        let excess = model.excess(data, &mut work, &position, &mut gradient)?;
-        Some(Self {
-            position,
-            excess,
-            gradient,
-            work,
-        })
+    /// A state that is yet to be evaluated.
+    fn new(models: &[Model], model: usize, given: Conditional, position: Vec<f64>) -> Self {
+        let (gradient, work) = (vec![0.0; position.len()], models[model].0.mode.clone());
+        Self { model, given: Arc::new(given), position, excess: f64::NAN, gradient, work }
+    }
+
+    fn evaluated(mut self, models: &[Model], data: &Data) -> Option<Self> {
+        let (model, work) = (&models[self.model].0, &mut self.work);
+        self.excess = model.excess(&self.given, data, work, &self.position, &mut self.gradient)?;
+        Some(self)
+    }
+
+    /// How far the excess is from the quadratic model's forecast of it.
+    fn surprise(&self, models: &[Model]) -> f64 {
+        self.excess - models[self.model].0.level - self.given.marginal
     }
 }
 
@@ -64,58 +73,43 @@ pub struct Draw {
 }
 
 pub struct Chain {
-    /// Each model with the log of its prior probability. The first is the likeliest.
-    models: Vec<(Arc<Approximation>, f64)>,
-    model: usize,
+    /// The first is the likeliest.
+    models: Vec<Model>,
     state: State,
     rng: Stream,
+    /// The angle of a Hamiltonian step, and the stride of the hyperparameters' random walk.
     pub step: f64,
-    /// The mean squared slope of the log density along each hyperparameter, which slows it.
-    stiffness: Vec<f64>,
+    stride: f64,
+    /// The recent acceptance rate of jumps.
+    jump_rate: f64,
     tuned: f64,
-    /// The sum of the acceptance probabilities of jumps, and their number.
+    /// The sum of the acceptance probabilities of evaluated changes of model, and their number.
     pub jumps: [f64; 2],
 }
 
 impl Chain {
     /// Starts from a draw of the first model's approximation, pulled in if it is far too unlikely.
-    pub fn new(models: Vec<(Arc<Approximation>, f64)>, data: &Data, seed: u64) -> Option<Self> {
+    pub fn new(models: Vec<Model>, data: &Data, seed: u64) -> Option<Self> {
         let (mut rng, model) = (stream(seed), &models[0].0);
-        let noise = normals(&mut rng, model.dimension());
+        let (noise, hyper) = (normals(&mut rng, model.point().len()), model.proposal.sample(&mut rng));
         let state = [1.0, 0.5, 0.25, 0.1, 0.0].into_iter().find_map(|reach| {
+            let between = hyper.iter().zip(model.hyper()).map(|(to, from)| from + reach * (to - from));
+            let given = model.quadratic.conditional(between.collect())?;
             let position = noise.iter().map(|x| reach * x).collect();
-            let state = State::at(model, data, model.mode.clone(), position)?;
-            (reach == 0.0 || state.excess > model.log_evidence - 20.0).then_some(state)
+            let state = State::new(&models, 0, given, position).evaluated(&models, data)?;
+            (reach == 0.0 || state.surprise(&models) > -20.0).then_some(state)
         })?;
-        let stiffness = vec![1.0; model.hyper.len()];
-        Some(Self {
-            models,
-            model: 0,
-            state,
-            rng,
-            step: 0.4,
-            stiffness,
-            tuned: 0.0,
-            jumps: [0.0; 2],
-        })
+        Some(Self::from(models, state, rng, 0.6))
+    }
+
+    fn from(models: Vec<Model>, state: State, rng: Stream, step: f64) -> Self {
+        Self { models, state, rng, step, stride: 1.0, jump_rate: 0.3, tuned: 0.0, jumps: [0.0; 2] }
     }
 
     /// Takes in data that have changed since the last sweep; false if they are impossible.
     pub fn refresh(&mut self, data: &Data) -> bool {
-        let State { work, position, .. } = self.state.clone();
-        let state = State::at(&self.models[self.model].0, data, work, position);
+        let state = self.state.clone().evaluated(&self.models, data);
         state.map(|state| self.state = state).is_some()
-    }
-
-    /// One trajectory and perhaps a jump. With `tune`, the step adapts.
-    pub fn sweep(&mut self, data: &Data, tune: bool, control: &Control) {
-        let accepted = self.travel(data, 1.0, control);
-        if tune {
-            self.adapt(accepted);
-        }
-        if self.models.len() > 1 && self.rng.random_bool(0.5) {
-            self.jump(data);
-        }
     }
 
     /// So many sweeps, or fewer if the job is stopped.
@@ -126,125 +120,118 @@ impl Chain {
         }
     }
 
-    fn adapt(&mut self, accepted: f64) {
-        self.tuned += 1.0;
-        let rate = 2.0 / (self.tuned + 5.0).powf(0.75);
-        self.step = (self.step * (rate * (accepted - ACCEPTANCE)).exp()).clamp(1e-4, TURN);
-        for (j, stiffness) in self.stiffness.iter_mut().enumerate() {
-            let slope = self.state.gradient[j] - self.state.position[j];
-            *stiffness +=
-                (slope.powi(2).min(10.0 * *stiffness) - *stiffness) * 2.0 / (self.tuned + 10.0);
+    /// One trajectory and one move of the hyperparameters. With `tune`, the moves adapt.
+    pub fn sweep(&mut self, data: &Data, tune: bool, control: &Control) {
+        self.tuned += f64::from(tune);
+        let rate = if tune { 2.0 / (self.tuned + 8.0).powf(0.8) } else { 0.0 };
+        let chance = self.travel(data, 1.0, control);
+        self.step = (self.step * (rate * (chance - TRAVEL_RATE)).exp()).clamp(1e-4, TURN);
+        // Random walks take over where the quadratic model misleads the jumps.
+        if self.rng.random_bool((0.9 - 4.0 * self.jump_rate).max(0.1)) {
+            let chance = self.walk(data).unwrap_or(0.0);
+            self.stride *= (2.0 * rate * (chance - WALK_RATE)).exp();
+        } else {
+            let chance = self.jump(data).unwrap_or(0.0);
+            self.jump_rate += 0.5 * rate * (chance - self.jump_rate);
         }
     }
 
     /// One transition for the normal law tilted by `power` times the excess. Returns its chance.
     fn travel(&mut self, data: &Data, power: f64, control: &Control) -> f64 {
-        let model = &self.models[self.model].0;
         // Now and then a much shorter step frees a chain from a corner where the density is steep.
-        let step = self.step
-            * if self.rng.random_bool(0.05) {
-                0.3
-            } else {
-                self.rng.random_range(0.8..1.2)
-            };
+        let short = self.rng.random_bool(0.1);
+        let step = self.step * if short { 0.35 } else { self.rng.random_range(0.8..1.2) };
         let steps = (TURN / self.step + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
-        let mut angles = vec![step; model.dimension()];
-        let mut turns = vec![step.sin_cos(); model.dimension()];
-        for (j, stiffness) in self.stiffness.iter().enumerate() {
-            angles[j] /= stiffness.max(1.0).sqrt();
-            turns[j] = angles[j].sin_cos();
-        }
+        let (sin, cos) = step.sin_cos();
         let energy = |state: &State, momentum: &[f64]| {
-            0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position))
-                - power * state.excess
+            0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position)) - power * state.excess
         };
-        let kick = |state: &State, momentum: &mut [f64]| {
-            for ((p, slope), angle) in momentum.iter_mut().zip(&state.gradient).zip(&angles) {
-                *p += 0.5 * power * angle * slope;
-            }
-        };
-        let mut momentum = normals(&mut self.rng, model.dimension());
+        let mut momentum = normals(&mut self.rng, self.state.position.len());
         let (start, mut state) = (energy(&self.state, &momentum), self.state.clone());
         for _ in 0..steps {
-            kick(&state, &mut momentum);
-            for ((x, p), (sin, cos)) in state.position.iter_mut().zip(&mut momentum).zip(&turns) {
+            add_scaled(&mut momentum, 0.5 * power * step, &state.gradient);
+            for (x, p) in state.position.iter_mut().zip(&mut momentum) {
                 (*x, *p) = (cos * *x + sin * *p, cos * *p - sin * *x);
             }
-            let Some(next) = State::at(model, data, state.work, state.position) else {
-                return 0.0;
-            };
+            let Some(next) = state.evaluated(&self.models, data) else { return 0.0 };
             state = next;
-            kick(&state, &mut momentum);
+            add_scaled(&mut momentum, 0.5 * power * step, &state.gradient);
             if control.stopped() || energy(&state, &momentum) > start + 200.0 {
                 return 0.0;
             }
         }
-        let log_ratio = start - energy(&state, &momentum);
-        if self.accept(log_ratio) {
+        self.offer(start - energy(&state, &momentum), state)
+    }
+
+    fn accepts(&mut self, log_ratio: f64) -> bool {
+        log_ratio > -self.rng.sample::<f64, _>(Exp1)
+    }
+
+    /// Moves to `state` with Metropolis's chance, which it returns.
+    fn offer(&mut self, log_ratio: f64, state: State) -> f64 {
+        if self.accepts(log_ratio) {
             self.state = state;
         }
         log_ratio.exp().min(1.0)
     }
 
-    fn accept(&mut self, log_ratio: f64) -> bool {
-        log_ratio > -self.rng.sample::<f64, _>(Exp1)
+    /// The state at the current position under another model or other hyperparameters.
+    fn moved(&self, data: &Data, model: usize, given: Conditional) -> Option<State> {
+        let mut state = State::new(&self.models, model, given, self.state.position.clone());
+        if model == self.state.model {
+            state.work.clone_from(&self.state.work);
+        }
+        state.evaluated(&self.models, data)
     }
 
-    /// Proposes another model, with odds that are the square roots of the approximate ones.
-    fn jump(&mut self, data: &Data) {
-        let log_odds = |i: usize| {
-            let [own, best] = [i, 0].map(|i| self.models[i].0.log_evidence + self.models[i].1);
-            0.5 * (own - best)
+    fn walk(&mut self, data: &Data) -> Option<f64> {
+        let (model, from) = (&self.models[self.state.model].0, &self.state.given.hyper);
+        let step = normals(&mut self.rng, from.len()).into_iter().map(|x| self.stride * x);
+        let given = model.quadratic.conditional(model.proposal.moved(from, step.collect()))?;
+        let state = self.moved(data, self.state.model, given)?;
+        Some(self.offer(state.excess - self.state.excess, state))
+    }
+
+    /// Proposes a model and its hyperparameters afresh. The quadratic model screens the proposal,
+    /// and the likelihood corrects it (Christen and Fox, "MCMC using an approximation").
+    fn jump(&mut self, data: &Data) -> Option<f64> {
+        let mut gumbel = |i: usize| {
+            self.models[i].0.log_evidence + self.models[i].1 - self.rng.sample::<f64, _>(Exp1).ln()
         };
-        let odds: Vec<f64> = (0..self.models.len()).map(|i| log_odds(i).exp()).collect();
-        let others = |i: usize| (0..odds.len()).filter(move |&other| other != i);
-        let rest = |i: usize| others(i).map(|other| odds[other]).sum::<f64>();
-        let mut left = rest(self.model) * self.rng.random::<f64>();
-        let Some(target) = others(self.model).find(|&other| {
-            left -= odds[other];
-            left <= 0.0
-        }) else {
-            return;
-        };
+        let lots = (0..self.models.len()).map(|i| (i, gumbel(i)));
+        let (target, _) = lots.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let model = &self.models[target].0;
-        self.jumps[1] += 1.0;
-        let Some(state) = State::at(model, data, model.mode.clone(), self.state.position.clone())
-        else {
-            return;
+        let given = model.quadratic.conditional(model.proposal.sample(&mut self.rng))?;
+        let weight = |i: usize, given: &Conditional| {
+            let model = &self.models[i].0;
+            model.level + given.marginal - model.log_evidence - model.proposal.log_density(&given.hyper)
         };
-        let weight =
-            |i: usize, state: &State| state.excess + self.models[i].1 - (odds[i] * rest(i)).ln();
-        let log_ratio = weight(target, &state) - weight(self.model, &self.state);
-        self.jumps[0] += log_ratio.exp().min(1.0);
-        if self.accept(log_ratio) {
-            (self.model, self.state) = (target, state);
+        if !self.accepts(weight(target, &given) - weight(self.state.model, &self.state.given)) {
+            return None;
         }
+        let changes = f64::from(target != self.state.model);
+        self.jumps[1] += changes;
+        let state = self.moved(data, target, given)?;
+        let chance = self.offer(state.surprise(&self.models) - self.state.surprise(&self.models), state);
+        self.jumps[0] += changes * chance;
+        Some(chance)
     }
 
     /// The current state. `probes` are tables, one after another.
     pub fn draw(&mut self, probes: &[f64]) -> Draw {
-        let (model, work) = (&self.models[self.model].0, &mut self.state.work);
+        let State { model, given, work, .. } = &mut self.state;
         let table = &mut work.table;
         if table.scaler.scale(&mut table.mass, EXACT).is_ok() {
             add_scaled(&mut table.shift, 1.0, &table.scaler.shift);
         }
         Draw {
-            model: self.model,
-            coefficients: work.point[..model.surface.features()].to_vec(),
-            hyper: model.hyper_at(&self.state.position),
+            model: *model,
+            coefficients: work.point[..given.sd.len()].to_vec(),
+            hyper: given.hyper.clone(),
             shift: table.shift.clone(),
-            levels: work
-                .placed
-                .cuts
-                .iter()
-                .flat_map(|cuts| &cuts.levels)
-                .copied()
-                .collect(),
+            levels: work.placed.cuts.iter().flat_map(|cuts| &cuts.levels).copied().collect(),
             log_likelihood: work.placed.log_likelihood,
-            probed: probes
-                .chunks_exact(table.mass.len())
-                .map(|probe| dot(probe, &table.mass))
-                .collect(),
+            probed: probes.chunks_exact(table.mass.len()).map(|probe| dot(probe, &table.mass)).collect(),
         }
     }
 }
@@ -262,25 +249,16 @@ pub fn anneal(
     seed: u64,
     control: &Control,
 ) -> f64 {
-    let mut rng = stream(seed);
-    let position = normals(&mut rng, model.dimension());
-    let Some(state) = State::at(model, data, model.mode.clone(), position) else {
+    let (mut rng, models) = (stream(seed), vec![(model.clone(), 0.0)]);
+    let (hyper, position) = (model.proposal.sample(&mut rng), normals(&mut rng, model.point().len()));
+    let mut log_weight = -model.proposal.log_density(&hyper);
+    let start = model.quadratic.conditional(hyper).map(|given| State::new(&models, 0, given, position));
+    let Some(state) = start.and_then(|state| state.evaluated(&models, data)) else {
         return f64::NEG_INFINITY;
     };
-    let (models, stiffness) = (vec![(model.clone(), 0.0)], vec![2.0; model.hyper.len()]);
-    let mut chain = Chain {
-        models,
-        model: 0,
-        state,
-        rng,
-        step,
-        stiffness,
-        tuned: 0.0,
-        jumps: [0.0; 2],
-    };
+    let mut chain = Chain::from(models, state, rng, step);
     // The excess has a long lower tail under the normal law, so the first stages are short.
     let power = |stage: usize| (stage as f64 / stages as f64).powi(3);
-    let mut log_weight = 0.0;
     for stage in (1..=stages).take_while(|_| !control.stopped()) {
         log_weight += (power(stage) - power(stage - 1)) * chain.state.excess;
         chain.travel(data, power(stage), control);

@@ -3,36 +3,14 @@
 use std::sync::Arc;
 
 use faer::Mat;
+use faer::linalg::solvers::Llt;
 use multiversion::multiversion;
 
 use super::data::{Data, Placed};
-use super::surface::{Surface, Table, exp};
-use crate::scaling::vector::{add_scaled, dot};
-use crate::weights::ln;
-
-/// The prior of the coefficients: independent normals whose log standard deviations are
-/// `base + design × hyper`, for standard normal hyperparameters.
-#[derive(Clone)]
-pub struct Scales {
-    pub base: Vec<f64>,
-    pub design: Mat<f64>,
-}
-
-impl Scales {
-    /// `design` has a row for each coefficient and `count` columns.
-    pub fn new(base: Vec<f64>, design: &[f64], count: usize) -> Self {
-        let design = Mat::from_fn(base.len(), count, |k, j| design[k * count + j]);
-        Self { base, design }
-    }
-
-    pub fn log_sd(&self, hyper: &[f64]) -> Vec<f64> {
-        let mut log_sd = self.base.clone();
-        for (j, &value) in hyper.iter().enumerate() {
-            add_scaled(&mut log_sd, value, self.design.col_as_slice(j));
-        }
-        log_sd
-    }
-}
+use super::proposal::Proposal;
+use super::quadratic::{Conditional, Quadratic};
+use super::surface::{Surface, Table};
+use crate::scaling::vector::{add_scaled, dot, solve_lower, solve_upper};
 
 /// The state of the last evaluation, from which the next one starts.
 #[derive(Clone)]
@@ -94,6 +72,7 @@ impl Workspace {
     }
 }
 
+/// Adds `response · (to - from)` to `shift`.
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn follow(response: &Mat<f64>, from: &[f64], to: &[f64], shift: &mut [f64]) {
     for k in 0..response.ncols() {
@@ -101,26 +80,22 @@ fn follow(response: &Mat<f64>, from: &[f64], to: &[f64], shift: &mut [f64]) {
     }
 }
 
-/// A smooth map that takes a standard normal vector close to the posterior.
+/// Maps that take a standard normal vector close to the posterior, given the hyperparameters.
 ///
-/// The vector's first coordinates set the hyperparameters. The rest move the other parameters
-/// from their mode, which drifts with the hyperparameters. Last, each coefficient is stretched as
-/// its posterior spread would be: with its prior scale if the data say nothing, else not at all.
+/// The coefficients follow the quadratic model. The classes' parameters follow the coefficients.
 pub struct Approximation {
     pub surface: Arc<Surface>,
-    pub scales: Scales,
-    /// The mode of the hyperparameters' marginal posterior.
-    pub hyper: Vec<f64>,
-    /// The mode of the other parameters given those, and its table.
+    pub(super) quadratic: Quadratic,
+    pub(super) proposal: Proposal,
+    /// The mode at the hyperparameters' marginal mode, and its table.
     pub(super) mode: Workspace,
     pub(super) response: Mat<f64>,
-    /// Factors of the two covariances. The larger is upper triangular, packed by columns.
-    pub(super) hyper_factor: Mat<f64>,
-    pub(super) factor: Vec<f32>,
-    pub(super) log_determinant: f64,
+    /// The derivative of the classes' mode in the coefficients, and their precision given those.
     pub(super) drift: Mat<f64>,
-    /// The share of each coefficient's precision that comes from its prior, at the mode.
-    pub(super) freedom: Vec<f64>,
+    pub(super) classes: Llt<f64>,
+    pub(super) log_determinant: f64,
+    /// What turns `Conditional::marginal` into a forecast of `excess`.
+    pub(super) level: f64,
     /// Each coefficient's posterior variance, relative to its prior one.
     pub variances: Vec<f64>,
     /// Laplace's approximation to the log Bayes factor.
@@ -133,111 +108,54 @@ impl Approximation {
         &self.mode.point
     }
 
-    pub fn dimension(&self) -> usize {
-        self.hyper.len() + self.mode.point.len()
-    }
-
-    pub(super) fn hyper_at(&self, position: &[f64]) -> Vec<f64> {
-        let mut hyper = self.hyper.clone();
-        for (j, &value) in position[..hyper.len()].iter().enumerate() {
-            add_scaled(&mut hyper, value, self.hyper_factor.col_as_slice(j));
-        }
-        hyper
+    /// The mode of the hyperparameters' marginal posterior.
+    pub fn hyper(&self) -> &[f64] {
+        &self.proposal.mode
     }
 
     /// The log of prior × likelihood over the standard normal density, at `position`.
     ///
-    /// Its exponential has the Bayes factor as its mean under that normal law. Writes its gradient.
+    /// The mean of its exponential under that normal law is the Bayes factor at the
+    /// hyperparameters of `given`, times their prior density. Writes its gradient.
     pub(super) fn excess(
         &self,
+        given: &Conditional,
         data: &Data,
         work: &mut Workspace,
         position: &[f64],
         gradient: &mut [f64],
     ) -> Option<f64> {
-        let hyper = self.hyper_at(position);
-        let (count, features) = (hyper.len(), self.freedom.len());
-        let mut point = self.mode.point.clone();
-        spread(&self.factor, &position[count..], &mut point);
-        for j in 0..count {
-            add_scaled(
-                &mut point,
-                hyper[j] - self.hyper[j],
-                self.drift.col_as_slice(j),
-            );
-        }
-        let [centre, log_sd] = [&self.hyper, &hyper].map(|hyper| self.scales.log_sd(hyper));
-        let terms = stretch(&self.freedom, &centre, &log_sd, &mut point);
+        let (informed, features) = (given.mean.len(), given.sd.len());
+        let mut point = position.to_vec();
+        let (coefficients, classes) = point.split_at_mut(features);
+        solve_upper(given.factor.L(), &mut coefficients[..informed]);
+        add_scaled(coefficients, 1.0, &given.mean);
+        let whitened = coefficients.to_vec();
+        coefficients.iter_mut().zip(&given.sd).for_each(|(x, sd)| *x *= sd);
+        solve_upper(self.classes.L(), classes);
+        add_scaled(classes, 1.0, &self.mode.point[features..]);
+        follow(&self.drift, &self.mode.point, coefficients, classes);
         let value = work.evaluate(&self.surface, data, &self.response, &point)?;
 
-        let (mut by_point, mut by_scale) = (work.gradient.clone(), vec![0.0; features]);
-        let mut log_prior = -0.5 * dot(&hyper, &hyper);
-        for k in 0..features {
-            let pull = point[k] * terms.precision[k];
-            let slope = by_point[k] - pull;
-            log_prior += terms.log_ratio[k] - 0.5 * pull * point[k];
-            by_scale[k] = pull * point[k] - 1.0 + terms.freedom[k] * (1.0 + slope * point[k]);
-            by_point[k] = slope * terms.stretch[k];
+        gradient.copy_from_slice(&work.gradient);
+        let (by_feature, by_class) = gradient.split_at_mut(features);
+        pull(&self.drift, by_class, by_feature);
+        for ((slope, sd), x) in by_feature.iter_mut().zip(&given.sd).zip(&whitened) {
+            *slope = *slope * sd - x;
         }
-        let by_hyper: Vec<f64> = (0..count)
-            .map(|j| {
-                let direct = dot(self.scales.design.col_as_slice(j), &by_scale) - hyper[j];
-                direct + dot(self.drift.col_as_slice(j), &by_point)
-            })
-            .collect();
-        for (j, out) in gradient[..count].iter_mut().enumerate() {
-            *out = dot(self.hyper_factor.col_as_slice(j), &by_hyper);
-        }
-        gather(&self.factor, &by_point, &mut gradient[count..]);
+        solve_lower(given.factor.L(), &mut by_feature[..informed]);
+        solve_lower(self.classes.L(), by_class);
         add_scaled(gradient, 1.0, position);
-        let excess = value + log_prior + self.log_determinant + 0.5 * dot(position, position);
+        let squares = dot(position, position) - dot(&whitened, &whitened) - dot(&given.hyper, &given.hyper);
+        let excess = value + 0.5 * squares - given.log_determinant - self.log_determinant;
         excess.is_finite().then_some(excess)
     }
 }
 
-/// For each coefficient, at the current hyperparameters.
-struct Terms {
-    stretch: Vec<f64>,
-    /// The log of the stretch over the prior standard deviation.
-    log_ratio: Vec<f64>,
-    precision: Vec<f64>,
-    freedom: Vec<f64>,
-}
-
+/// Adds `matrixᵀ · x` to `out`.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn stretch(freedom: &[f64], centre: &[f64], log_sd: &[f64], point: &mut [f64]) -> Terms {
-    let count = freedom.len();
-    let (centre, log_sd, point) = (&centre[..count], &log_sd[..count], &mut point[..count]);
-    let [mut stretch, mut log_ratio, mut precision, mut now] = [(); 4].map(|()| vec![0.0; count]);
-    for k in 0..count {
-        let from_prior = freedom[k] * exp((2.0 * (centre[k] - log_sd[k])).clamp(-600.0, 600.0));
-        let total = from_prior + (1.0 - freedom[k]);
-        stretch[k] = 1.0 / total.sqrt();
-        log_ratio[k] = -0.5 * ln(total) - log_sd[k];
-        precision[k] = exp((-2.0 * log_sd[k]).clamp(-600.0, 600.0));
-        now[k] = from_prior / total;
-        point[k] *= stretch[k];
-    }
-    Terms {
-        stretch,
-        log_ratio,
-        precision,
-        freedom: now,
-    }
-}
-
-/// Adds the product of a packed upper triangle and `x` to `out`.
-#[multiversion(targets("x86_64+avx2+fma"))]
-fn spread(factor: &[f32], x: &[f64], out: &mut [f64]) {
-    for (j, &x) in x.iter().enumerate() {
-        add_scaled(out, x, &factor[j * (j + 1) / 2..][..=j]);
-    }
-}
-
-/// Writes the product of the transpose of a packed upper triangle and `x`.
-#[multiversion(targets("x86_64+avx2+fma"))]
-fn gather(factor: &[f32], x: &[f64], out: &mut [f64]) {
-    for (j, out) in out.iter_mut().enumerate() {
-        *out = dot(&factor[j * (j + 1) / 2..][..=j], x);
+fn pull(matrix: &Mat<f64>, x: &[f64], out: &mut [f64]) {
+    for (k, out) in out.iter_mut().enumerate() {
+        *out += dot(matrix.col_as_slice(k), x);
     }
 }

@@ -134,15 +134,15 @@ impl Spline {
     fn local(&self, piece: usize, low: f64, high: f64) -> [f64; 3] {
         let (start, end) = (self.breaks[piece], self.breaks[piece + 1]);
         let scale = (end - start).recip();
-        let [t0, t1, s0, s1] =
-            [low - start, high - start, end - low, end - high].map(|d| d * scale);
+        let (t0, t1) = ((low - start) * scale, (high - start) * scale);
+        let (s0, s1) = ((end - low) * scale, (end - high) * scale);
         let falling = s0 * (s0 + s1) + s1 * s1;
         let rising = t0 * (t0 + t1) + t1 * t1;
         let arch = s0 * (2.0 * t0 + t1) + s1 * (t0 + 2.0 * t1);
         let [left, right] = self.corners[piece];
         let middle = falling * (1.0 - left) + arch + rising * (1.0 - right);
-        let thrice = [falling * left, middle, rising * right];
-        std::array::from_fn(|i| thrice[i] * (1.0 / 3.0) * self.heights[piece + i])
+        let heights = &self.heights[piece..piece + 3];
+        [falling * left * heights[0] / 3.0, middle * heights[1] / 3.0, rising * right * heights[2] / 3.0]
     }
 
     /// The first density that is positive at `u`, and the values of it and of the next two.

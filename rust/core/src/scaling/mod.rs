@@ -6,10 +6,13 @@
 
 pub mod vector;
 
+use std::sync::Arc;
+
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::linalg::solvers::Llt;
 use faer::{Accum, Mat, MatRef, Par, Side};
 use multiversion::multiversion;
-use vector::{add_scaled, dot};
+use vector::{add_scaled, dot, solve_lower, solve_upper};
 
 /// The relative error that `scale` leaves in any row or column total.
 pub const TOLERANCE: f64 = 1e-13;
@@ -65,7 +68,7 @@ pub fn scale(matrix: &mut [f64], rows: &[f64], columns: &[f64]) -> Result<(), Un
 pub struct Scaler {
     rows: Vec<f64>,
     columns: Vec<f64>,
-    factor: Option<Mat<f64>>,
+    factor: Option<Arc<Llt<f64>>>,
     /// The logarithm of what the last call of `scale` multiplied each column by.
     pub shift: Vec<f64>,
 }
@@ -232,13 +235,13 @@ impl Scaler {
             for h in 0..width {
                 laplacian[(h, h)] = degrees[h] + damping * self.columns[h];
             }
-            Some(laplacian.llt(Side::Lower).ok()?.L().to_owned())
+            laplacian.llt(Side::Lower).ok().map(Arc::new)
         });
     }
 
     fn solve(&self, x: &mut [f64]) {
         match &self.factor {
-            Some(factor) => substitute(factor, x),
+            Some(factor) => { solve_lower(factor.L(), x); solve_upper(factor.L(), x); }
             None => x.iter_mut().zip(&self.columns).for_each(|(x, c)| *x /= c),
         }
     }
@@ -332,17 +335,3 @@ fn multiply(mass: &mut [f64], rows: &[f64], columns: &[f64]) {
     }
 }
 
-/// Solves L Lᵀ x = b in place. faer's solver is built for many right-hand sides.
-#[multiversion(targets("x86_64+avx2+fma"))]
-fn substitute(factor: &Mat<f64>, x: &mut [f64]) {
-    for h in 0..x.len() {
-        let column = factor.col_as_slice(h);
-        x[h] *= column[h].recip();
-        let pivot = x[h];
-        add_scaled(&mut x[h + 1..], -pivot, &column[h + 1..]);
-    }
-    for h in (0..x.len()).rev() {
-        let column = factor.col_as_slice(h);
-        x[h] = (x[h] - dot(&column[h + 1..], &x[h + 1..])) * column[h].recip();
-    }
-}

@@ -1,0 +1,70 @@
+//! A law close to the hyperparameters' posterior, with heavier tails, to propose from.
+
+use std::f64::consts::TAU;
+
+use faer::{Col, ColRef, Mat};
+use rand::RngExt;
+use rand_distr::Open01;
+
+use super::quadratic::{Derivatives, Quadratic, log_diagonal};
+use crate::random::Stream;
+use crate::scaling::vector::{add_scaled, solve_upper};
+
+/// A logistic law with this scale is about as wide as a standard normal one.
+const LOGISTIC: f64 = 0.58;
+
+/// Independent logistic variables along the axes of the curvature, with a scale for each side.
+pub struct Proposal {
+    pub mode: Vec<f64>,
+    /// The lower factor of the curvature.
+    factor: Mat<f64>,
+    sides: Vec<[f64; 2]>,
+}
+
+impl Proposal {
+    /// Takes each side's scale from the fall of the log posterior along it.
+    pub fn new(model: &Quadratic, mode: Vec<f64>, derivatives: &Derivatives) -> Option<Self> {
+        let top = model.conditional(mode.clone())?.marginal;
+        let mut proposal = Self { mode, factor: derivatives.curvature.L().to_owned(), sides: Vec::new() };
+        for axis in 0..proposal.mode.len() {
+            let sides = [-2.0, 2.0].map(|reach| {
+                let step = (0..proposal.mode.len()).map(|j| if j == axis { reach } else { 0.0 });
+                let there = model.conditional(proposal.moved(&proposal.mode, step.collect()));
+                there.map_or(0.5, |there| (2.0 / (top - there.marginal).clamp(0.5, 8.0)).sqrt())
+            });
+            proposal.sides.push(sides);
+        }
+        Some(proposal)
+    }
+
+    /// `from`, moved by a `step` in units of the posterior's spread.
+    pub fn moved(&self, from: &[f64], mut step: Vec<f64>) -> Vec<f64> {
+        solve_upper(self.factor.as_ref(), &mut step);
+        add_scaled(&mut step, 1.0, from);
+        step
+    }
+
+    pub fn sample(&self, rng: &mut Stream) -> Vec<f64> {
+        let step = self.sides.iter().map(|&[below, above]| {
+            let size = 2.0 * LOGISTIC * rng.sample::<f64, _>(Open01).atanh();
+            size * if rng.random_bool(below / (below + above)) { -below } else { above }
+        });
+        self.moved(&self.mode, step.collect())
+    }
+
+    /// The log density, leaving out the constant of the standard normal one as the prior does.
+    pub fn log_density(&self, hyper: &[f64]) -> f64 {
+        let step: Col<f64> = self.factor.transpose() * (ColRef::from_slice(hyper) - ColRef::from_slice(&self.mode));
+        let along = step.iter().zip(&self.sides).map(|(&x, sides)| {
+            let size = x.abs() / (LOGISTIC * sides[usize::from(x > 0.0)]);
+            (TAU.sqrt() / LOGISTIC).ln() - size - 2.0 * (-size).exp().ln_1p()
+        });
+        along.sum::<f64>() - self.log_volume()
+    }
+
+    /// The log of the volume under a unit peak of this width, over that for the standard normal.
+    pub fn log_volume(&self) -> f64 {
+        let widths = self.sides.iter().map(|[below, above]| ((below + above) / 2.0).ln());
+        widths.sum::<f64>() - log_diagonal(self.factor.as_ref())
+    }
+}
