@@ -15,6 +15,10 @@ from .features import normal_edges, spline
 #: The fewest observations in a class of ranks, in all but small samples.
 LEAST_COUNT = 3
 
+#: Each outermost cell expects at least so many observations. A value of exactly 0 or 1, as from
+#: ranks over n, then counts as the extreme that it is, and not as a one-in-ten-million event.
+OUTER = 0.05
+
 
 class Classes(NamedTuple):
     """One variable's classes: the span of [0, 1] of each, and which of them each row is in.
@@ -46,17 +50,22 @@ def _of_points(points: Array, edges: Array) -> Classes:
 
 
 def _of_spans(spans: Spans, weights: Array | None, edges: Array) -> Classes:
-    """Spans whose ends share cells are pooled into one with their mean and variance."""
+    """Spans whose ends share cells are pooled into one with their mean and variance.
+
+    Those within an outermost cell become that cell.
+    """
     first, last = (locate(end, edges).astype(np.intp) for end in spans)
+    low = np.where(first == len(edges) - 2, edges[-2], np.where(last == 0, 0.0, spans.low))
+    high = np.where(last == 0, edges[1], np.where(first == len(edges) - 2, 1.0, spans.high))
     _, member = _renumbered(first * len(edges) + last)
     weights = np.ones(len(member)) if weights is None else weights
 
     def mean(values: Array) -> Array:
         return np.bincount(member, weights * values) / np.bincount(member, weights)
 
-    middles = (spans.low + spans.high) / 2
+    middles = (low + high) / 2
     centre = mean(middles)
-    half = np.sqrt(mean((spans.high - middles) ** 2 + 3 * (middles - centre[member]) ** 2))
+    half = np.sqrt(mean((high - middles) ** 2 + 3 * (middles - centre[member]) ** 2))
     return Classes(Spans(np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)), member)
 
 
@@ -81,6 +90,11 @@ def _of_ranks(ranks: Ranks, edges: Array) -> Classes:
     return Classes(Spans(levels[cuts[:-1]], levels[cuts[1:]]), member, cuts[1:-1])
 
 
+def _total(values: Spans | Ranks, weights: Array | None) -> float:
+    rows = len(values.group if isinstance(values, Ranks) else values.low)
+    return rows if weights is None else weights.sum()
+
+
 class Grouped(NamedTuple):
     """The classes of x and of y, and the occupied pairs of them with their counts."""
 
@@ -93,7 +107,8 @@ class Grouped(NamedTuple):
     @classmethod
     def of(cls, x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, cells: int) -> "Grouped":
         """Grouped on so many cells of normal scores."""
-        edges = normal_edges(cells)
+        edges, outer = normal_edges(cells), min(0.01, OUTER / _total(x, weights))
+        edges = np.concatenate([[0], edges[(edges > outer) & (edges < 1 - outer)], [1]])
 
         def classes(values: Spans | Ranks) -> Classes:
             if isinstance(values, Ranks):

@@ -14,7 +14,7 @@ from ...sampling import Diagnostics, Settings, Trace, run_chains
 from ..base import CopulaPrior, Fit, RankFit
 from ..field import FieldSampler, log_evidence, log_sum, monitored
 from .classes import Classes, Grouped, ungrouped
-from .draws import FieldDraws, StoredSplines, centred_means, shares
+from .draws import FieldDraws, centred_means, shares
 from .features import FRAMES, Resolution, frame_log_prior, scales, spline
 from .search import Found, search
 

@@ -13,13 +13,13 @@ from .classes import Grouped
 from .features import FRAME_STEP, FRAMES, Resolution, frame_log_prior, scales, spline, surface
 
 SIZES = (56, 72, 96, 128, 192)
-DEGREES = (14, 20, 27, 35)
+DEGREES = (14, 20, 27)
 
 #: Frames whose approximate log posterior probability is this far below the best are left out.
 NEGLIGIBLE = 4.0
-FINE = 0.6
-CLASS = 1.5
-TOP = 1.0
+
+#: The knots lie this share of a ridge's width apart; less above 2000 observations.
+RIDGE_SHARE = 0.6
 
 
 class Found(NamedTuple):
@@ -34,12 +34,12 @@ class Found(NamedTuple):
 
 def _cells(size: int) -> int:
     """The number of cells on which data are grouped for so many splines."""
-    return 2 * round(CLASS * 28 * (size / 56) ** 0.7)
+    return 2 * round(42 * (size / 56) ** 0.7)
 
 
 def _size_for(spread: float, count: float) -> int:
     """The fewest splines that resolve a ridge of this width in normal scores."""
-    step = FINE * spread * min(1.0, (count / 2000) ** -0.125)
+    step = RIDGE_SHARE * spread * min(1.0, (count / 2000) ** -0.125)
     return next((size for size in SIZES if Resolution(size).step <= step), SIZES[-1])
 
 
@@ -72,8 +72,8 @@ def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: i
         (coefficients, cuts), hyper = np.split(fit.point, [len(prior[0])]), fit.hyper
         # How many coefficients of the last two degrees the data, not the prior, determine.
         informed = (1 - fit.variances[-2 * resolution.degree - 1 :]).sum()
-        longer = [degree for degree in DEGREES if degree > resolution.degree and informed > TOP]
-        size = max(resolution.size, _size_for(_spread(resolution, frame, fit), count))
+        longer = [degree for degree in DEGREES if degree > resolution.degree and informed > 1]
+        size = max(resolution.size, min(SIZES[2 if count < 5000 else 3], _size_for(_spread(resolution, frame, fit), count)))
         wanted = Resolution(size, min(longer, default=resolution.degree))
         if wanted == resolution:
             break

@@ -21,9 +21,8 @@ use crate::scaling::vector::{add_scaled, dot};
 /// The mean angle of a trajectory. A right angle would give independent normal draws.
 const TURN: f64 = 1.3;
 const MOST_STEPS: f64 = 48.0;
-/// The acceptance rates to which trajectories and random walks are tuned.
+/// The acceptance rate to which trajectories are tuned.
 const TRAVEL_RATE: f64 = 0.72;
-const WALK_RATE: f64 = 0.3;
 
 /// A model with the log of its prior probability.
 pub type Model = (Arc<Approximation>, f64);
@@ -77,9 +76,8 @@ pub struct Chain {
     models: Vec<Model>,
     state: State,
     rng: Stream,
-    /// The angle of a Hamiltonian step, and the stride of the hyperparameters' random walk.
+    /// The angle of a Hamiltonian step.
     pub step: f64,
-    stride: f64,
     /// The recent acceptance rate of jumps.
     jump_rate: f64,
     tuned: f64,
@@ -103,7 +101,7 @@ impl Chain {
     }
 
     fn from(models: Vec<Model>, state: State, rng: Stream, step: f64) -> Self {
-        Self { models, state, rng, step, stride: 1.0, jump_rate: 0.3, tuned: 0.0, jumps: [0.0; 2] }
+        Self { models, state, rng, step, jump_rate: 0.3, tuned: 0.0, jumps: [0.0; 2] }
     }
 
     /// Takes in data that have changed since the last sweep; false if they are impossible.
@@ -120,17 +118,18 @@ impl Chain {
         }
     }
 
-    /// One trajectory and one move of the hyperparameters. With `tune`, the moves adapt.
+    /// One trajectory, then moves of the hyperparameters. With `tune`, the moves adapt.
     pub fn sweep(&mut self, data: &Data, tune: bool, control: &Control) {
         self.tuned += f64::from(tune);
         let rate = if tune { 2.0 / (self.tuned + 8.0).powf(0.8) } else { 0.0 };
         let chance = self.travel(data, 1.0, control);
         self.step = (self.step * (rate * (chance - TRAVEL_RATE)).exp()).clamp(1e-4, TURN);
-        // Random walks take over where the quadratic model misleads the jumps.
-        if self.rng.random_bool((0.9 - 4.0 * self.jump_rate).max(0.1)) {
-            let chance = self.walk(data).unwrap_or(0.0);
-            self.stride *= (2.0 * rate * (chance - WALK_RATE)).exp();
-        } else {
+        // Rescaling takes over where the data are so strong, or so skewed, that jumps fail.
+        let rescales = (1.2 - 2.5 * self.jump_rate).clamp(0.1, 0.8);
+        if self.rng.random_bool(rescales) {
+            self.rescale(data);
+        }
+        if self.rng.random_bool((1.2 - rescales).min(1.0)) {
             let chance = self.jump(data).unwrap_or(0.0);
             self.jump_rate += 0.5 * rate * (chance - self.jump_rate);
         }
@@ -141,7 +140,9 @@ impl Chain {
         // Now and then a much shorter step frees a chain from a corner where the density is steep.
         let short = self.rng.random_bool(0.1);
         let step = self.step * if short { 0.35 } else { self.rng.random_range(0.8..1.2) };
-        let steps = (TURN / self.step + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
+        // Short steps go with a skewed posterior, whose long tails need longer journeys.
+        let turn = TURN * (1.0 + 3.0 * self.rng.random::<f64>() * (1.0 - self.step).max(0.0));
+        let steps = (turn / self.step + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
         let (sin, cos) = step.sin_cos();
         let energy = |state: &State, momentum: &[f64]| {
             0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position)) - power * state.excess
@@ -184,12 +185,16 @@ impl Chain {
         state.evaluated(&self.models, data)
     }
 
-    fn walk(&mut self, data: &Data) -> Option<f64> {
-        let (model, from) = (&self.models[self.state.model].0, &self.state.given.hyper);
-        let step = normals(&mut self.rng, from.len()).into_iter().map(|x| self.stride * x);
-        let given = model.quadratic.conditional(model.proposal.moved(from, step.collect()))?;
-        let state = self.moved(data, self.state.model, given)?;
-        Some(self.offer(state.excess - self.state.excess, state))
+    /// Moves the hyperparameters with the coefficients held, which leaves the likelihood alone.
+    fn rescale(&mut self, data: &Data) -> Option<()> {
+        let (model, old) = (&self.models[self.state.model].0, &self.state.given);
+        let coefficients = &self.state.work.point[..old.sd.len()];
+        let hyper = model.quadratic.scales.walk(old.hyper.clone(), coefficients, &mut self.rng)?;
+        let (mut state, given) = (self.state.clone(), model.quadratic.conditional(hyper)?);
+        given.whiten(coefficients, &mut state.position);
+        state.given = Arc::new(given);
+        self.state = state.evaluated(&self.models, data)?;
+        Some(())
     }
 
     /// Proposes a model and its hyperparameters afresh. The quadratic model screens the proposal,

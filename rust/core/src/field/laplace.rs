@@ -9,12 +9,13 @@ use super::data::Data;
 use super::information::information;
 use super::posterior::{Approximation, Workspace};
 use super::proposal::Proposal;
-use super::quadratic::{Quadratic, Scales, factorise, log_diagonal};
+use super::quadratic::{Derivatives, Quadratic, Scales, factorise, log_diagonal};
 use super::ranks;
 use super::surface::Surface;
 use crate::parallel::Control;
 use crate::scaling::vector::{add_scaled, dot};
 
+const HYPER_STEPS: usize = 8;
 const MOST_ROUNDS: usize = 25;
 /// The search ends when a fresh quadratic model promises less than this, in log density.
 const SETTLED: f64 = 3.0;
@@ -72,29 +73,13 @@ pub fn approximate(
     let mut value = work.evaluate(&surface, data, &Mat::new(), &point)?;
     let mut summit = false;
     for round in 1.. {
-        let (mut curvature, response) = information(&surface, data, &work, threads, control);
-        if control.stopped() {
-            break;
-        }
-        for (k, count) in (features..).zip(data.nuisance()) {
-            curvature[(k, k)] += ranks::precision(count);
-        }
-        // The classes' parameters are integrated out of the quadratic model.
-        let (own, _, cross, classes) = curvature.split_at(features, features);
-        let classes = factorise(classes.to_owned())?;
-        let drift = -classes.solve(cross);
-        let reduced = own + cross.transpose() * &drift;
-        let model = |work: &Workspace| {
-            let (slope, by_class) = ColRef::from_slice(&work.gradient).split_at_row(features);
-            let gradient = slope + drift.transpose() * by_class;
-            Quadratic::new(scales.clone(), reduced.clone(), &work.point[..features], gradient)
-        };
+        let local = Curvature::at(&surface, data, &work, threads, control)?;
         let mut gain = 0.0;
         let mut climb = |hyper: &[f64], work: &mut Workspace| {
             let precision: Vec<f64> = scales.sd(hyper).iter().map(|sd| sd.powi(-2)).collect();
-            let mut start = curvature.clone();
+            let mut start = local.full.clone();
             (0..features).for_each(|k| start[(k, k)] += precision[k]);
-            let search = Search { surface: &surface, data, response: &response, precision: &precision };
+            let search = Search { surface: &surface, data, response: &local.response, precision: &precision };
             let (gained, summit) = search.climb(&factorise(start)?, work, &mut value, control);
             gain += gained;
             Some(summit)
@@ -102,37 +87,81 @@ pub fn approximate(
         // Away from the mode, the quadratic model would send the hyperparameters astray.
         summit = summit || climb(&hyper, &mut work)?;
         let before = hyper.clone();
-        let (derivatives, arrived) = model(&work).maximise(&mut hyper, if summit { 8 } else { 0 })?;
+        let steps = if summit { HYPER_STEPS } else { 0 };
+        let (derivatives, arrived) = local.quadratic(&scales, &work).maximise(&mut hyper, steps)?;
         if hyper != before {
             summit = climb(&hyper, &mut work)?;
         }
-        if std::env::var("DEBUG").is_ok() { eprintln!("{round} gain {gain:.2} value {value:.2} {hyper:.2?} {summit}"); }
-        if (gain > SETTLED || !arrived) && round < MOST_ROUNDS {
-            continue;
+        if (gain <= SETTLED && arrived) || round == MOST_ROUNDS {
+            let quadratic = local.quadratic(&scales, &work);
+            return local.finish(surface, quadratic, (hyper, derivatives), work, value);
         }
-
-        let quadratic = model(&work);
-        let top = quadratic.conditional(hyper.clone())?;
-        let mut fit = Approximation {
-            proposal: Proposal::new(&quadratic, hyper, &derivatives)?,
-            log_determinant: log_diagonal(classes.L()),
-            variances: derivatives.variances,
-            mode: work,
-            level: 0.0,
-            log_evidence: 0.0,
-            surface,
-            quadratic,
-            response,
-            drift,
-            classes,
-        };
-        let squares = fit.point().iter().zip(&top.sd).map(|(x, sd)| (x / sd).powi(2));
-        let log_prior = -0.5 * (squares.sum::<f64>() + dot(&top.hyper, &top.hyper));
-        let peak = value + log_prior - top.log_determinant - fit.log_determinant;
-        (fit.level, fit.log_evidence) = (peak - top.marginal, peak + fit.proposal.log_volume());
-        return Some(fit);
     }
     None
+}
+
+/// The curvature of the log posterior, but for the coefficients' prior.
+struct Curvature {
+    full: Mat<f64>,
+    /// That in the coefficients, with the classes' parameters integrated out.
+    reduced: Mat<f64>,
+    classes: Llt<f64>,
+    drift: Mat<f64>,
+    response: Mat<f64>,
+}
+
+impl Curvature {
+    fn at(surface: &Surface, data: &Data, work: &Workspace, threads: usize, control: &Control) -> Option<Self> {
+        let (mut full, response) = information(surface, data, work, threads, control);
+        if control.stopped() {
+            return None;
+        }
+        let features = surface.features();
+        for (k, count) in (features..).zip(data.nuisance()) {
+            full[(k, k)] += ranks::precision(count);
+        }
+        let (own, _, cross, classes) = full.split_at(features, features);
+        let classes = factorise(classes.to_owned())?;
+        let drift = -classes.solve(cross);
+        Some(Self { reduced: own + cross.transpose() * &drift, full, classes, drift, response })
+    }
+
+    fn quadratic(&self, scales: &Scales, work: &Workspace) -> Quadratic {
+        let features = self.reduced.nrows();
+        let (slope, by_class) = ColRef::from_slice(&work.gradient).split_at_row(features);
+        let gradient = slope + self.drift.transpose() * by_class;
+        Quadratic::new(scales.clone(), self.reduced.clone(), &work.point[..features], gradient)
+    }
+
+    /// The approximation around `mode`, where `Workspace::evaluate` gave `value`.
+    fn finish(
+        self,
+        surface: Arc<Surface>,
+        quadratic: Quadratic,
+        (hyper, derivatives): (Vec<f64>, Derivatives),
+        mode: Workspace,
+        value: f64,
+    ) -> Option<Approximation> {
+        let top = quadratic.conditional(hyper.clone())?;
+        let proposal = Proposal::new(&quadratic, hyper, &derivatives)?;
+        let log_determinant = log_diagonal(self.classes.L());
+        let squares = mode.point.iter().zip(&top.sd).map(|(x, sd)| (x / sd).powi(2));
+        let log_prior = -0.5 * (squares.sum::<f64>() + dot(&top.hyper, &top.hyper));
+        let peak = value + log_prior - top.log_determinant - log_determinant;
+        Some(Approximation {
+            level: peak - top.marginal,
+            log_evidence: peak + proposal.log_volume(),
+            variances: derivatives.variances,
+            response: self.response,
+            drift: self.drift,
+            classes: self.classes,
+            surface,
+            quadratic,
+            proposal,
+            mode,
+            log_determinant,
+        })
+    }
 }
 
 /// The log posterior at fixed hyperparameters.

@@ -29,7 +29,7 @@ impl Proposal {
         for axis in 0..proposal.mode.len() {
             let sides = [-2.0, 2.0].map(|reach| {
                 let step = (0..proposal.mode.len()).map(|j| if j == axis { reach } else { 0.0 });
-                let there = model.conditional(proposal.moved(&proposal.mode, step.collect()));
+                let there = model.conditional(proposal.moved(step.collect()));
                 there.map_or(0.5, |there| (2.0 / (top - there.marginal).clamp(0.5, 8.0)).sqrt())
             });
             proposal.sides.push(sides);
@@ -37,10 +37,10 @@ impl Proposal {
         Some(proposal)
     }
 
-    /// `from`, moved by a `step` in units of the posterior's spread.
-    pub fn moved(&self, from: &[f64], mut step: Vec<f64>) -> Vec<f64> {
+    /// The mode, moved by a `step` in units of the posterior's spread.
+    fn moved(&self, mut step: Vec<f64>) -> Vec<f64> {
         solve_upper(self.factor.as_ref(), &mut step);
-        add_scaled(&mut step, 1.0, from);
+        add_scaled(&mut step, 1.0, &self.mode);
         step
     }
 
@@ -49,7 +49,7 @@ impl Proposal {
             let size = 2.0 * LOGISTIC * rng.sample::<f64, _>(Open01).atanh();
             size * if rng.random_bool(below / (below + above)) { -below } else { above }
         });
-        self.moved(&self.mode, step.collect())
+        self.moved(step.collect())
     }
 
     /// The log density, leaving out the constant of the standard normal one as the prior does.

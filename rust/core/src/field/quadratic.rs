@@ -1,8 +1,11 @@
 //! A quadratic model of the log likelihood, under which normal coefficients integrate out.
 
 use faer::linalg::solvers::{DenseSolveCore, Llt, Solve};
-use faer::{Col, ColRef, Mat, MatRef, Side};
+use faer::{Col, ColMut, ColRef, Mat, MatRef, Side};
+use rand::RngExt;
+use rand_distr::{Exp1, StandardNormal};
 
+use crate::random::Stream;
 use crate::scaling::vector::{add_scaled, dot, solve_lower, solve_upper};
 
 /// Trailing coefficients that together hold less information than this keep their prior law.
@@ -23,12 +26,37 @@ impl Scales {
         Self { base, design }
     }
 
-    pub(super) fn sd(&self, hyper: &[f64]) -> Vec<f64> {
+    fn log_sd(&self, hyper: &[f64]) -> Vec<f64> {
         let mut log_sd = self.base.clone();
         for (j, &value) in hyper.iter().enumerate() {
             add_scaled(&mut log_sd, value, self.design.col_as_slice(j));
         }
-        log_sd.into_iter().map(f64::exp).collect()
+        log_sd
+    }
+
+    pub(super) fn sd(&self, hyper: &[f64]) -> Vec<f64> {
+        self.log_sd(hyper).into_iter().map(f64::exp).collect()
+    }
+
+    /// Metropolis steps from `hyper` that keep its law given the `coefficients`.
+    pub(super) fn walk(&self, mut hyper: Vec<f64>, coefficients: &[f64], rng: &mut Stream) -> Option<Vec<f64>> {
+        let log_density = |hyper: &[f64]| {
+            let terms = self.log_sd(hyper).into_iter().zip(coefficients);
+            -terms.map(|(s, x)| s + 0.5 * (x * (-s).exp()).powi(2)).sum::<f64>() - 0.5 * dot(hyper, hyper)
+        };
+        let prior = Mat::<f64>::identity(hyper.len(), hyper.len());
+        let precision = factorise(self.design.transpose() * &self.design + prior)?;
+        let mut height = log_density(&hyper);
+        for _ in 0..8 * hyper.len() {
+            let mut next: Vec<f64> = hyper.iter().map(|_| rng.sample(StandardNormal)).collect();
+            solve_upper(precision.L(), &mut next);
+            add_scaled(&mut next, 1.0, &hyper);
+            let reached = log_density(&next);
+            if reached - height > -rng.sample::<f64, _>(Exp1) {
+                (hyper, height) = (next, reached);
+            }
+        }
+        Some(hyper)
     }
 }
 
@@ -64,6 +92,18 @@ pub struct Conditional {
     pub log_determinant: f64,
     /// The hyperparameters' log posterior, up to a constant.
     pub marginal: f64,
+}
+
+impl Conditional {
+    /// Writes the standard normal coordinates of the `coefficients` at the start of `out`.
+    pub fn whiten(&self, coefficients: &[f64], out: &mut [f64]) {
+        for ((out, x), sd) in out.iter_mut().zip(coefficients).zip(&self.sd) {
+            *out = x / sd;
+        }
+        let mut leading = ColMut::from_slice_mut(&mut out[..self.mean.len()]);
+        let centred = &leading - ColRef::from_slice(&self.mean);
+        leading.copy_from(self.factor.L().transpose() * centred);
+    }
 }
 
 /// The derivatives of the hyperparameters' log posterior.
