@@ -3,14 +3,15 @@
 import math
 from functools import partial
 
-import frechetbayes as fb
 import numpy as np
 import pyvinecopulib as pv
+from harness import arguments, best_time, table
+from scipy import optimize, stats
+
+import frechetbayes as fb
 from frechetbayes.draws.grid import GridDraws, count, even_edges
 from frechetbayes.draws.spans import Observations, Spans
 from frechetbayes.inputs.numbers import thread_count
-from harness import arguments, best_time, table
-from scipy import optimize, stats
 
 #: NumPy's look-ups are fastest in blocks that stay in cache.
 BLOCK = 2**14

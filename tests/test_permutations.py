@@ -3,9 +3,10 @@ import math
 
 import numpy as np
 import pytest
-from frechetbayes import permutations
 from hypothesis import given
 from hypothesis import strategies as st
+
+from frechetbayes import permutations
 
 
 def matrix(rows, weights):

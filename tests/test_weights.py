@@ -1,7 +1,8 @@
-import frechetbayes as fb
 import numpy as np
 import pytest
 from scipy import special
+
+import frechetbayes as fb
 
 D = np.array([[0.4, 0.1], [0.1, 0.4]])
 

@@ -1,11 +1,12 @@
 import pickle
 
-import frechetbayes as fb
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+
+import frechetbayes as fb
 
 D = np.array([[0.4, 0.1], [0.1, 0.4]])
 

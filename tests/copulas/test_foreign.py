@@ -1,14 +1,15 @@
 import math
 import pickle
 
-import frechetbayes as fb
 import numpy as np
 import pytest
 import pyvinecopulib as pv
-from frechetbayes.copulas.foreign import as_copula
-from frechetbayes.draws.spans import Spans
 from scipy import stats
 from statsmodels.distributions.copula import api as sm
+
+import frechetbayes as fb
+from frechetbayes.copulas.foreign import as_copula
+from frechetbayes.draws.spans import Spans
 
 
 def vine(family, *parameters, rotation=0):

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
+
 from frechetbayes.draws import copula, grid
 from frechetbayes.draws.copula import CopulaDraws
 from frechetbayes.draws.grid import Grid, GridDraws, count, even_edges, locate
 from frechetbayes.draws.spans import Observations, Spans
-from scipy.sparse import csr_array
 
 TAILS = np.array([0, 1e-9, 1e-6, 1e-3, 0.1, 0.3, 0.5, 0.55, 0.9, 1 - 1e-6, 1 - 1e-9, 1])
 GRIDS = {

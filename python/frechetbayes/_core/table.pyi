@@ -1,0 +1,12 @@
+from collections.abc import Callable
+
+from .._types import Array
+from ..priors.table.field import Field
+
+class Chains:
+    def __init__(self, field: Field, counts: Array, seeds: Array, threads: int) -> None: ...
+    def warm_up(self, sweeps: int, tick: Callable[[int], object]) -> None: ...
+    def run(self, out: Array, thin: int, tick: Callable[[int], object]) -> None:
+        """Fill ``out[chain, draw]`` with the flat masses, the hyperparameters, the likelihood."""
+    def anneal(self, mean: Array, sd: Array, stages: int, seeds: Array) -> list[float]:
+        """For each seed, the log of an unbiased estimate of the Bayes factor."""

@@ -1,0 +1,1 @@
+"""Contingency tables with known margins."""
