@@ -75,19 +75,19 @@ MARGINS = {
 }
 
 
-@COPULAS
 @pytest.mark.parametrize("margin", MARGINS.values(), ids=MARGINS)
-def test_a_random_margin(copula, margin):
-    posterior = fb.Joint(copula, (UNIFORM, margin)).update(X, Y, rng=0)
+def test_a_random_margin(margin):
     spans, values = draws_of(margin, Y)
-    weights = likelihood(copula, (X, X), spans)
-    assert_matches(posterior, posterior.margins[1].cdf(ASKED), values, weights)
+    for copula in (BOARD, frank):
+        posterior = fb.Joint(copula, (UNIFORM, margin)).update(X, Y, draws=600, rng=0)
+        weights = likelihood(copula, (X, X), spans)
+        assert_matches(posterior, posterior.margins[1].cdf(ASKED), values, weights)
 
 
 @COPULAS
 def test_two_random_margins(copula):
     margins = MARGINS["learned"], MARGINS["polya"]
-    posterior = fb.Joint(copula, margins).update(Y, X, rng=0)
+    posterior = fb.Joint(copula, margins).update(Y, X, draws=600, rng=0)
     (u, values), v = draws_of(margins[0], Y), draws_of(margins[1], X)[0]
     assert_matches(posterior, posterior.margins[0].cdf(ASKED), values, likelihood(copula, u, v))
 
@@ -95,7 +95,7 @@ def test_two_random_margins(copula):
 @COPULAS
 def test_two_unknown_margins_with_ties(copula):
     rng, x = np.random.default_rng(1), np.array([0.1, 0.1, 0.9, 0.75, 0.6])
-    posterior = fb.Joint(copula, (None, None)).update(x, Y, rng=0)
+    posterior = fb.Joint(copula, (None, None)).update(x, Y, draws=600, rng=0)
     u, (v, values) = order_statistics(x, rng)[0], order_statistics(Y, rng)
     answer = posterior.cdf(np.inf, ASKED[1:-1])
     assert_matches(posterior, answer, values[:, 1:-1], likelihood(copula, u, v))
@@ -105,7 +105,7 @@ def test_two_unknown_margins_with_ties(copula):
 def test_an_unknown_margin_beside_intervals_and_atoms(copula):
     low, high = np.array([0, 0, 0.5, 0.75, 0.25]), np.array([0, 0.4, np.inf, 0.75, 0.5])
     known = fb.Mixture([0, UNIFORM], [0.2, 0.8])
-    posterior = fb.Joint(copula, (None, known)).update(Y, fb.Interval(low, high), rng=0)
+    posterior = fb.Joint(copula, (None, known)).update(Y, fb.Interval(low, high), draws=600, rng=0)
     u, values = order_statistics(Y, np.random.default_rng(1))
     v = known.cdf(low) * (high > 0), known.cdf(high)
     answer = posterior.cdf(ASKED[1:-1], np.inf)
@@ -114,7 +114,7 @@ def test_an_unknown_margin_beside_intervals_and_atoms(copula):
 
 def test_values_given_alone_count_beside_the_pairs():
     margin, alone = MARGINS["dirichlet"], [0.35, 0.5, 0.55]
-    posterior = fb.Joint(BOARD, (UNIFORM, margin)).update(X, Y, draws=1).update(y=alone, rng=0)
+    posterior = fb.Joint(BOARD, (UNIFORM, margin)).update(X, Y, draws=1).update(y=alone, draws=600, rng=0)
     spans, values = draws_of(margin.update(alone), Y)
     weights = likelihood(BOARD, (X, X), spans)
     assert_matches(posterior, posterior.margins[1].cdf(ASKED), values, weights)
@@ -134,3 +134,14 @@ def test_a_random_margin_of_the_user():
     zero = np.random.default_rng(1).beta(4, 3, (SIZE, 1))
     weights = likelihood(BOARD, (X, X), (zero * y, np.maximum(zero, y)))
     assert_matches(posterior, posterior.margins[1].cdf([0.5]), zero, weights)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_two_margins_that_move_together(sign):
+    # Ranks that agree this well switch on the joint moves.
+    x = np.array([0.1, 0.3, 0.3, 0.6, 0.9])
+    y, rng = x if sign > 0 else 1 - x, np.random.default_rng(1)
+    margin = MARGINS["dirichlet"]
+    posterior = fb.Joint(frank, (margin, None)).update(x, y, draws=600, rng=0)
+    (u, values), v = draws_of(margin, x), order_statistics(y, rng)[0]
+    assert_matches(posterior, posterior.margins[0].cdf(ASKED), values, likelihood(frank, u, v))

@@ -68,12 +68,13 @@ def infer(
             copulas, logs = [prior for prior, _ in parts], logs[kept]
             if len(parts) > 1 and len(data.weights) <= MOST_EXACT_ROWS:
                 logs, found = _weighed(parts, data, settings)
-    try:
-        draws, classes = _sampled(copulas, logs, data, settings, False), None
-    except Stuck as stuck:
-        classes = stuck.classes
-        draws = _sampled(copulas, logs, Data.of(x, y, classes), settings, True)
-    return PairFit(draws, False, classes, parts, found)
+    while True:
+        try:
+            return PairFit(
+                _sampled(copulas, logs, data, settings), False, data.classes, parts, found
+            )
+        except Stuck as stuck:
+            data = Data.of(x, y, stuck.classes)
 
 
 def evidence(
@@ -106,7 +107,6 @@ def _sampled(
     logs: Array,
     data: Data,
     settings: Settings,
-    patient: bool,
 ) -> RankFit:
     """Run each copula apart, and mix their draws in proportion to ``exp(logs)``."""
     shares = special.softmax(np.where(logs > logs.max() - _BEHIND, logs, -np.inf))
@@ -117,7 +117,7 @@ def _sampled(
     for part, copula in enumerate(copulas[i] for i in used):
         chosen = (which == part).reshape(settings.chains, -1)
         own = settings._replace(draws=int(chosen.sum(axis=1).max()))
-        run, report = run_chains(PairSampler(copula, data, own, patient), own)
+        run, report = run_chains(PairSampler(copula, data, own), own)
         # Each chain takes its draws from the same chain of the part, in their order.
         rows = (chosen.cumsum(axis=1) - 1 + own.draws * np.arange(own.chains)[:, None])[chosen]
         index[which == part] = rows

@@ -89,14 +89,12 @@ def part_of(trace: Trace, name: str) -> Trace:
 
 
 class PairSampler:
-    """A `Sampler` of `PairChain`s. Unless it is ``patient``, it may give up by raising `Stuck`."""
+    """A `Sampler` of `PairChain`s, which may give up by raising `Stuck`."""
 
     thin, warmup = 1, 300
 
-    def __init__(
-        self, copula: CopulaPrior | Likelihood, data: Data, settings: Settings, patient: bool
-    ) -> None:
-        self._copula, self._data, self._patient = copula, data, patient
+    def __init__(self, copula: CopulaPrior | Likelihood, data: Data, settings: Settings) -> None:
+        self._copula, self._data = copula, data
         self._threads, self._stop = settings.threads, threading.Event()
         self._chains = [PairChain(copula, data, rng) for rng in settings.rng.spawn(settings.chains)]
         self.max_sweeps = (
@@ -106,11 +104,24 @@ class PairSampler:
     def _classes(self) -> int | None:
         """How many classes would smooth the likelihood, if giving up for them is in question."""
         board = self._chains[0].likelihood
-        if self._patient or not isinstance(board, Board):
+        if not isinstance(board, Board):
             return None
         # Fewer classes would blur the cells; more would leave the noise of single rows.
-        classes = max(round(2 * np.cbrt(self._data.weights.sum())), 4 * board.width)
-        return classes if self._data.places > 2 * classes else None
+        usual = max(round(1.25 * np.cbrt(self._data.weights.sum())), 3 * board.width + 3)
+        if self._data.classes is None:
+            return usual if self._data.places > 2 * usual else None
+        return 2 * usual // 3 if self._data.classes >= usual else None
+
+    def _check_progress(self, monitor: Array, sweeps: int) -> None:
+        """Give up for classes if the margins would need too many sweeps."""
+        if classes := self._classes():
+            watched = sum(len(state.record()["monitor"]) for state in self._chains[0].states)
+            found, budget = diagnose(monitor[..., :watched]), self.max_sweeps / 2
+            if self._data.classes is None:
+                budget = min(max(2e7 / len(self._data.weights), 8000), budget)
+            # A run too short to see the slowest mode overstates the ESS, and then the next tells.
+            if not found.converged and 2 * MIN_ESS * sweeps > budget * found.ess:
+                raise Stuck(classes)
 
     def _each(self, work: Callable[[PairChain], T]) -> list[T]:
         """A foreign copula or a user's random margin may not be safe on threads."""
@@ -138,7 +149,8 @@ class PairSampler:
                 self._sweep(chain, 1 / max(5, (done - self.warmup / 3) / 2), tick)
 
         self._sweep(self._chains[0], 0.2, tick)
-        if len(self._data.weights) > MOST_EXACT_ROWS and (classes := self._classes()):
+        many = len(self._data.weights) > MOST_EXACT_ROWS and self._data.classes is None
+        if many and (classes := self._classes()):
             raise Stuck(classes)
         self._each(warm)
         if isinstance(self._copula, Likelihood):
@@ -155,11 +167,7 @@ class PairSampler:
             return stacked(records)
 
         trace = stacked(self._each(run))
-        if (classes := self._classes()) and not (found := diagnose(trace["monitor"])).converged:
-            # A run too short to see the slowest mode understates this, and then the next tells.
-            needed = 2 * MIN_ESS * draws * thin / max(found.ess, 1.0)
-            if needed > np.clip(2e7 / len(self._data.weights), 8000, self.max_sweeps / 4):
-                raise Stuck(classes)
+        self._check_progress(trace["monitor"], draws * thin)
         return trace
 
 

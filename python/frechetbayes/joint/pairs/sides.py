@@ -250,6 +250,7 @@ class Data(NamedTuple):
     sides: tuple[Side, Side]
     weights: Array
     rho: float
+    classes: int | None
 
     @classmethod
     def of(cls, x: Variable, y: Variable, classes: int | None = None) -> "Data":
@@ -268,7 +269,7 @@ class Data(NamedTuple):
         rows, weights = np.repeat(rows, repeats), np.repeat(counts / repeats, repeats)
         u, v = first.centred_ranks(), second.centred_ranks()
         rho = float(u @ v / np.sqrt((u @ u) * (v @ v) or 1))
-        return cls((first.side(rows, tied[0]), second.side(rows, tied[1])), weights, rho)
+        return cls((first.side(rows, tied[0]), second.side(rows, tied[1])), weights, rho, classes)
 
     def trial(self, rng: np.random.Generator) -> Observations:
         """The rows under a draw of each margin given its own values."""
