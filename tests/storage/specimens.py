@@ -80,6 +80,7 @@ MAKERS = {
     "smooth-predictive": lambda: specimen("smooth-posterior").predictive(),
     "table-prior": lambda: table().with_draws(10, rng=1),
     "table-posterior": lambda: table().update_counts([[3, 1, 0], [1, 2, 5]], **FEW),
+    "table-draw": lambda: specimen("table-posterior")[0],
     "dirichlet": lambda: dirichlet(stats.halfnorm()).update(Y),
     "pitman-yor": lambda: fb.PitmanYor(1, 0.2, stats.norm()).update(Y.round(0)),
     "polya-tree": lambda: fb.PolyaTree(stats.norm()).update(Y),
@@ -115,7 +116,7 @@ def lasting_answers(name, obj):
 def answers(obj, sample=True):
     """Numbers that depend on all of an object's draws, or on its exact laws."""
     if hasattr(obj, "proportions"):
-        found = [obj.mass().draws]
+        found = [getattr(mass := obj.mass(), "draws", mass)]
     elif isinstance(obj, fb.RandomMargin):
         found = [obj.cdf([0.3, 0.8]).draws[:10], obj.cdf(0.5).mean()]
     else:

@@ -122,7 +122,7 @@ def test_a_function_that_was_tabulated_is_stored(path):
     "labels",
     [
         ["007", "7"],
-        [(1, "a"), (2, None)],
+        [(1, "a"), (2, "b")],
         [datetime.date(2020, 1, 2), datetime.date(2021, 3, 4)],
         pd.to_datetime(["2020-01-02", "2021-03-04"]),
         pd.IntervalIndex.from_breaks([0, 18, 65]),
@@ -200,7 +200,6 @@ def test_foreign_and_newer_files_are_named(path):
         {"array": "<f8", "shape": [10**5, 10**4], "order": "C"},
         {"array": "<U99999999", "shape": [1], "order": "C"},
         {"array": "|O", "shape": [0], "order": "C"},
-        {"objects": [1], "shape": [10**9]},
         {"class": "collections.Counter", "state": {}},
         {"class": "independence", "state": {"cdf": 1}},
         {"class": "independence", "state": {"_batch": {"node": 0}}},

@@ -84,6 +84,11 @@ CLASSES = {
     "stored-splines": "priors.smooth.draws.StoredSplines",
     "smooth-resolution": "priors.smooth.features.Resolution",
     "smooth": "priors.smooth.prior.Smooth",
+    "categories": "priors.table.labels.Categories",
+    "table": "priors.table.prior.Table",
+    "tables": "priors.table.prior.Tables",
+    "fixed-table": "priors.table.questions.FixedTable",
+    "table-support": "priors.table.support.Support",
     "record": "record.Record",
     "diagnostics": "sampling.Diagnostics",
 }

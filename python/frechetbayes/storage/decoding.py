@@ -28,8 +28,6 @@ class Decoder:
             case {"array": str(dtype), "shape": list(shape), "order": "C" | "F" as order}:
                 built: Any = self._array(dtype, shape, order)
                 built.flags.writeable = node.get("writeable") is True
-            case {"objects": list(items), "shape": list(shape)}:
-                built = np.fromiter(map(self.value, items), object, len(items)).reshape(shape)
             case {"class": str(tag), "state": dict(state)}:
                 built = _instance(tag, {name: self.value(part) for name, part in state.items()})
             case {"build": str(builder), "arguments": dict(arguments)} if builder in BUILDERS:
@@ -47,16 +45,13 @@ class Decoder:
             case {"node": int(number)} if 0 <= number < len(self._built):
                 return self._built[number]
             case {"scalar": int(number)}:
-                array = self.value({"node": number})
-                return array.tobytes() if item.get("bytes") else array[()]
+                return self.value({"node": number})[()]
             case {"int": str(digits)}:
                 return int(digits, 16)
             case {"float": "inf" | "-inf" | "nan" as name}:
                 return float(name)
             case {"tuple": list(parts)}:
                 return tuple(map(self.value, parts))
-            case {"range": [int(start), int(stop), int(step)]}:
-                return range(start, stop, step)
             case {"dict": list(pairs)}:
                 return {self.value(key): self.value(part) for key, part in pairs}
         raise ValueError(f"a value in node {len(self._built)} is of no known kind")

@@ -33,8 +33,6 @@ class Encoder:
             return value if abs(value) < 2**53 else {"int": hex(value)}
         if kind is float:
             return value if math.isfinite(value) else {"float": repr(value)}
-        if kind is bytes:
-            return {"scalar": self._reference(np.frombuffer(value, np.uint8), where), "bytes": True}
         if isinstance(value, np.str_):
             return str(value)
         if isinstance(value, np.generic):
@@ -43,8 +41,6 @@ class Encoder:
             return [self.value(item, where) for item in value]
         if kind is tuple:
             return {"tuple": [self.value(item, where) for item in value]}
-        if kind is range:
-            return {"range": [value.start, value.stop, value.step]}
         if kind is dict:
             return {"dict": [[self.value(part, where) for part in item] for item in value.items()]}
         return {"node": self._reference(value, where)}
@@ -59,8 +55,6 @@ class Encoder:
     def _node(self, value: Any, where: str) -> dict[str, Any]:
         if type(value) is np.ndarray and value.dtype.kind in PLAIN_KINDS:
             return self._array(value)
-        if type(value) is np.ndarray and value.dtype.kind == "O":
-            return {"objects": self.value(value.ravel().tolist(), where), "shape": value.shape}
         if (tag := tag_of(type(value))) is not None:
             state = {
                 name: self.value(part, f"{where}.{name.lstrip('_')}")
