@@ -20,11 +20,11 @@ LEAST_JUMP_RATE = 0.08
 class FieldSampler:
     """Exact Hamiltonian chains for `run_chains`.
 
-    The trace has "model", "coefficients", "hyper", "shift" (for `Surface.expand`) and "levels".
+    The trace has "model", "coefficients", "hyper", "shift" (for `Surface.expand`), "levels" and "probed".
     It monitors the log-likelihood, the hyperparameters, and ``probes`` times the flat masses.
     """
 
-    warmup = 100
+    warmup = 75
     thin = 1
     max_sweeps = 40_000
 
@@ -43,7 +43,7 @@ class FieldSampler:
         accepted, proposed = np.sum(self._chains.jumps, axis=0)
         if accepted < LEAST_JUMP_RATE * proposed:
             self._start(self._models[:1], lambda _: None)
-        if min(self._chains.steps) < 0.3:
+        if min(self._chains.steps) < 0.7:
             # Short steps mean a posterior far from its approximation, so the start was far off.
             self._chains.warm_up(self._data, self.warmup, lambda _: None)
 
@@ -55,20 +55,20 @@ class FieldSampler:
 
 
 def monitored(trace: Trace) -> Array:
-    """What the diagnostics look at. What serves only that is taken out of ``trace``."""
-    return np.hstack([trace.pop("log_likelihood"), trace.pop("probed"), trace["hyper"]])
+    """What the diagnostics look at."""
+    return np.hstack([trace["log_likelihood"], trace["probed"], trace["hyper"]])
 
 
 def log_evidence(models: Models, data: kernels.Data, rng: np.random.Generator) -> tuple[float, float]:
     """The log Bayes factor against independence and its error, by annealed importance sampling."""
-    threads, runs = thread_count(), 32
+    threads, runs = thread_count(), 96
     pilot = kernels.Chains(models[:1], data, seeds(rng, 1), threads)
     pilot.warm_up(data, 60, lambda _: None)
     step = pilot.steps[0]
     # Each model gets runs in proportion to its approximate share, and at least one.
     shares = special.softmax([model.log_evidence + weight for model, weight in models])
     counts = np.ceil(runs * shares).astype(int)
-    for stages in (40, 200, 1000):
+    for stages in (20, 100, 500):
         logs = np.concatenate(
             [
                 np.add(model.anneal(data, stages, step, seeds(rng, count), threads), weight)

@@ -133,7 +133,9 @@ class Grouped(NamedTuple):
     def correlation(self) -> float:
         """About the correlation of the normal scores; few observations pull it toward 0."""
         x, y = _mean_scores(self.x.spans)[self.first], _mean_scores(self.y.spans)[self.second]
-        return float(self.counts @ (x * y) / np.sqrt((1 + self.counts @ x**2) * (1 + self.counts @ y**2)))
+        xx, yy, xy = (self.counts @ product for product in (x * x, y * y, x * y))
+        doubt = 4 / self.counts.sum()
+        return float(xy / np.sqrt((xx + doubt) * (yy + doubt)))
 
 
 def _mean_scores(spans: Spans) -> Array:

@@ -37,10 +37,13 @@ def quadrature(size: int, order: int) -> tuple[Array, Array, Array]:
     return u, (halves * weights).ravel(), means(size, Spans.at(u)).toarray()
 
 
-def centred_means(size: int) -> Array:
-    """The mean of each spline's law, less one half."""
+def probes(size: int) -> Array:
+    """Weights that turn a flat table into Spearman's rho, then the masses of five regions."""
+    low, middle, high = shares(size, np.array([[0, 0.2, 0.8, 1]]))[0]
     u, weights, densities = quadrature(size, 2)
-    return (weights * (u - 0.5)) @ densities
+    centred = np.sqrt(12) * (weights * (u - 0.5)) @ densities
+    pairs = (centred, centred), (low, low), (high, high), (low, high), (high, low), (middle, middle)
+    return np.array([np.outer(*pair).ravel() for pair in pairs])
 
 
 class SplineDraws(CopulaDraws):
@@ -143,8 +146,7 @@ class SplineDraws(CopulaDraws):
         return self._linear(condensed.toarray() if dense else condensed)
 
     def spearman_rho(self) -> Array:
-        centred = centred_means(self.splines)
-        return self._linear(12 * np.outer(centred, centred).ravel())
+        return self._linear(probes(self.splines)[0])
 
     def kendall_tau(self) -> Array:
         # signs[j, k] is the mean sign of a draw from spline j less one from spline k.
@@ -185,11 +187,16 @@ class StoredSplines(SplineDraws):
 
 
 class FieldDraws(SplineDraws):
-    """Draws of the smooth prior, each a frame, coefficients, hyperparameters and column effects."""
+    """Draws of the smooth prior, each a frame, coefficients, hyperparameters and column effects.
+
+    States that come from a chain also hold the values of `probes`.
+    """
 
     def __init__(self, resolution: Resolution, states: dict[str, Array]) -> None:
         self.resolution, self.splines, self.swapped = resolution, resolution.size, False
         self.states = {name: states[name] for name in ("frame", "coefficients", "hyper", "shift")}
+        if "probed" in states:
+            self.states["spearman_rho"] = states["probed"][:, 0].copy()
 
     @property
     def size(self) -> int:
@@ -198,6 +205,10 @@ class FieldDraws(SplineDraws):
     @property
     def parameters(self) -> dict[str, Array]:
         return dict(zip(HYPERPARAMETERS, self.states["hyper"].T, strict=True))
+
+    def spearman_rho(self) -> Array:
+        known = self.states.get("spearman_rho")
+        return super().spearman_rho() if known is None else known.copy()
 
     def expand(self) -> tuple[Array, Array]:
         """The flat tables, and the exact column effects."""

@@ -15,7 +15,7 @@ REACH = 5.2
 
 #: Frame i is aligned with a Gaussian copula whose correlation is tanh(FRAME_STEP × (i + 1/2)).
 FRAME_STEP = 0.3
-FRAMES = np.arange(-13, 13)
+FRAMES = np.arange(-17, 17)
 
 #: Each is standard normal under the prior.
 HYPERPARAMETERS = ("amplitude", "decay", "shape_scale")

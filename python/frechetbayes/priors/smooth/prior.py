@@ -11,12 +11,13 @@ from ...inputs.numbers import seeds, thread_count
 from ...margins.bridge import BridgeDraws
 from ...margins.ranks import Ranks
 from ...sampling import Diagnostics, Settings, Trace, run_chains
+from ...warnings import ModelWarning, warn
 from ..base import CopulaPrior, Fit, RankFit
 from ..field import FieldSampler, log_evidence, log_sum, monitored
 from .classes import Classes, Grouped, ungrouped
-from .draws import FieldDraws, centred_means, shares
+from .draws import FieldDraws, probes
 from .features import FRAMES, Resolution, frame_log_prior, scales, spline
-from .search import Found, search
+from .search import STRONGEST, Found, search
 
 
 class Smooth(CopulaPrior):
@@ -86,16 +87,16 @@ class Smooth(CopulaPrior):
         return FieldDraws(Resolution(*map(int, records["resolution"][0])), records)
 
 
-def _probes(size: int) -> Array:
-    """Weights that turn a table into Spearman's rho and the masses of some regions."""
-    low, middle, high = shares(size, np.array([[0, 0.2, 0.8, 1]]))[0]
-    centred = centred_means(size)
-    pairs = (centred, centred), (low, low), (high, high), (low, high), (high, low), (middle, middle)
-    return np.array([np.outer(*pair).ravel() for pair in pairs])
-
-
 def _sample(found: Found, settings: Settings) -> tuple[Trace, Diagnostics]:
-    sampler = FieldSampler(found.models, found.data, _probes(found.resolution.size), settings)
+    if (correlation := abs(found.grouped.correlation())) > STRONGEST:
+        warn(
+            f"the data lie almost on a curve (their normal scores have correlation "
+            f"{correlation:.4f}), which is beyond the reach of Smooth(), so the posterior "
+            "understates the dependence; use Comonotone() or Countermonotone(), or fit x against "
+            "the residual of y",
+            ModelWarning,
+        )
+    sampler = FieldSampler(found.models, found.data, probes(found.resolution.size), settings)
     trace, diagnostics = run_chains(sampler, settings)
     trace["frame"] = found.frames[trace["model"]]
     return trace, diagnostics
@@ -136,7 +137,7 @@ class _Chain:
 
     def __init__(self, data: Observations, rng: np.random.Generator) -> None:
         self._found = found = search(data.u, data.v, data.counts, 1)
-        self._probes = _probes(found.resolution.size)
+        self._probes = probes(found.resolution.size)
         self._chains = kernels.Chains(found.models, found.data, seeds(rng, 1), 1)
         self._chains.warm_up(found.data, FieldSampler.warmup, lambda _: None)
 

@@ -12,10 +12,14 @@ from ..field import Models
 from .classes import Grouped
 from .features import FRAME_STEP, FRAMES, Resolution, frame_log_prior, scales, spline, surface
 
-SIZES = (56, 72, 96, 128, 192)
+SIZES = (56, 72, 96, 128)
 DEGREES = (14, 20, 27)
 
+#: The finest splines hold no stronger correlation of normal scores than about this.
+STRONGEST = 0.997
+
 #: Frames whose approximate log posterior probability is this far below the best are left out.
+#: A small sample spreads over many frames, and goes twice as far.
 NEGLIGIBLE = 4.0
 
 #: The knots lie this share of a ridge's width apart; less above 2000 observations.
@@ -34,7 +38,7 @@ class Found(NamedTuple):
 
 def _cells(size: int) -> int:
     """The number of cells on which data are grouped for so many splines."""
-    return 2 * round(42 * (size / 56) ** 0.7)
+    return 2 * round(34 * (size / 56) ** 0.7)
 
 
 def _size_for(spread: float, count: float) -> int:
@@ -60,6 +64,10 @@ def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: i
     frame = int(np.clip(np.arctanh(rho) // FRAME_STEP, FRAMES[0], FRAMES[-1]))
     resolution = Resolution(SIZES[0], DEGREES[0])
     wanted = Resolution(_size_for(np.sqrt(1 - rho**2), count), DEGREES[0])
+    # Data that lie on a curve are beyond every resolution, and would only make a fine one slow.
+    hopeless = abs(rho) > 0.999
+    if hopeless:
+        wanted = resolution
     base, design = scales(resolution.degree)
     coefficients, cuts, hyper = np.zeros(len(base)), np.zeros(0), np.zeros(design.shape[1])
     while True:
@@ -75,17 +83,17 @@ def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: i
         longer = [degree for degree in DEGREES if degree > resolution.degree and informed > 1]
         size = max(resolution.size, min(SIZES[2 if count < 5000 else 3], _size_for(_spread(resolution, frame, fit), count)))
         wanted = Resolution(size, min(longer, default=resolution.degree))
-        if wanted == resolution:
+        if hopeless or wanted == resolution:
             break
 
-    fits = {frame: fit}
+    fits, negligible = {frame: fit}, NEGLIGIBLE * (2 if count < 50 else 1)
 
     def score(frame: int) -> float:
         return fits[frame].log_evidence + frame_log_prior(frame)
 
     while True:
         best = max(map(score, fits))
-        kept = sorted((f for f in fits if score(f) > best - NEGLIGIBLE), key=score, reverse=True)
+        kept = sorted((f for f in fits if score(f) > best - negligible), key=score, reverse=True)
         untried = [(f + d, f) for f in kept for d in (-1, 1) if f + d in FRAMES and f + d not in fits]
         if not untried:
             models = [(fits[frame], frame_log_prior(frame)) for frame in kept]

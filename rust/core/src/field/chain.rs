@@ -24,6 +24,9 @@ const MOST_STEPS: f64 = 48.0;
 /// The acceptance rate to which trajectories are tuned.
 const TRAVEL_RATE: f64 = 0.72;
 
+/// With no more observations than this, draws from the prior are worth proposing.
+const FEW: f64 = 20.0;
+
 /// A model with the log of its prior probability.
 pub type Model = (Arc<Approximation>, f64);
 
@@ -124,6 +127,9 @@ impl Chain {
         let rate = if tune { 2.0 / (self.tuned + 8.0).powf(0.8) } else { 0.0 };
         let chance = self.travel(data, 1.0, control);
         self.step = (self.step * (rate * (chance - TRAVEL_RATE)).exp()).clamp(1e-4, TURN);
+        if data.size <= FEW {
+            self.redraw(data);
+        }
         // Rescaling takes over where the data are so strong, or so skewed, that jumps fail.
         let rescales = (1.2 - 2.5 * self.jump_rate).clamp(0.1, 0.8);
         if self.rng.random_bool(rescales) {
@@ -197,14 +203,33 @@ impl Chain {
         Some(())
     }
 
+    /// A model, with chances in proportion to the exponential of `log_odds`.
+    fn choose(&mut self, log_odds: impl Fn(&Model) -> f64) -> Option<usize> {
+        let lots = self.models.iter().map(|model| log_odds(model) - self.rng.sample::<f64, _>(Exp1).ln());
+        Some(lots.enumerate().max_by(|a, b| a.1.total_cmp(&b.1))?.0)
+    }
+
+    /// Proposes a model, hyperparameters and coefficients from the prior.
+    fn redraw(&mut self, data: &Data) -> Option<f64> {
+        let target = self.choose(|(_, log_prior)| *log_prior)?;
+        let model = &self.models[target].0;
+        let given = model.quadratic.conditional(normals(&mut self.rng, model.hyper().len()))?;
+        let coefficients: Vec<f64> = given.sd.iter().map(|sd| sd * self.rng.sample::<f64, _>(StandardNormal)).collect();
+        let mut state = State::new(&self.models, target, given, self.state.position.clone());
+        state.given.whiten(&coefficients, &mut state.position);
+        let state = state.evaluated(&self.models, data)?;
+        let log_weight = |State { given, position, work, excess, .. }: &State| {
+            let whitened = work.point.iter().zip(&given.sd).map(|(x, sd)| (x / sd).powi(2));
+            let squares = whitened.sum::<f64>() + dot(&given.hyper, &given.hyper) - dot(position, position);
+            excess + 0.5 * squares + given.log_determinant
+        };
+        Some(self.offer(log_weight(&state) - log_weight(&self.state), state))
+    }
+
     /// Proposes a model and its hyperparameters afresh. The quadratic model screens the proposal,
     /// and the likelihood corrects it (Christen and Fox, "MCMC using an approximation").
     fn jump(&mut self, data: &Data) -> Option<f64> {
-        let mut gumbel = |i: usize| {
-            self.models[i].0.log_evidence + self.models[i].1 - self.rng.sample::<f64, _>(Exp1).ln()
-        };
-        let lots = (0..self.models.len()).map(|i| (i, gumbel(i)));
-        let (target, _) = lots.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let target = self.choose(|(model, log_prior)| model.log_evidence + log_prior)?;
         let model = &self.models[target].0;
         let given = model.quadratic.conditional(model.proposal.sample(&mut self.rng))?;
         let weight = |i: usize, given: &Conditional| {

@@ -51,7 +51,7 @@ impl Workspace {
         let before = self.table.shift.clone();
         follow(response, &self.point, point, &mut self.table.shift);
         // Errors in the margins reach the log likelihood multiplied by about the root of the count.
-        let tolerance = (1e-3 / data.size.sqrt()).max(1e-9);
+        let tolerance = (5e-3 / data.size.sqrt()).clamp(1e-9, 1e-3);
         if surface.fill(point, &mut self.table, tolerance).is_err() {
             self.table.shift = before;
             return None;

@@ -225,7 +225,7 @@ impl Surface {
 
     /// Turns `gradient`, in the masses of `table`, into that in the coefficients.
     pub fn pull_back(&self, table: &mut Table, gradient: &mut [f64], out: &mut [f64]) {
-        table.project(gradient, 1e-6);
+        table.project(gradient, 1e-4);
         correlate(&self.dense, gradient, out);
         if let Some(rotated) = &self.rotated {
             rotated.adjoint(gradient, &mut out[self.dense_features()..]);

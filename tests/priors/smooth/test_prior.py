@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+from support import assert_within
+
+import frechetbayes as fb
+from frechetbayes.draws.spans import Observations, Spans
+from frechetbayes.margins.ranks import Ranks
+from frechetbayes.priors.smooth.classes import Grouped
+from frechetbayes.priors.smooth.features import normal_edges
+
+
+def gaussian(n, rho, seed=0):
+    x, noise = np.random.default_rng(seed).normal(size=(2, n))
+    return x, rho * x + np.sqrt(1 - rho**2) * noise
+
+
+@pytest.fixture(scope="module")
+def reference():
+    """Prior draws, which their likelihoods turn into an exact posterior."""
+    return fb.Smooth().with_draws(12_000, rng=1)._draws.copulas
+
+
+def features(draws):
+    rho, at = draws.spearman_rho(), np.array([[0.1, 0.5]])
+    return np.c_[rho, rho**2, draws.cdf(at, at), np.transpose(list(draws.parameters.values()))]
+
+
+def assert_posterior(posterior, got, values, log_weights):
+    weights = special.softmax(log_weights)
+    mean = weights @ values
+    error = np.sqrt(weights**2 @ (values - mean) ** 2 + got.var(0) / posterior.diagnostics.ess)
+    assert_within(got.mean(0), mean, error, 4)
+    evidence = special.logsumexp(log_weights) - np.log(len(weights))
+    error = np.hypot(np.sqrt(weights @ weights), posterior.log_evidence_error)
+    assert_within(posterior.log_evidence, evidence, error, 4)
+
+
+@pytest.mark.parametrize("n", [4, 30])
+def test_points_give_the_exact_posterior_and_evidence(reference, n):
+    u, v = special.ndtr(gaussian(n, 0.5))
+    posterior = fb.Smooth().update(u, v, draws=500, rng=0)
+    log_weights = reference.log_likelihood(Observations(Spans.at(u), Spans.at(v)))
+    assert_posterior(posterior, features(posterior._draws.copulas), features(reference), log_weights)
+
+
+def test_rectangles_give_the_exact_posterior_and_evidence(reference):
+    x, y = gaussian(30, -0.5)
+    counts = stats.poisson(1).ppf(special.ndtr(x))
+    low, high = np.minimum(y, 0.5), np.where(y > 0.5, np.inf, y)
+    prior = fb.Joint(fb.Smooth(), (stats.poisson(1), stats.norm()))
+    posterior = prior.update(counts, fb.Interval(low, high), draws=500, rng=0)
+    u, v = Spans(*stats.poisson(1).cdf([counts - 1, counts])), Spans(*special.ndtr([low, high]))
+    log_weights = reference.log_likelihood(Observations(u, v))
+    assert_posterior(posterior, features(posterior._draws.copulas), features(reference), log_weights)
+
+
+def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference):
+    table = np.array([[8, 3, 1], [2, 6, 3], [0, 2, 5]])
+    x, y = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
+    posterior = fb.fit(x, y, draws=500, rng=0)
+    rng = np.random.default_rng(2)
+    rows, columns = (rng.dirichlet(table.sum(axis), reference.size) for axis in (1, 0))
+    edges = (np.c_[np.zeros(len(w)), w.cumsum(1).clip(0, 1)] for w in (rows, columns))
+    mass = reference.mass(*edges)
+    log_weights = special.xlogy(table, mass / rows[..., None] / columns[:, None]).sum((1, 2))
+    got = np.c_[features(posterior._draws.copulas), posterior.cdf([0, 0], [0, 2]).draws]
+    values = np.c_[features(reference), mass[:, 0, 0], rows[:, 0]]
+    assert_posterior(posterior, got, values, log_weights)
+
+
+def test_a_chain_on_changing_data_keeps_the_joint_law():
+    """Data drawn afresh from the state before each step leave the state with its prior law."""
+    rng, prior = np.random.default_rng(0), fb.Smooth()
+    u, v = np.array([[0.3, 0.7], [0.5, 0.5]])
+    chain = prior._chain(Observations(Spans.at(u), Spans.at(v)), rng)
+    records = []
+    for _ in range(1000):
+        u, v = chain.copula.sample(2, rng)[0].T.copy()
+        chain.step(Observations(Spans.at(u), Spans.at(v)), False)
+        records.append(chain.record())
+    draws = prior._assemble({name: np.array([r[name] for r in records]) for name in records[0]})
+    values = np.c_[draws.spearman_rho(), np.transpose(list(draws.parameters.values())) ** 2]
+    batches = values.reshape(20, -1, 4).mean(1)
+    assert_within(batches.mean(0), [0, 1, 1, 1], batches.std(0, ddof=1) / np.sqrt(20), 4)
+
+
+def test_unknown_margins_are_as_uncertain_as_sampling_theory_says():
+    posterior = fb.fit(*gaussian(2000, 0.8), draws=400, rng=0)
+    assert posterior.diagnostics.converged
+    rho = posterior.spearman_rho()
+    assert_within(rho.mean(), 6 / np.pi * np.arcsin(0.4), rho.std(), 4)
+    # Between the bound for the Gaussian family under unknown margins and that for Spearman's rho.
+    assert 0.95 * 0.375 < rho.std() * np.sqrt(2000) < 1.1 * 0.43
+    assert posterior.cdf(0, 99).std() == pytest.approx(0.5 / np.sqrt(2000), rel=0.15)
+    t = np.linspace(0, 1, 9)
+    np.testing.assert_allclose(posterior.copula.cdf(t, 1).draws - t, 0, atol=1e-10)
+    np.testing.assert_allclose(posterior.copula.cdf(1, t).draws - t, 0, atol=1e-10)
+
+
+def test_the_result_depends_on_neither_threads_nor_row_order_nor_scale():
+    x, y = np.round(gaussian(150, 0.4), 1)
+    first = fb.fit(x, y, draws=20, rng=3, threads=1)
+    second = fb.fit(np.exp(x)[::-1], y[::-1], draws=20, rng=3, threads=2)
+    np.testing.assert_array_equal(first.kendall_tau().draws, second.kendall_tau().draws)
+
+
+def test_classes_of_ranks_keep_ties_whole_and_heavy_ties_alone():
+    x = np.r_[np.zeros(300), np.random.default_rng(0).normal(size=700).round(2)]
+    member = Grouped.of(Ranks.of(x), Ranks.of(-x), None, 68).x.member
+    assert all(len(set(member[x == value])) == 1 for value in np.unique(x))
+    assert (x[member == member[0]] == 0).all()
+
+
+def test_the_ends_of_the_interval_count_as_ordinary_extremes():
+    u = np.arange(200) / 199
+    spans = Grouped.of(Spans.at(u), Spans.at(u), None, 68).x.spans
+    assert spans.high[0] > 1e-4 > normal_edges(68)[1] and spans.low[-1] < 1 - 1e-4
