@@ -114,7 +114,9 @@ def test_an_unknown_margin_beside_intervals_and_atoms(copula):
 
 def test_values_given_alone_count_beside_the_pairs():
     margin, alone = MARGINS["dirichlet"], [0.35, 0.5, 0.55]
-    posterior = fb.Joint(BOARD, (UNIFORM, margin)).update(X, Y, draws=1).update(y=alone, draws=600, rng=0)
+    posterior = (
+        fb.Joint(BOARD, (UNIFORM, margin)).update(X, Y, draws=1).update(y=alone, draws=600, rng=0)
+    )
     spans, values = draws_of(margin.update(alone), Y)
     weights = likelihood(BOARD, (X, X), spans)
     assert_matches(posterior, posterior.margins[1].cdf(ASKED), values, weights)

@@ -115,7 +115,7 @@ def test_classes_give_the_posterior_of_the_grouped_data(margin, monkeypatch):
     monkeypatch.setattr(sampler, "MOST_EXACT_ROWS", 100)
     x, y = sample(200)
     posterior = fb.Joint(D, (NORMAL, margin)).update(x, y, draws=400, rng=0)
-    assert "in 9 classes" in " ".join(str(posterior.summary()).split())
+    assert "in 8 classes" in " ".join(str(posterior.summary()).split())
     alone = fb.Joint(fb.Independence(), (NORMAL, margin)).update(x, y, draws=2000, rng=1)._draws.y
     ends = class_ends(posterior._draws.y, np.sort(y))
     levels = np.pad(alone.cdf(ends[None]), ((0, 0), (1, 1)), constant_values=(0, 1))

@@ -181,10 +181,15 @@ class ProcessCells(Cells):
 
 
 class Classes(Cells):
-    """Neighbouring cells merged, so that a pair is only known to lie somewhere in its class."""
+    """Neighbouring cells merged, so that a pair is only known to lie somewhere in its class.
+
+    The classes are centred on the quantiles j / ``count``. The edges of a grid that is too coarse
+    for the data are drawn to the middle of a class, and from a boundary they could go either way.
+    """
 
     def __init__(self, cells: Cells, count: int) -> None:
-        self._cells, self._knots = cells, cells.knots(count, np.asarray)
+        self._cells = cells
+        self._knots = cells.knots(count + 1, lambda shares: (shares * count + 0.5) / (count + 1))
         self._boundaries = cells.completed(self._knots)
         starts = np.append(0, self._boundaries)
         self.counts, self.base = (np.add.reduceat(a, starts) for a in (cells.counts, cells.base))

@@ -40,12 +40,11 @@ class PairFit(NamedTuple):
     evidence: tuple[float, float] | None = None
 
 
-def _prepared(
-    copula: CopulaPrior | CopulaDraws, data: Data, settings: Settings
+def prepared(
+    copula: CopulaPrior | CopulaDraws, data: Data, rng: np.random.Generator
 ) -> CopulaPrior | Likelihood:
-    if isinstance(copula, CopulaPrior):
-        return copula
-    return of_fixed(copula, lambda: data.trial(settings.rng))
+    """A prior as it is, and a fixed copula in the form that suits these data."""
+    return copula if isinstance(copula, CopulaPrior) else of_fixed(copula, lambda: data.trial(rng))
 
 
 def infer(
@@ -57,7 +56,7 @@ def infer(
         if ranked and (fit := copula._infer_ranks(x, y, settings)):  # type: ignore[arg-type]
             return PairFit(fit, by_prior=True)
     data, parts, found = Data.of(x, y), None, None
-    copulas, logs = [_prepared(copula, data, settings)], np.zeros(1)
+    copulas, logs = [prepared(copula, data, settings.rng)], np.zeros(1)
     if isinstance(copula, CopulaPrior):
         start = copula._data.joined(data.trial(settings.rng))
         copula._check_reach(copula._condense(start))
@@ -88,7 +87,7 @@ def evidence(
     data = Data.of(x, y)
     if fit.parts:
         return _weighed(fit.parts, data, settings)[1]
-    return log_evidence(_prepared(copula, data, settings), data, settings)
+    return log_evidence(prepared(copula, data, settings.rng), data, settings)
 
 
 def _weighed(

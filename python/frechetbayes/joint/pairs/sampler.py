@@ -106,11 +106,12 @@ class PairSampler:
         board = self._chains[0].likelihood
         if not isinstance(board, Board):
             return None
-        # Fewer classes would blur the cells; more would leave the noise of single rows.
-        usual = max(round(1.25 * np.cbrt(self._data.weights.sum())), 3 * board.width + 3)
+        # Fewer classes would blur the cells, and more would leave the noise of single rows.
+        each = max(round(1.25 * np.cbrt(self._data.weights.sum()) / board.width), 3)
+        usual = each * board.width
         if self._data.classes is None:
             return usual if self._data.places > 2 * usual else None
-        return 2 * usual // 3 if self._data.classes >= usual else None
+        return 2 * each // 3 * board.width if self._data.classes >= usual else None
 
     def _check_progress(self, monitor: Array, sweeps: int) -> None:
         """Give up for classes if the margins would need too many sweeps."""
