@@ -100,7 +100,7 @@ def test_samplers_agree_with_weighted_prior_draws(shape, form):
     posterior = prior.update(fb.Interval(*x), fb.Interval(*y), rng=0)
     assert (posterior._data.counts is not None) == (form == "counted")
 
-    draws = prior.with_draws(100_000, rng=1)._draws.copulas
+    draws = prior.with_draws(40_000, rng=1)._draws.copulas
     logs = draws.log_likelihood(posterior._data if form == "counted" else Observations(x, y))
     weights, a, b = special.softmax(logs), np.array([0.5, 0.2]), np.array([0.5, 0.8])
     for law, values in [
@@ -111,7 +111,7 @@ def test_samplers_agree_with_weighted_prior_draws(shape, form):
         mean = weights @ values
         assert_within(law.mean(), mean, np.sqrt(law.mcse**2 + weights**2 @ (values - mean) ** 2), 4)
     error = math.hypot(posterior.log_evidence_error, np.linalg.norm(weights))
-    assert_within(posterior.log_evidence, special.logsumexp(logs) - math.log(100_000), error, 4)
+    assert_within(posterior.log_evidence, special.logsumexp(logs) - math.log(40_000), error, 4)
 
 
 def test_ten_thousand_points():

@@ -7,6 +7,7 @@ from scipy import special, stats
 from support import assert_mean, assert_within
 
 import frechetbayes as fb
+from frechetbayes.draws.spans import Spans
 
 
 def diagonal(rng):
@@ -77,13 +78,16 @@ def test_the_skeleton_answers_as_each_member_would():
         (lambda c: c.spearman_rho(), 1e-4),
         (lambda c: c.kendall_tau(), 1e-4),
         (lambda c: c.probability(lambda u, v: u + v < 0.7), 1e-3),
-        (lambda c: c.conditional_mean(x=[0.1, 0.8]), 1e-3),
         (lambda c: c.pdf(u, v), 1e-4),
         (lambda c: c.sf(u, v), 1e-4),
     ]:
         np.testing.assert_allclose(
             ask(prior).draws[:3], [ask(prior[i]) for i in range(3)], tolerance
         )
+    draws, given = prior._draws.copulas, Spans.at(u[None, :5])
+    arguments = given, np.array([[0, 0.3, 0.9, 1]]), np.array([1.0, -2.0, 5.0])
+    own = [draws.take([i]).conditional_expectation(*arguments)[0] for i in range(3)]
+    np.testing.assert_allclose(draws.conditional_expectation(*arguments)[:3], own, atol=1e-5)
 
 
 def test_a_family_without_a_skeleton_answers_member_by_member():

@@ -21,7 +21,7 @@ class Chains:
         amplitude: float,
         pivots: Sequence[float],
         ladder: Sequence[float],
-        signs: bool,
+        signs: int | None,
         seeds: Sequence[int],
     ) -> None: ...
     def sample_prior(self, paths: int, seed: int) -> Array: ...

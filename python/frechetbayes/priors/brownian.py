@@ -19,12 +19,15 @@ from ..laws.occupation import OccupationProduct
 from ..questions.question import Question
 from ..sampling import Settings, run_chains
 from .base import Chain, Fit
-from .brownian_sampler import BrownianChain, BrownianSampler, Shape, log_evidence
+from .brownian_sampler import BrownianChain, BrownianSampler, Resolution, Shape, log_evidence
 from .densities import DensityPrior
 from .reach import check_reach
 
 MAX_CELLS = 2**16 - 1
 _LEAST_CELLS = 512
+
+#: Up to so many points, each has a node of its own when signs are sampled.
+_NODES = 3000
 
 #: Draws hold one number for each change of φ along a path; this many in all take 1 GiB.
 _MAX_RUNS = 2**28
@@ -68,8 +71,8 @@ class Brownian(DensityPrior):
     Args:
         phi: A function on the line, with values in [0, 1] or in [-1/2, 1/2]. By default, the
             indicator of w > 0.
-        cells: The number of steps in each path. By default it is at least 512 and grows with the
-            data, so that its error stays below the Monte Carlo error.
+        cells: The number of steps in each path. By default it is at least 512, and grows with the
+            data.
 
     >>> print(Brownian().cdf(0.5, 0.5).std().round(5))
     0.00709
@@ -98,27 +101,41 @@ class Brownian(DensityPrior):
         pivots = edges[np.searchsorted(met, met[-1] * (np.arange(16) + 0.5) / 16)]
         return Shape(levels, self._amplitude, pivots)
 
-    def _resolution(self, data: Observations, draws: int = 1) -> int:
+    def _cell_count(self, data: Observations, draws: int = 1) -> int:
         """Data place a jump of φ(W) to within about 10/n, and a gradual change to within 1/√n."""
         wanted = max(4 * math.sqrt(data.total), len(data.u.low) * self._shape.jump**2 / 5)
         most = MAX_CELLS if len(self._starts) <= 64 else 8192
         cells = self._cells or int(np.clip(wanted, _LEAST_CELLS, most))
+        self._check_storage(cells, draws)
+        return cells
+
+    def _check_storage(self, cells: int, draws: int) -> None:
         runs = min(cells, len(self._starts) * math.sqrt(cells))
         if 2 * draws * runs > _MAX_RUNS:
             raise ValueError(
                 f"{draws:,} draws of paths with {cells:,} cells exceed the limit of {_MAX_RUNS:,} "
                 "stored steps; ask for fewer draws, or set cells lower"
             )
-        return cells
+
+    def _resolution(self, data: Observations, draws: int = 1) -> Resolution:
+        if not self._shape.by_signs(data):
+            return Resolution(self._cell_count(data, draws))
+        # The cost is then in the nodes, and cells only have to tell the points apart.
+        cells = self._cells or int(np.clip(16 * data.total, _LEAST_CELLS, MAX_CELLS))
+        nodes = cells if self._cells else max(_NODES, data.total // 5)
+        self._check_storage(cells, draws)
+        return Resolution(cells, min(nodes, data.total, cells))
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
-        cells = self._resolution(Observations.none(), size)
-        runs = self._shape.chains(cells, 0, rng).sample_prior(2 * size, int(seeds(rng, 1)[0]))
+        cells = self._cell_count(Observations.none(), size)
+        runs = self._shape.chains(Resolution(cells), 0, rng).sample_prior(
+            2 * size, int(seeds(rng, 1)[0])
+        )
         return BrownianDraws.of(cells, self._amplitude, runs)
 
     def _infer(self, data: Observations, settings: Settings) -> Fit:
-        cells = self._resolution(data, settings.size)
-        sampler = BrownianSampler(self._shape, cells, data, settings)
+        grid = self._resolution(data, settings.size)
+        sampler = BrownianSampler(self._shape, grid, data, settings)
         trace, diagnostics = run_chains(sampler, settings)
         return Fit(sampler.draws(trace), diagnostics)
 
@@ -128,7 +145,7 @@ class Brownian(DensityPrior):
         return log_evidence(self._shape, self._resolution(data), data, rng, thread_count())
 
     def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
-        return BrownianChain(self._shape, self._resolution(data), data, rng)
+        return BrownianChain(self._shape, self._cell_count(data), data, rng)
 
     def _assemble(self, records: dict[str, Array]) -> BrownianDraws:
         runs = np.frombuffer(b"".join(records["state"]), np.uint16)

@@ -13,10 +13,22 @@ from ..sampling import Settings, Tick, Trace
 
 _MAX_REPLICAS = 12
 
-#: The cap on one chain, in visits to a cell; some two minutes.
-_MAX_WORK = 2e9
+#: The cap on one chain, in units of `Resolution.work`; some three minutes.
+_MAX_WORK = 3e9
 
 _LEVELS = np.array([0.15, 0.5, 0.85])
+
+
+class Resolution(NamedTuple):
+    """The cells of the paths; and, if only signs are sampled, at how many of the data."""
+
+    cells: int
+    nodes: int | None = None
+
+    def work(self, data: Observations) -> int:
+        """The cost of one sweep, in units of about 60 nanoseconds."""
+        rows = len(data.u.low)
+        return 3 * self.cells + rows if self.nodes is None else self.nodes + 512 + rows // 20
 
 
 class Shape(NamedTuple):
@@ -48,19 +60,13 @@ class Shape(NamedTuple):
         return points and self.steps_at_zero
 
     def chains(
-        self,
-        cells: int,
-        count: int,
-        rng: np.random.Generator,
-        *,
-        signs: bool = False,
-        replicas: int = 1,
+        self, grid: Resolution, count: int, rng: np.random.Generator, replicas: int = 1
     ) -> kernels.Chains:
         """Chains that start from the prior, each with so many replicas at falling powers."""
-        shares = 1 - 0.8 * np.linspace(0.0, 1.0, replicas) ** 1.3
+        shares = (1 - 0.8 * np.linspace(0.0, 1.0, replicas) ** 1.3).tolist()
         pivots, streams = self.pivots.tolist(), seeds(rng, count).tolist()
         return kernels.Chains(
-            cells, self.levels, self.amplitude, pivots, shares.tolist(), signs, streams
+            grid.cells, self.levels, self.amplitude, pivots, shares, grid.nodes, streams
         )
 
 
@@ -96,17 +102,15 @@ def _monitor(draws: BrownianDraws, log_likelihoods: Array) -> Array:
 class BrownianSampler:
     """See `sampling.Sampler`. A trace holds each draw's extents among all the runs made so far."""
 
-    def __init__(self, shape: Shape, cells: int, data: Observations, settings: Settings) -> None:
+    def __init__(
+        self, shape: Shape, grid: Resolution, data: Observations, settings: Settings
+    ) -> None:
         # A jump lets the paths fit noise in many distinct ways, between which replicas carry them.
-        rows, signs = len(data.u.low), shape.by_signs(data)
-        replicas = min(1 + int(shape.jump**2 * rows**0.5 / 14), _MAX_REPLICAS)
-        self._chains = shape.chains(
-            cells, settings.chains, settings.rng, signs=signs, replicas=replicas
-        )
-        work = replicas * (cells if signs else 3 * cells + rows)
-        self.warmup, self.thin = 400 + 100 * replicas, 1 if signs and replicas == 1 else 2
-        self.max_sweeps = int(np.clip(_MAX_WORK / work, 10_000, 200_000))
-        self._cells, self._amplitude = cells, shape.amplitude
+        replicas = min(1 + int(shape.jump**2 * len(data.u.low) ** 0.5 / 14), _MAX_REPLICAS)
+        self._chains = shape.chains(grid, settings.chains, settings.rng, replicas)
+        self.warmup, self.thin = 400 + 60 * replicas, 1 if grid.nodes else 2
+        self.max_sweeps = int(np.clip(_MAX_WORK / replicas / grid.work(data), 10_000, 200_000))
+        self._cells, self._amplitude = grid.cells, shape.amplitude
         self._data, self._threads = data, settings.threads
         self._runs = np.empty((0, 2), np.uint16)
 
@@ -143,7 +147,7 @@ class BrownianChain:
     def __init__(
         self, shape: Shape, cells: int, data: Observations, rng: np.random.Generator
     ) -> None:
-        self._chains = shape.chains(cells, 1, rng)
+        self._chains = shape.chains(Resolution(cells), 1, rng)
         self._cells, self._amplitude = cells, shape.amplitude
         self._advance(data, _ladder(200))
 
@@ -161,13 +165,12 @@ class BrownianChain:
 
 
 def log_evidence(
-    shape: Shape, cells: int, data: Observations, rng: np.random.Generator, threads: int
+    shape: Shape, grid: Resolution, data: Observations, rng: np.random.Generator, threads: int
 ) -> tuple[float, float]:
     """Thermodynamic integration, up from the prior and down again so that the lags cancel."""
-    count, sweeps, signs = 16, 128, shape.by_signs(data)
-    most = max(1e7 / (cells if signs else 3 * cells + len(data.u.low)), 512)
+    count, sweeps, most = 16, 128, max(1e7 / grid.work(data), 512)
     while True:
-        chains, ladder = shape.chains(cells, count, rng, signs=signs), _ladder(sweeps)
+        chains, ladder = shape.chains(grid, count, rng), _ladder(sweeps)
         powers = np.concatenate([ladder, np.ones(sweeps // 4), ladder[::-1]])
         logs = _run(chains, data, powers, threads=threads, tick=lambda sweeps: None)[1]
         up = np.trapezoid(logs[:, :sweeps], ladder)

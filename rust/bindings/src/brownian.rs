@@ -119,7 +119,7 @@ impl Chains {
         amplitude: f64,
         pivots: Vec<f64>,
         ladder: Vec<f64>,
-        signs: bool,
+        signs: Option<usize>,
         seeds: Vec<u64>,
     ) -> PyResult<Self> {
         let model = Model::new(

@@ -14,6 +14,11 @@ use crate::random::{Stream, stream};
 pub(super) trait Sweep {
     /// Moves both paths under the likelihood raised to `power`; returns its logarithm afterwards.
     fn sweep(&mut self, paths: &mut [Path; 2], power: f64, rng: &mut Stream) -> f64;
+
+    /// Appends the runs of both paths.
+    fn encode(&self, paths: &[Path; 2], runs: &mut Vec<Run>) {
+        paths.iter().for_each(|path| encode(&path.levels, runs));
+    }
 }
 
 /// Paths one after the other, and the log-likelihood of each pair that a chain made.
@@ -46,14 +51,14 @@ pub struct Chain {
     /// Each replica's share of the power, from 1 downward.
     ladder: Vec<f64>,
     replicas: Vec<[Path; 2]>,
-    /// Whether φ is a step at 0 and the data are points, so that only signs need be sampled.
-    signs: bool,
+    /// If φ is a step at 0 and the data are points, only signs need be sampled, at so many nodes.
+    signs: Option<usize>,
     rng: Stream,
 }
 
 impl Chain {
     /// Starts from the prior.
-    pub fn new(model: &Model, ladder: &[f64], signs: bool, seed: u64) -> Self {
+    pub fn new(model: &Model, ladder: &[f64], signs: Option<usize>, seed: u64) -> Self {
         let mut rng = stream(seed);
         let replicas = ladder
             .iter()
@@ -67,8 +72,8 @@ impl Chain {
     }
 
     pub fn run(&mut self, model: &Model, data: Data, plan: Plan, control: &Control) -> Record {
-        let mut moves: Box<dyn Sweep> = if self.signs {
-            Box::new(SignDraws::new(model, data))
+        let mut moves: Box<dyn Sweep> = if let Some(most) = self.signs {
+            Box::new(SignDraws::new(model, data, most))
         } else {
             Box::new(LocalMoves::new(model, data, &self.replicas[0]))
         };
@@ -92,8 +97,8 @@ impl Chain {
             }
             if (sweep + 1) % plan.thin == 0 {
                 record.log_likelihoods.push(logs[0]);
-                for path in self.replicas[0].iter().filter(|_| plan.keep) {
-                    encode(&path.levels, &mut record.runs);
+                if plan.keep {
+                    moves.encode(&self.replicas[0], &mut record.runs);
                 }
             }
             control.advance(1);

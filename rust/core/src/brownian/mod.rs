@@ -1,5 +1,6 @@
 //! Densities 1 + g(u) h(v), where g and h are centred functions of two Brownian paths.
 
+mod blocks;
 pub mod chain;
 pub mod grid;
 mod likelihood;

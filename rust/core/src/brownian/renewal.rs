@@ -6,7 +6,6 @@
 
 use rand::RngExt;
 
-use super::grid::Grid;
 use crate::field::exp;
 use crate::random::Stream;
 
@@ -34,7 +33,9 @@ pub struct Renewal {
 }
 
 impl Renewal {
-    pub fn new(grid: Grid, times: &[f64]) -> Self {
+    /// `times` are the origin and then the node of each cell.
+    pub fn new(times: &[f64]) -> Self {
+        let cells = times.len() - 1;
         let rates: [(f64, f64); RATES] = std::array::from_fn(|k| match k as i32 {
             0 => (0.02 / 7.0, 1.0),
             k => (0.02 * 4f64.powi(k - 1), 2f64.powi(k - 1)),
@@ -56,7 +57,7 @@ impl Renewal {
             brief: 0.0,
         };
         let mut transitions: Vec<_> = transitions.chain([last]).collect();
-        for cell in 0..grid.cells {
+        for cell in 0..cells {
             let ends = transitions[cell + 1].ends;
             transitions[cell].brief = transitions[cell]
                 .births
@@ -67,9 +68,9 @@ impl Renewal {
         }
         Self {
             transitions,
-            emissions: vec![[0.0; 2]; grid.cells],
-            weights: vec![[[0.0; RATES]; 2]; grid.cells],
-            ending: vec![0.0; grid.cells],
+            emissions: vec![[0.0; 2]; cells],
+            weights: vec![[[0.0; RATES]; 2]; cells],
+            ending: vec![0.0; cells],
         }
     }
 
@@ -192,13 +193,14 @@ fn choose(weights: &[ByRate; 2], ends: &ByRate, rng: &mut Stream) -> (usize, usi
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::brownian::grid::Grid;
     use crate::random::stream;
 
     #[test]
     fn signs_agree_as_often_as_the_arcsine_law_says() {
         let (grid, size) = (Grid { cells: 256 }, 20_000);
         let times = [vec![0.0], grid.midpoints()].concat();
-        let (mut renewal, mut levels, mut rng) = (Renewal::new(grid, &times), [0; 256], stream(0));
+        let (mut renewal, mut levels, mut rng) = (Renewal::new(&times), [0; 256], stream(0));
         let pairs = [(20, 255), (128, 255), (180, 200)];
         let mut agreed = [0.0; 3];
         assert!(renewal.weigh(&[0.0; 256]).abs() < 1e-4);

@@ -8,21 +8,13 @@
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
+use super::blocks::Blocks;
 use super::chain::Sweep;
 use super::model::{Data, Model};
 use super::path::Path;
 use super::renewal::Renewal;
+use super::steps::{Run, encode};
 use crate::random::Stream;
-
-/// Of eight draws, so many try a leap.
-const LEAPS: u32 = 4;
-
-/// The observations in order of their cell on one side.
-struct Side {
-    /// The cell of each on the other side.
-    partners: Vec<u16>,
-    starts: Vec<u32>,
-}
 
 /// The share of time that a path is positive, and the observations there by their other sign.
 #[derive(Clone, Copy)]
@@ -129,17 +121,7 @@ impl<'a> Proposal<'a> {
     }
 }
 
-pub struct SignDraws<'a> {
-    model: &'a Model,
-    sides: [Side; 2],
-    renewal: Renewal,
-    /// How many of the first so many observations are positive on the other side.
-    positives: Vec<u32>,
-    gains: Vec<f64>,
-    trial: Vec<u16>,
-}
-
-/// The ranges of cells in which a path is positive.
+/// The ranges of blocks in which a path is positive.
 fn positive_runs(levels: &[u16]) -> impl Iterator<Item = (usize, usize)> {
     let mut end = 0;
     levels.chunk_by(|a, b| a == b).filter_map(move |run| {
@@ -148,104 +130,84 @@ fn positive_runs(levels: &[u16]) -> impl Iterator<Item = (usize, usize)> {
     })
 }
 
-impl<'a> SignDraws<'a> {
-    pub fn new(model: &'a Model, data: Data) -> Self {
-        let grid = model.grid;
-        let sides = [0, 1].map(|side| {
-            let points = data.spans[side].0.iter().zip(data.spans[1 - side].0);
-            let mut cells: Vec<_> = points
-                .map(|(&a, &b)| (grid.cell(a), grid.cell(b) as u16))
-                .collect();
-            cells.sort_unstable();
-            let starts = (0..=grid.cells).map(|cell| cells.partition_point(|c| c.0 < cell) as u32);
-            Side {
-                partners: cells.iter().map(|c| c.1).collect(),
-                starts: starts.collect(),
-            }
-        });
-        Self {
-            model,
-            positives: vec![0; sides[0].partners.len() + 1],
-            sides,
-            renewal: Renewal::new(grid, &model.times),
-            gains: vec![0.0; grid.cells],
-            trial: vec![0; grid.cells],
-        }
-    }
+/// One of the two variables, with the observations in its order.
+struct Side {
+    blocks: Blocks,
+    renewal: Renewal,
+    /// The block of each observation on the other side.
+    partners: Vec<u16>,
+    /// How many of the first so many observations are positive on the other side.
+    positives: Vec<u32>,
+    gains: Vec<f64>,
+    trial: Vec<u16>,
+}
 
-    /// The observations between two edges, by their sign on the other side.
-    fn counts(&self, first: u32, after: u32) -> [f64; 2] {
-        let positive = self.positives[after as usize] - self.positives[first as usize];
-        [f64::from(after - first - positive), f64::from(positive)]
-    }
+/// The observations from `first` up to `after`, by their sign on the other side.
+#[inline]
+fn counts(positives: &[u32], first: u32, after: u32) -> [f64; 2] {
+    let positive = positives[after as usize] - positives[first as usize];
+    [f64::from(after - first - positive), f64::from(positive)]
+}
 
-    fn summary(&self, side: usize, levels: &[u16]) -> Summary {
-        let (grid, starts) = (self.model.grid, &self.sides[side].starts);
-        let mut summary = Summary {
-            mean: 0.0,
-            counts: [0.0; 2],
-        };
+impl Side {
+    fn summary(&self, levels: &[u16]) -> Summary {
+        let Blocks { edges, starts, .. } = &self.blocks;
+        let (mut mean, mut totals) = (0.0, [0.0; 2]);
         for (start, end) in positive_runs(levels) {
-            let counts = self.counts(starts[start], starts[end]);
-            summary.mean += grid.edge(end) - grid.edge(start);
-            summary.counts = [summary.counts[0] + counts[0], summary.counts[1] + counts[1]];
+            let more = counts(&self.positives, starts[start], starts[end]);
+            mean += edges[end] - edges[start];
+            totals = [totals[0] + more[0], totals[1] + more[1]];
         }
-        summary
+        Summary {
+            mean,
+            counts: totals,
+        }
     }
 
-    /// Takes note of the other path, which is positive for the share `mean` of the time.
-    fn condition(&mut self, side: usize, other: &[u16], mean: f64) -> Given {
+    /// Takes note of the other path's signs, and returns how many observations have each.
+    fn condition(&mut self, other: &[u16]) -> [f64; 2] {
         let mut positives = 0;
-        for (sum, &cell) in self.positives[1..]
-            .iter_mut()
-            .zip(&self.sides[side].partners)
-        {
-            positives += u32::from(other[usize::from(cell)] & 1);
+        for (sum, &block) in self.positives[1..].iter_mut().zip(&self.partners) {
+            positives += u32::from(other[usize::from(block)] & 1);
             *sum = positives;
         }
-        Given {
-            h: [-mean, 1.0 - mean].map(|h| h * self.model.amplitude.powi(2)),
-            totals: self.counts(0, self.sides[side].partners.len() as u32),
-        }
+        counts(&self.positives, 0, self.partners.len() as u32)
     }
 
     /// Weighs the prior for a proposal, and returns the log of the total weight.
-    fn weigh(&mut self, side: usize, proposal: &Proposal) -> f64 {
+    fn weigh(&mut self, proposal: &Proposal) -> f64 {
         let ([negative, positive], tilt) = proposal.gains();
-        let (mut gains, unit) = (
-            std::mem::take(&mut self.gains),
-            tilt * self.model.grid.edge(1),
-        );
-        let mut lean = unit;
-        for (gain, ends) in gains.iter_mut().zip(self.sides[side].starts.windows(2)) {
-            let counts = self.counts(ends[0], ends[1]);
-            *gain = negative * counts[0] + positive * counts[1] + lean;
-            lean += 2.0 * unit;
+        let blocks = self
+            .blocks
+            .starts
+            .windows(2)
+            .zip(self.blocks.edges.windows(2));
+        for (gain, (held, edges)) in self.gains.iter_mut().zip(blocks) {
+            let counts = counts(&self.positives, held[0], held[1]);
+            *gain = negative * counts[0] + positive * counts[1] + tilt * (edges[1] - edges[0]);
         }
-        self.gains = gains;
         self.renewal.weigh(&self.gains)
     }
 
     fn redraw(
         &mut self,
-        side: usize,
         levels: &mut Vec<u16>,
         given: &Given,
         power: f64,
         rng: &mut Stream,
     ) -> Summary {
-        let old = self.summary(side, levels);
+        let old = self.summary(levels);
         let mut proposal = Proposal::about(old, given, power, rng);
-        let total = self.weigh(side, &proposal);
+        let total = self.weigh(&proposal);
         let mut least = proposal.remainder(old) - rng.sample::<f64, _>(Exp1);
-        if rng.random_ratio(LEAPS, 8) {
+        if rng.random() {
             // With the signs summed out, the auxiliary mean can leap far beyond its spread.
             let stride = 0.5 * proposal.precision.powf(-0.25 * rng.random::<f64>());
             proposal.mean += stride * rng.random_range(-1.0..1.0);
-            least -= self.weigh(side, &proposal) - total;
+            least -= self.weigh(&proposal) - total;
         }
         self.renewal.draw(&mut self.trial, rng);
-        let new = self.summary(side, &self.trial);
+        let new = self.summary(&self.trial);
         if proposal.remainder(new) > least {
             std::mem::swap(levels, &mut self.trial);
             return new;
@@ -254,18 +216,79 @@ impl<'a> SignDraws<'a> {
     }
 }
 
-impl Sweep for SignDraws<'_> {
-    /// Only the levels of the paths are kept up; their heights play no part.
+/// Under this sweep a path has one level for each block, and its heights play no part.
+pub struct SignDraws {
+    sides: [Side; 2],
+    scale: f64,
+}
+
+impl SignDraws {
+    /// Each side gives blocks of their own to at most `most` observations.
+    pub fn new(model: &Model, data: Data, most: usize) -> Self {
+        let grid = model.grid;
+        let sorted = [0, 1].map(|side| {
+            let points = data.spans[side].0.iter().zip(data.spans[1 - side].0);
+            let mut cells: Vec<_> = points
+                .map(|(&a, &b)| (grid.cell(a), grid.cell(b)))
+                .collect();
+            cells.sort_unstable();
+            cells.into_iter().unzip::<_, _, Vec<_>, Vec<_>>()
+        });
+        let blocks = sorted
+            .each_ref()
+            .map(|(own, _)| Blocks::new(grid, own, most));
+        let sides = [0, 1].map(|side| {
+            let (own, others) = (&blocks[side], &sorted[side].1);
+            Side {
+                blocks: own.clone(),
+                renewal: Renewal::new(&own.times),
+                partners: others
+                    .iter()
+                    .map(|&cell| blocks[1 - side].holding(cell) as u16)
+                    .collect(),
+                positives: vec![0; others.len() + 1],
+                gains: vec![0.0; own.count()],
+                trial: vec![0; own.count()],
+            }
+        });
+        Self {
+            sides,
+            scale: model.amplitude.powi(2),
+        }
+    }
+}
+
+impl Sweep for SignDraws {
     fn sweep(&mut self, paths: &mut [Path; 2], power: f64, rng: &mut Stream) -> f64 {
-        let grid = self.model.grid;
-        let lengths =
-            positive_runs(&paths[1].levels).map(|(start, end)| grid.edge(end) - grid.edge(start));
-        let (mut mean, mut log_likelihood) = (lengths.sum(), 0.0);
-        for side in 0..2 {
-            let given = self.condition(side, &paths[1 - side].levels, mean);
-            let path = self.redraw(side, &mut paths[side].levels, &given, power, rng);
+        for (path, Side { blocks, .. }) in paths.iter_mut().zip(&self.sides) {
+            // A chain starts from the prior, with a level for each cell.
+            if path.levels.len() > blocks.count() {
+                path.levels = blocks.cuts[1..]
+                    .iter()
+                    .map(|cut| path.levels[cut - 1])
+                    .collect();
+            }
+        }
+        let (mut mean, mut log_likelihood) = (self.sides[1].summary(&paths[1].levels).mean, 0.0);
+        for (index, side) in self.sides.iter_mut().enumerate() {
+            let totals = side.condition(&paths[1 - index].levels);
+            let given = Given {
+                h: [-mean, 1.0 - mean].map(|h| h * self.scale),
+                totals,
+            };
+            let path = side.redraw(&mut paths[index].levels, &given, power, rng);
             (mean, log_likelihood) = (path.mean, given.log_likelihood(path));
         }
         log_likelihood
+    }
+
+    fn encode(&self, paths: &[Path; 2], runs: &mut Vec<Run>) {
+        for (path, side) in paths.iter().zip(&self.sides) {
+            let first = runs.len();
+            encode(&path.levels, runs);
+            for [end, _] in &mut runs[first..] {
+                *end = side.blocks.cuts[usize::from(*end)] as u16;
+            }
+        }
     }
 }
