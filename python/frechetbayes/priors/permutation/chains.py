@@ -32,10 +32,12 @@ class Plan(NamedTuple):
     @classmethod
     def choose(cls, model: Model, counts: Counts, rough: Guess | None = None) -> "Plan":
         rough = rough or guess(model, counts)
-        dense = cls(model.for_concentration(rough.alpha), counts, rough, False)
+        dense = cls(model.quickest(), counts, rough, False)
         plan, sparse = dense, cls(model, counts, rough, True)
-        # One observation at a time moves a block more slowly, the larger the block is.
-        slowness = 1 + counts.total / rough.alpha / math.sqrt(model.k)
+        # One observation at a time moves a block more slowly, the larger the block is; and a
+        # learned concentration needs whole new seatings, which large blocks make unlikely.
+        size = counts.total / rough.alpha / math.sqrt(model.k)
+        slowness = 1 + (12 * size**2 if model.learns else 2 * size)
         if model.listed is None and model.k > 4 and sparse.cost * slowness < dense.cost:
             plan = sparse
         return plan.checked()
@@ -74,7 +76,7 @@ class Plan(NamedTuple):
 
     @property
     def warmup(self) -> int:
-        return 150 + round(min(30 * math.sqrt(self.load), 450)) + 100 * self.model.learns
+        return 80 + round(min(4 * math.sqrt(self.load), 120)) + 100 * self.model.learns
 
     def followed(self) -> list[int]:
         """The fullest cells, and others from all over the grid."""

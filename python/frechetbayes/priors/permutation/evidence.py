@@ -36,7 +36,7 @@ def estimate(model: Model, counts: Counts, rng: np.random.Generator, threads: in
     rough = guess(model, counts)
     if (exact := _exact(model, counts)) is not None:
         return _Exact(exact, rough)
-    dense = Plan(model.for_concentration(rough.alpha), counts, rough, False)
+    dense = Plan(model.quickest(), counts, rough, False)
     sparse = Plan(model, counts, rough, True)
     # For one error, either method needs sweeps in proportion to its squared length of path.
     annealing = (_length(dense) ** 2 + 10) * dense.cost
@@ -64,7 +64,7 @@ def _exact(model: Model, counts: Counts) -> float | None:
         return 0.0
     if counts.straddling:
         return None
-    model = model.for_concentration(1.0) if model.k == 2 else model
+    model = model.quickest() if model.k == 2 else model
     conjugate = one_partition(model, counts)
     nodes, weights = np.polynomial.legendre.leggauss(32 if model.learns else 1)
     alphas = model.low * (model.high / model.low) ** ((nodes + 1) / 2)

@@ -55,10 +55,10 @@ class Model(Immutable):
         cells = self.listed + self.k * np.arange(self.k)
         return np.bincount(cells.ravel(), minlength=self.k**2).reshape(self.k, self.k)
 
-    def for_concentration(self, alpha: float | None = None) -> "Model":
-        """The same law, with all its permutations listed if that is quicker near ``alpha``."""
-        alpha = alpha or math.sqrt(self.low * self.high)
-        if self.listed is not None or self.k > 8 or math.factorial(self.k) > max(24, 8 * alpha):
+    def quickest(self) -> "Model":
+        """The same law, with all its permutations listed if most of them would carry weight."""
+        most = 24 if self.learns else max(24, 8 * self.low)
+        if self.listed is not None or self.k > 8 or math.factorial(self.k) > most:
             return self
         listed = permutations.table(self.k, threads=1).astype(np.uint16)
         return self._with(listed=listed, shares=np.full(len(listed), 1 / len(listed)))

@@ -198,7 +198,7 @@ class PermutationMixture(CopulaPrior):
         sizes = rng.choice(list(self._sizes), size, p=list(self._sizes.values()))
         used, which, numbers = np.unique(sizes, return_inverse=True, return_counts=True)
         parts = [
-            MixtureDraws.given(self._model(k).for_concentration(), b"", number, rng)
+            MixtureDraws.given(self._model(k).quickest(), b"", number, rng)
             for k, number in zip(used.tolist(), numbers.tolist(), strict=True)
         ]
         return parts[0] if self._k else RandomSizeDraws(parts, which, self._sizes)
@@ -274,13 +274,13 @@ class PermutationMixture(CopulaPrior):
     def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
         if self._k is None:
             raise ValueError("a single chain cannot move between values of k; give k one value")
-        model = self._model(self._k).for_concentration()
+        model = self._model(self._k).quickest()
         _require_possible(model, model.count(data, 1))
         return FollowingChain(model, data, rng)
 
     def _assemble(self, records: dict[str, Array]) -> CopulaDraws:
         assert self._k is not None
-        model, states = self._model(self._k).for_concentration(), records["state"].copy()
+        model, states = self._model(self._k).quickest(), records["state"].copy()
         return MixtureDraws.packed(model, states, records["alpha"], records["seed"])
 
     def _prior_law(
@@ -288,7 +288,7 @@ class PermutationMixture(CopulaPrior):
     ) -> Law | None:
         if not question.linear or self._k is None:
             return None
-        model = self._model(self._k).for_concentration()
+        model = self._model(self._k).quickest()
         if model.learns or model.shares is None or len(model.shares) * model.k**2 > EXACT_CELLS:
             return None
         answer = question.ask(JointDraws(vertices(model), x, y))

@@ -1,18 +1,76 @@
 //! Passes between the prior and the posterior through powers of the likelihood.
 //!
-//! Between the two, each observation of a rectangle has a hidden cell, and it is that cell's
+//! Below the power 1, each observation of a rectangle has a hidden cell, and it is that cell's
 //! mass which is raised to the power. Given those cells, the moves see only a table.
 
 use rand::RngExt;
 
 use super::chain::Pass;
-use super::dense::{Dense, Family, Target, knob};
+use super::data::Data;
+use super::dense::{Dense, Family, State, Target};
 use super::model::log_scale;
 use super::table::{TINY, log_product};
 use crate::parallel::Control;
 use crate::random::Stream;
 
+impl State {
+    /// Sets `powered` to the masses of the cells that rectangles meet, to a power.
+    fn raise(&mut self, data: &Data, power: f64) {
+        let typical = (self.alpha + data.n) / data.k as f64;
+        self.powered.resize(self.table.mass.len(), 1.0);
+        for &cell in &data.met {
+            self.powered[cell] = (power * (self.table.mass[cell] / typical).max(TINY).ln()).exp();
+        }
+    }
+
+    /// The change in the log density of this state from one power to another.
+    fn rise(&mut self, data: &Data, from: f64, to: f64) -> f64 {
+        let typical = (self.alpha + data.n) / data.k as f64;
+        let counted = log_product(&data.counts, &self.table.mass) - data.counted * typical.ln();
+        let rate = |power| Target::new(data, self.alpha, data.n, power).rate;
+        let mut rise = (to - from) * counted - (rate(to) - rate(from)) * self.atoms.total();
+        for (power, sign) in [(from, -1.0), (to, 1.0)] {
+            self.raise(data, power);
+            let terms = data
+                .rectangles
+                .iter()
+                .map(|r| r.count * r.mean(&self.powered).ln());
+            rise += sign * terms.sum::<f64>();
+        }
+        rise
+    }
+}
+
 impl<F: Family> Dense<F> {
+    /// Fills the table. Without any dust, rounding would set the mass that an atom leaves behind.
+    fn fill_tempered(&mut self) {
+        let State {
+            alpha,
+            atoms,
+            table,
+            ..
+        } = &mut self.state;
+        table.fill(
+            atoms,
+            self.family.dust(*alpha).max(1e-14 * (*alpha + self.data.n)),
+        );
+    }
+
+    /// One round of moves at a power of the likelihood.
+    fn move_at(&mut self, rng: &mut Stream, power: f64) {
+        let target = Target::new(&self.data, self.state.alpha, self.data.n, power);
+        self.fill_tempered();
+        self.state.raise(&self.data, power);
+        let State { table, powered, .. } = &mut self.state;
+        self.data.impute(rng, powered, &mut table.counts);
+        table.counts.iter_mut().for_each(|count| *count *= power);
+        if rng.random_bool(0.5) {
+            self.leap(rng, target, 5, false);
+        }
+        self.family.explore(rng, &mut self.state, target);
+    }
+
+    /// A pass up from the prior with the concentration `from`, or else down from this state.
     pub fn pass(
         mut self,
         rng: &mut Stream,
@@ -20,73 +78,33 @@ impl<F: Family> Dense<F> {
         stages: usize,
         control: &Control,
     ) -> Pass {
-        let (data, k, rising) = (self.data.clone(), self.model.k, from.is_some());
+        let data = self.data.clone();
+        let prior = |alpha| Target::new(&data, alpha, data.n, 0.0);
         if let Some(alpha) = from {
             self.state.alpha = alpha;
-            self.family.draw_prior(
-                rng,
-                &mut self.state.atoms,
-                Target::new(k, alpha, data.n, 0.0),
-            );
+            self.family
+                .draw_prior(rng, &mut self.state.atoms, prior(alpha));
         } else {
             while !self.redraw(rng, false) {}
         }
-        let alpha = self.state.alpha;
-        let target = |power| Target::new(k, alpha, data.n, power);
-        // Without any dust, rounding would decide the mass of a cell that an atom has just left.
-        let dust = self.family.dust(alpha).max(1e-14 * (alpha + data.n));
-        let mut powers = self.powers(stages);
-        if !rising {
+        let (alpha, mut powers) = (self.state.alpha, self.powers(stages));
+        if from.is_none() {
             powers.reverse();
         }
-
-        let typical = (alpha + data.n) / k as f64;
-        let (mut work, mut logs, mut powered) = (0.0, Vec::new(), vec![1.0; k * k]);
-        self.state.table.fill(&self.state.atoms, dust);
+        self.fill_tempered();
+        let mut work = 0.0;
         for step in powers.windows(2).take_while(|_| !control.stopped()) {
-            let (old, new) = (target(step[0]), target(step[1]));
-            let table = &mut self.state.table;
-            let counted = log_product(&data.counts, &table.mass) - data.counted() * typical.ln();
-            work += (new.power - old.power) * counted
-                - (new.rate - old.rate) * self.state.atoms.total();
-            if !data.rectangles.is_empty() {
-                logs.clear();
-                logs.extend(
-                    data.met
-                        .iter()
-                        .map(|&cell| (table.mass[cell] / typical).max(TINY).ln()),
-                );
-                for (power, sign) in [(old.power, -1.0), (new.power, 1.0)] {
-                    for (&cell, log) in data.met.iter().zip(&logs) {
-                        powered[cell] = (power * log).exp();
-                    }
-                    let terms = data
-                        .rectangles
-                        .iter()
-                        .map(|r| r.count * r.mean(&powered).ln());
-                    work += sign * terms.sum::<f64>();
-                }
-            }
-            data.impute(rng, &powered, &mut table.counts);
-            table
-                .counts
-                .iter_mut()
-                .for_each(|count| *count *= new.power);
-            if rng.random_bool(knob("ahmc", 0.5)) {
-                self.leap(rng, new, knob("aleaps", 5.0) as usize, false);
-            }
-            self.family.explore(rng, &mut self.state, new);
-            control.advance(1);
+            work += self.state.rise(&data, step[0], step[1]);
+            self.move_at(rng, step[1]);
         }
-
         // The last term allows for the states that the atoms above the floor cannot express.
         let constant = data.n * (alpha + data.n).ln()
             + log_scale(alpha, data.n)
-            + self.family.log_constant(target(0.0))
+            + self.family.log_constant(prior(alpha))
             + ((self.sweeps[0] + 1.0) / (self.sweeps[1] + 1.0)).ln();
         Pass {
             alpha,
-            log_weight: constant + if rising { work } else { -work },
+            log_weight: constant + if from.is_some() { work } else { -work },
         }
     }
 
@@ -103,7 +121,7 @@ impl<F: Family> Dense<F> {
             .map(|count| (count - n / (k * k)).powi(2))
             .sum();
         let variance = uneven * k / alpha * (1.0 + k / alpha) + (n / alpha).powi(2) / 2.0;
-        let knee = knob("knee", 1.0) * k / (2.0 * variance).sqrt();
+        let knee = 1.0 * k / (2.0 * variance).sqrt();
         let span = knee.recip().ln_1p();
         let power = |stage| (span * stage as f64 / stages as f64).exp_m1() / span.exp_m1();
         (0..=stages).map(power).collect()

@@ -1,6 +1,8 @@
 //! Weighted permutations, and the split of each cell's count among those that pass through it.
 
-use super::variates::{below, binomial, shuffle};
+use rand::RngExt;
+
+use super::variates::{below, inverted_binomial, shuffle};
 use crate::random::Stream;
 
 /// The column of a row in which an atom holds no observation.
@@ -129,6 +131,13 @@ pub(super) fn add(table: &mut [f64], k: usize, columns: &[u16], weight: f64) {
     }
 }
 
+/// The sum of a table along a permutation.
+#[inline(always)]
+pub(super) fn along(table: &[f64], columns: &[u16]) -> f64 {
+    let rows = table.chunks_exact(columns.len()).zip(columns);
+    rows.map(|(row, &h)| row[usize::from(h)]).sum()
+}
+
 /// Working space for splitting the counts.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Splitter {
@@ -136,6 +145,7 @@ pub(super) struct Splitter {
     /// For each atom in `order` and each row, the weight through its cell of it and all lighter.
     below: Vec<f64>,
     partial: Vec<u16>,
+    hits: Vec<(usize, f64)>,
     /// The observations of each cell that no atom has taken.
     pub left: Vec<f64>,
 }
@@ -157,6 +167,7 @@ impl Splitter {
         atoms.ascending(0.0, &mut self.order);
         self.below.resize(atoms.columns.len(), 0.0);
         self.partial.resize(k, FREE);
+        self.hits.resize(k, (0, 0.0));
         // Summed upwards, the weights lose no digits; spent downwards, the counts run out early.
         self.left.clear();
         self.left.resize(k * k, dust);
@@ -170,17 +181,22 @@ impl Splitter {
         self.left.copy_from_slice(counts);
         for (&(_, i), below) in self.order.iter().zip(self.below.chunks_exact(k)).rev() {
             let (columns, weight) = (atoms.get(i as usize), atoms.weights[i as usize]);
+            // Most rows take nothing, as `binomial` finds; here that is settled without a branch.
+            let (mut hits, mut local) = (0, rng.clone());
+            for (j, (&h, &whole)) in columns.iter().zip(below).enumerate() {
+                let u: f64 = local.random();
+                self.hits[hits] = (j, u);
+                hits += usize::from(u * whole < self.left[j * k + usize::from(h)] * weight);
+            }
+            *rng = local;
             let mut size = 0.0;
             self.partial.fill(FREE);
-            let rows = self.left.chunks_exact_mut(k).zip(columns).zip(below);
-            for (((row, &h), &whole), held) in rows.zip(&mut self.partial) {
-                let left = &mut row[usize::from(h)];
-                let taken = binomial(rng, *left, weight, whole);
-                if taken > 0.0 {
-                    *left -= taken;
-                    size += taken;
-                    *held = h;
-                }
+            for &(j, u) in &self.hits[..hits] {
+                let left = &mut self.left[j * k + usize::from(columns[j])];
+                let taken = inverted_binomial(rng, *left, (weight / below[j]).min(1.0), u);
+                *left -= taken;
+                size += taken;
+                self.partial[j] = if taken > 0.0 { columns[j] } else { FREE };
             }
             if size > 0.0 {
                 occupied(i as usize, size, &self.partial);

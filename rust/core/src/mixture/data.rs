@@ -14,6 +14,10 @@ pub struct Data {
     /// The cells that some rectangle meets.
     pub(super) met: Vec<usize>,
     pub(super) n: f64,
+    /// How many observations lie within one cell.
+    pub(super) counted: f64,
+    /// About the integral of the squared density, which is 1 under independence.
+    pub(super) crowding: f64,
 }
 
 /// `count` observations, whose likelihood is the mean density over one rectangle.
@@ -44,10 +48,9 @@ impl Data {
                 met[cell] = true;
             });
         }
-        let n = counts
-            .iter()
-            .chain(rectangles.iter().map(|r| &r.count))
-            .sum();
+        let counted: f64 = counts.iter().sum();
+        let n = counted + rectangles.iter().map(|r| r.count).sum::<f64>();
+        let pairs: f64 = spread.iter().map(|count| count * (count - 1.0)).sum();
         let met = (0..k * k).filter(|&cell| met[cell]).collect();
         Self {
             k,
@@ -56,12 +59,9 @@ impl Data {
             spread,
             met,
             n,
+            counted,
+            crowding: ((k * k) as f64 * pairs / (n * n + 1.0)).max(1.0),
         }
-    }
-
-    /// How many observations lie within one cell.
-    pub(super) fn counted(&self) -> f64 {
-        self.n - self.rectangles.iter().map(|r| r.count).sum::<f64>()
     }
 
     /// Writes the counts, with each observation of a rectangle put in a cell drawn by `mass`.

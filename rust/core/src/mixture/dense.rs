@@ -17,15 +17,11 @@ use super::table::{Table, log_product};
 use crate::parallel::Control;
 use crate::random::Stream;
 
-pub fn knob(name: &'static str, default: f64) -> f64 {
-    thread_local!(static KNOBS: Vec<(String, f64)> = std::env::vars().filter(|v| v.0.starts_with("K_")).map(|v| (v.0[2..].to_string(), v.1.parse().unwrap())).collect());
-    KNOBS.with(|k| k.iter().find(|k| k.0 == name).map_or(default, |k| k.1))
-}
-
 /// The prior, with weights that decay at `rate`, times the likelihood to the power `power`.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub k: f64,
+    pub crowding: f64,
     pub alpha: f64,
     pub power: f64,
     /// The number of observations, times `power`.
@@ -37,10 +33,11 @@ pub struct Target {
 
 impl Target {
     /// Tempering keeps the weights on the scale that they have given all `n` observations.
-    pub fn new(k: usize, alpha: f64, n: f64, power: f64) -> Self {
+    pub fn new(data: &Data, alpha: f64, n: f64, power: f64) -> Self {
         let (total, n) = (alpha + n, n * power);
         Self {
-            k: k as f64,
+            k: data.k as f64,
+            crowding: data.crowding,
             alpha,
             power,
             n,
@@ -54,9 +51,19 @@ impl Target {
         self.n / (self.alpha * self.k)
     }
 
+    /// The mass of a cell for each observation that it is likely to hold.
+    pub fn per_count(&self) -> f64 {
+        self.total / (self.alpha + self.n / self.k)
+    }
+
     /// About the standard deviation of one weight given the others.
     pub fn unit(&self) -> f64 {
         self.total / ((self.alpha + 1.0).powi(2) + self.n * self.k).sqrt()
+    }
+
+    /// `slack`, in the cells that hold most of the observations.
+    pub fn widest_slack(&self) -> f64 {
+        self.slack() * self.crowding.sqrt()
     }
 
     /// About the most weight that a few cells can gain or lose at once.
@@ -72,6 +79,8 @@ pub struct State {
     pub atoms: Atoms,
     pub table: Table,
     pub splitter: Splitter,
+    /// Working space for the masses to a power.
+    pub powered: Vec<f64>,
 }
 
 /// What depends on whether the permutations are listed. It holds the partition.
@@ -99,7 +108,15 @@ pub trait Family: Clone + Send + Sync {
     fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target);
 
     /// Moves the concentration together with the atoms.
-    fn resize(&mut self, _rng: &mut Stream, _state: &mut State, _n: f64, _tune: bool) {}
+    fn resize(
+        &mut self,
+        _rng: &mut Stream,
+        _state: &mut State,
+        _data: &Data,
+        _n: f64,
+        _tune: bool,
+    ) {
+    }
 
     /// Draws the partition given the atoms.
     fn allocate(&mut self, rng: &mut Stream, state: &mut State, dust: f64);
@@ -132,6 +149,7 @@ impl<F: Family> Dense<F> {
                 atoms,
                 table,
                 splitter,
+                powered: Vec::new(),
             },
             hamiltonian: Hamiltonian::new(k),
             step: 0.3,
@@ -174,8 +192,7 @@ impl<F: Family> Dense<F> {
             spread: &self.data.spread,
         };
         // No atom can cross the threshold, so it has to vary.
-        let threshold =
-            target.unit() * knob("tau", 0.2) * (-knob("tauspan", 3.0) * rng.random::<f64>()).exp();
+        let threshold = target.unit() * 0.2 * (-3.0 * rng.random::<f64>()).exp();
         let leaps = Leaps {
             threshold: threshold.max(self.family.floor()),
             step: self.step * rng.random_range(0.5..1.0),
@@ -233,22 +250,28 @@ impl<F: Family> Kernel for Dense<F> {
             }
             _ => true,
         };
-        let (k, seen, share) = (self.model.k, self.seen, self.seen / self.data.n);
+        let (data, seen, share) = (self.data.clone(), self.seen, self.seen / self.data.n);
         let target = |alpha| Target {
             power: share,
-            ..Target::new(k, alpha, seen, 1.0)
+            ..Target::new(&data, alpha, seen, 1.0)
         };
         let load = target(self.state.alpha).load();
-        let rounds = knob("rounds", 1.0 + (load.sqrt() / 6.0).min(5.0)) as usize;
-        let leaps = knob("leaps", 6.0 + load.sqrt().min(10.0)) as usize;
+        let rounds = (1.0 + (load.sqrt() / 12.0).min(1.0)) as usize;
+        // Long trajectories change the heavy weights, which bear on α and on little else.
+        let most = if self.model.learns() { 40.0 } else { 2.0 };
+        let weak = load * data.crowding < 3.0 && data.k >= 32 && data.counted > data.n / 2.0;
+        let leaps = (if weak {
+            0.0
+        } else {
+            6.0 + (load.sqrt() / 4.0).min(most)
+        }) as usize;
         for round in 0..rounds {
             let target = target(self.state.alpha);
             if leaps > 0
                 && let Some(chance) = self.leap(rng, target, leaps, whole)
                 && tune
             {
-                self.step =
-                    (self.step * (0.1 * (chance - knob("acc", 0.75))).exp()).clamp(1e-4, 1.5);
+                self.step = (self.step * (0.1 * (chance - 0.75)).exp()).clamp(1e-4, 1.5);
             }
             if whole && (round == 0 || !self.data.rectangles.is_empty()) {
                 let table = &mut self.state.table;
@@ -257,7 +280,7 @@ impl<F: Family> Kernel for Dense<F> {
             self.family.explore(rng, &mut self.state, target);
         }
         if self.model.learns() {
-            self.family.resize(rng, &mut self.state, seen, tune);
+            self.family.resize(rng, &mut self.state, &data, seen, tune);
         }
         let dust = self.family.dust(self.state.alpha);
         self.family.allocate(rng, &mut self.state, dust);

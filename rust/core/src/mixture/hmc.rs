@@ -7,7 +7,7 @@ use multiversion::multiversion;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::atoms::{Atoms, add};
+use super::atoms::{Atoms, add, along};
 use super::data::Rectangle;
 use super::dense::Target;
 use super::table::{TINY, larger, log_product};
@@ -143,7 +143,7 @@ impl Hamiltonian {
     fn choose(&mut self, atoms: &Atoms, dust: f64, landscape: &Landscape, threshold: f64) {
         let (k, target) = (atoms.k, landscape.target);
         let (alpha, side) = (target.alpha, k as f64);
-        let per_count = target.total / (alpha + target.n / side);
+        let per_count = target.per_count();
         for (curvature, &count) in self.pull.iter_mut().zip(landscape.spread) {
             let count = count * target.power;
             let expected = per_count * (count + alpha / side);
@@ -230,13 +230,6 @@ impl Hamiltonian {
             *momentum += step * (on_weight * units[i] * slopes[i] + 1.0 - slopes[i]);
         }
     }
-}
-
-/// The sum of a table along a permutation.
-#[inline(always)]
-fn along(table: &[f64], columns: &[u16]) -> f64 {
-    let rows = table.chunks_exact(columns.len()).zip(columns);
-    rows.map(|(row, &h)| row[usize::from(h)]).sum()
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]

@@ -6,7 +6,7 @@ use libm::lgamma;
 use rand::RngExt;
 
 use super::atoms::Atoms;
-use super::dense::{Family, State, Target, knob};
+use super::dense::{Family, State, Target};
 use super::model::{Listed, Model};
 use super::partition::write_listed;
 use super::table::TINY;
@@ -99,7 +99,7 @@ impl Family for Listing {
     fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target) {
         let State { atoms, table, .. } = state;
         let (length, shares) = (atoms.len(), &self.listed().shares);
-        let (top, negligible) = (knob("top", 2.0) * target.unit(), 1e-3 * target.unit());
+        let (top, negligible) = (2.0 * target.unit(), 1e-3 * target.unit());
         for i in (0..length).filter(|&i| target.alpha * shares[i] < 1.0) {
             let (shape, old) = (target.alpha * shares[i], atoms.weights[i]);
             let top = if rng.random_ratio(1, 8) {
@@ -125,9 +125,9 @@ impl Family for Listing {
                 continue;
             }
             let (from, to) = (atoms.get(i), atoms.get(other));
-            let (out, into) = table.transfer_gains(from, to, mine - theirs);
             let moved = (0..atoms.k).filter(|&j| from[j] != to[j]);
-            let gain: f64 = moved.clone().map(|j| out[j] + into[j]).sum();
+            let gains = table.transfer_gains(moved.clone(), from, to, mine - theirs);
+            let gain: f64 = gains.as_flattened().iter().sum();
             if accept(rng, gain + excess * (theirs / mine).ln()) {
                 for j in moved {
                     table.add(j, from[j], theirs - mine);

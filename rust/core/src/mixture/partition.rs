@@ -32,10 +32,10 @@ pub fn write_listed(bytes: &mut Vec<u8>, size: f64, position: usize) {
 }
 
 /// `cells` are rows and columns, in rising order of row.
-pub fn write_partial(bytes: &mut Vec<u8>, size: f64, cells: impl Iterator<Item = (usize, u16)>) {
+pub fn write_partial(bytes: &mut Vec<u8>, size: f64, cells: &[(usize, u16)]) {
     write(bytes, size as u64);
     let mut passed = 0;
-    for (row, column) in cells {
+    for &(row, column) in cells {
         write(bytes, (row + 1 - passed) as u64);
         write(bytes, column.into());
         passed = row + 1;
@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn blocks_come_back_and_damage_is_noticed() {
         let mut bytes = Vec::new();
-        write_partial(&mut bytes, 1e9, [(0, 299), (200, 1)].into_iter());
+        write_partial(&mut bytes, 1e9, &[(0, 299), (200, 1)]);
         let mut seen = Vec::new();
         let visit = |size, columns: &[u16]| seen.push((size, columns[0], columns[1], columns[200]));
         assert!(read_partial(&bytes, 300, visit).is_some());

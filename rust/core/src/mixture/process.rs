@@ -9,7 +9,8 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::atoms::{Atoms, FREE, add};
-use super::dense::{Family, State, Target, knob};
+use super::data::Data;
+use super::dense::{Family, State, Target};
 use super::model::{Model, log_scale};
 use super::moves::Moves;
 use super::partition::write_partial;
@@ -37,7 +38,7 @@ pub struct Process {
 
 /// About α floor² / 4 of the sweeps are lost to an atom below the floor.
 fn floor_for(alpha: f64) -> f64 {
-    (knob("floor", 0.4) / alpha.sqrt()).min(0.3)
+    (0.6 / alpha.sqrt()).min(0.3)
 }
 
 impl Family for Process {
@@ -106,16 +107,17 @@ impl Family for Process {
 
     fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target) {
         let State { atoms, table, .. } = state;
-        let (slack, load) = (target.slack(), target.load());
+        let (slack, strength) = (target.slack(), target.load() * target.crowding);
+        let strong = strength > 3.0;
         // In the posterior, redrawing the atoms already renews those that hold few observations.
-        let top = knob("top", 2.0) * target.unit();
-        if top > 2.0 * self.floor && (load > 1.0 || target.rate < 1.0) {
+        let top = 2.0 * target.unit();
+        if top > 2.0 * self.floor && (strong || target.rate < 1.0) {
             let bottom = if rng.random_ratio(1, 4) {
                 0.0
             } else {
-                top / knob("band", 30.0)
+                top / 30.0
             };
-            let tries = 2 + (knob("births", 2.0) * target.alpha) as usize;
+            let tries = 2 + (2.0 * target.alpha) as usize;
             self.moves.turn_over(
                 rng,
                 atoms,
@@ -125,31 +127,36 @@ impl Family for Process {
                 tries,
             );
         }
-        for pass in 0..knob("swaps", 2.0) as usize {
-            // Heavy atoms seldom move alone, but the first pass gives them the chance.
-            let most = if pass == 0 {
-                f64::INFINITY
+        let passes = if strong || target.rate < 1.0 {
+            2
+        } else {
+            (atoms.k / 16).clamp(1, 6)
+        };
+        for pass in 0..passes {
+            // Under strong data heavy atoms seldom move alone, but one pass gives them the chance.
+            let most = if strong && pass > 0 {
+                2.0 * target.widest_slack()
             } else {
-                knob("most", 3.0) * slack
+                f64::INFINITY
             };
-            let near = rng.random_bool(knob("near", 0.3));
-            self.moves
-                .swap_rows(rng, atoms, table, knob("least", 0.15) * slack..most, near);
+            let least = if strong { 0.15 } else { 0.5 } * slack;
+            let near = rng.random_bool(0.4);
+            self.moves.swap_rows(rng, atoms, table, least..most, near);
         }
-        let passes = knob("trades", (load.sqrt() / 1.5).min(4.0)) as usize;
-        if passes > 0 {
-            self.moves.trade_cycles(
-                rng,
-                atoms,
-                table,
-                (knob("tleast", 0.5) * slack, knob("gap", 1.0) * slack),
-                passes,
-            );
+        if strong {
+            let passes = strength.sqrt().min(7.0) as usize;
+            self.moves.trade_cycles(rng, atoms, table, target, passes);
+        }
+        // Atoms share patterns only where few cells of a row are in use.
+        if strength > 10.0 && target.k < 10.0 * target.crowding {
+            let tries = ((strength.sqrt() / 3.0).min(8.0) * target.k) as usize;
+            self.moves
+                .redeal(rng, atoms, table, target, 0.3 * slack, tries);
         }
     }
 
-    fn resize(&mut self, rng: &mut Stream, state: &mut State, n: f64, tune: bool) {
-        let usual = Target::new(self.model.k, self.usual, n, 1.0);
+    fn resize(&mut self, rng: &mut Stream, state: &mut State, data: &Data, n: f64, tune: bool) {
+        let usual = Target::new(data, self.usual, n, 1.0);
         let gain = |moved: bool| {
             if tune {
                 (0.1 * (f64::from(moved) - 0.35)).exp()
@@ -158,11 +165,17 @@ impl Family for Process {
             }
         };
         let mut fit = state.table.log_likelihood();
-        for _ in 0..knob("stretch", if usual.load() < 30.0 { 2.0 } else { 0.0 }) as usize {
+        for _ in 0..if usual.load() < 2.0 {
+            4
+        } else if usual.load() < 20.0 {
+            1
+        } else {
+            0
+        } {
             let moved = self.stretch(rng, state, n, &mut fit);
             self.stride = (self.stride * gain(moved)).clamp(0.1, 10.0);
         }
-        for _ in 0..knob("thin", if usual.load() > 1.0 { 2.0 } else { 0.0 }) as usize {
+        for _ in 0..if usual.load() > 1.0 { 8 } else { 0 } {
             let moved = self.thin(rng, state, n, self.reach * usual.unit(), &mut fit);
             self.reach = (self.reach * gain(moved)).clamp(1e-4, 2.0);
         }
@@ -190,9 +203,14 @@ impl Family for Process {
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) {
+        let mut cells = vec![(0, 0); self.model.k];
         for (i, &size) in self.blocks.weights.iter().enumerate() {
-            let rows = self.blocks.get(i).iter().copied().enumerate();
-            write_partial(bytes, size, rows.filter(|&(_, column)| column != FREE));
+            let mut occupied = 0;
+            for (row, &column) in self.blocks.get(i).iter().enumerate() {
+                cells[occupied] = (row, column);
+                occupied += usize::from(column != FREE);
+            }
+            write_partial(bytes, size, &cells[..occupied]);
         }
     }
 }

@@ -3,6 +3,7 @@
 use multiversion::multiversion;
 
 use super::atoms::Atoms;
+use crate::scaling::vector::dot;
 use crate::weights::ln;
 
 /// Masses are kept above this, so that an empty cell of no mass adds 0 and not NaN.
@@ -18,7 +19,7 @@ pub struct Table {
     /// The weight of the atoms through each cell, plus `dust`.
     pub mass: Vec<f64>,
     pub dust: f64,
-    /// Triples of count, mass and change, gathered so that their logarithms vectorise.
+    /// Counts and masses, gathered so that their logarithms vectorise, and their gains.
     gathered: [Vec<f64>; 3],
 }
 
@@ -56,43 +57,69 @@ impl Table {
         }
     }
 
+    /// The change in log-likelihood from adding `change` to one cell.
+    #[inline(always)]
+    pub fn cell_gain(&self, row: usize, column: u16, change: f64) -> f64 {
+        let (cell, least) = (row * self.k + usize::from(column), self.dust.max(TINY));
+        let mass = larger(self.mass[cell], least);
+        self.counts[cell] * (larger(mass + change, least) / mass).ln()
+    }
+
     /// The change in log-likelihood from adding `change` along a permutation.
     #[inline(always)]
     pub fn gain(&mut self, columns: &[u16], change: f64) -> f64 {
-        self.gather(0, columns, change);
-        self.evaluate(self.k).iter().sum()
-    }
-
-    /// For each row, the gain from taking `weight` out of column `from`, and from adding it to `to`.
-    ///
-    /// Where the two columns are the same, the pair has no meaning.
-    #[inline(always)]
-    pub fn transfer_gains(&mut self, from: &[u16], to: &[u16], weight: f64) -> (&[f64], &[f64]) {
-        let k = self.k;
-        self.gather(0, from, -weight);
-        self.gather(k, to, weight);
-        self.evaluate(2 * k).split_at(k)
-    }
-
-    #[inline(always)]
-    fn gather(&mut self, start: usize, columns: &[u16], change: f64) {
-        let k = self.k;
-        let [counts, masses, changes] = &mut self.gathered;
-        let slots = counts[start..].iter_mut().zip(&mut masses[start..]);
-        let (all_counts, all_masses) = (&self.counts[..k * k], &self.mass[..k * k]);
-        for ((count, mass), (j, &h)) in slots.zip(columns.iter().enumerate()) {
+        let (k, [counts, masses, out]) = (self.k, &mut self.gathered);
+        for ((count, mass), (j, &h)) in counts
+            .iter_mut()
+            .zip(&mut *masses)
+            .zip(columns.iter().enumerate())
+        {
             let cell = j * k + usize::from(h);
-            (*count, *mass) = (all_counts[cell], all_masses[cell]);
+            (*count, *mass) = (self.counts[cell], self.mass[cell]);
         }
-        changes[start..start + k].fill(change);
+        gains(
+            &counts[..k.next_multiple_of(LANES)],
+            masses,
+            [change; 2],
+            self.dust.max(TINY),
+            out,
+        );
+        out[..k].iter().sum()
     }
 
+    /// For each of `rows`, the gains from taking `weight` out of its column in `from` and from
+    /// adding it to that in `to`. Where the two are the same, the pair has no meaning.
     #[inline(always)]
-    fn evaluate(&mut self, length: usize) -> &[f64] {
-        let [counts, masses, changes] = &mut self.gathered;
-        let padded = length.next_multiple_of(LANES);
-        gains(counts, masses, &mut changes[..padded], self.dust.max(TINY));
-        &changes[..length]
+    pub fn transfer_gains(
+        &mut self,
+        rows: impl Iterator<Item = usize>,
+        from: &[u16],
+        to: &[u16],
+        weight: f64,
+    ) -> &[[f64; 2]] {
+        let (k, [counts, masses, out]) = (self.k, &mut self.gathered);
+        let (all_counts, all_masses, mut length) = (&self.counts[..k * k], &self.mass[..k * k], 0);
+        let slots = counts
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(masses.as_chunks_mut().0);
+        for (j, (count, mass)) in rows.zip(slots) {
+            let (a, b) = (j * k + usize::from(from[j]), j * k + usize::from(to[j]));
+            (*count, *mass) = (
+                [all_counts[a], all_counts[b]],
+                [all_masses[a], all_masses[b]],
+            );
+            length += 2;
+        }
+        gains(
+            &counts[..usize::next_multiple_of(length, LANES)],
+            masses,
+            [-weight, weight],
+            self.dust.max(TINY),
+            out,
+        );
+        out[..length].as_chunks().0
     }
 }
 
@@ -102,34 +129,25 @@ pub fn larger(a: f64, b: f64) -> f64 {
     if a > b { a } else { b }
 }
 
-/// Replaces each change of mass with its gain.
+/// Writes the gain of each cell, whose masses change by the two `changes` in turn.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn gains(counts: &[f64], masses: &[f64], changes: &mut [f64], least: f64) {
-    let inputs = counts
-        .as_chunks::<LANES>()
-        .0
-        .iter()
-        .zip(masses.as_chunks::<LANES>().0);
-    for (change, (count, mass)) in changes.as_chunks_mut::<LANES>().0.iter_mut().zip(inputs) {
-        *change = std::array::from_fn(|i| {
-            count[i] * ln(larger(mass[i] + change[i], least) / larger(mass[i], least))
-        });
+fn gains(counts: &[f64], masses: &[f64], changes: [f64; 2], least: f64, out: &mut [f64]) {
+    let out = &mut out[..counts.len()];
+    out.as_chunks_mut().0.fill(changes);
+    for ((out, count), &mass) in out.iter_mut().zip(counts).zip(masses) {
+        *out = count * ln(larger(mass + *out, least) / larger(mass, least));
     }
 }
 
 /// Σ counts × log(mass).
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub fn log_product(counts: &[f64], mass: &[f64]) -> f64 {
-    let term = |count: f64, mass: f64| count * ln(larger(mass, TINY));
-    let (counts, last_counts) = counts.as_chunks::<LANES>();
-    let (mass, last_mass) = mass.as_chunks::<LANES>();
-    let mut sums = [0.0; LANES];
-    for (counts, mass) in counts.iter().zip(mass) {
-        sums = std::array::from_fn(|i| sums[i] + term(counts[i], mass[i]));
+    let (mut logs, mut total) = ([0.0; 128], 0.0);
+    for (counts, mass) in counts.chunks(logs.len()).zip(mass.chunks(logs.len())) {
+        for (log, &mass) in logs.iter_mut().zip(mass) {
+            *log = ln(larger(mass, TINY));
+        }
+        total += dot(counts, &logs);
     }
-    let last = last_counts
-        .iter()
-        .zip(last_mass)
-        .map(|(&count, &mass)| term(count, mass));
-    last.chain(sums).sum()
+    total
 }

@@ -49,22 +49,29 @@ pub fn binomial(rng: &mut Stream, trials: f64, part: f64, whole: f64) -> f64 {
     let u: f64 = rng.random();
     if u * whole >= trials * part {
         0.0
-    } else if trials == 1.0 {
-        1.0
     } else {
         inverted_binomial(rng, trials, (part / whole).min(1.0), u)
     }
 }
 
-/// The rest of `binomial`: `1 - u` is the level to invert, unless the mean is large.
-fn inverted_binomial(rng: &mut Stream, trials: f64, p: f64, u: f64) -> f64 {
+/// The rest of `binomial`, for `u` below the mean: `1 - u` is the level to invert, unless the mean is large.
+#[inline]
+pub fn inverted_binomial(rng: &mut Stream, trials: f64, p: f64, u: f64) -> f64 {
+    if trials == 1.0 {
+        return 1.0;
+    }
     let rare = p.min(1.0 - p);
     // A mean of 1 or more always comes here, so `u` may then be dropped or reflected.
-    if trials * rare > 24.0 {
+    if trials * rare > 16.0 {
         return rng.sample(Binomial::new(trials as u64, p).expect("p is a probability")) as f64;
     }
-    let mut term = if trials < 64.0 {
-        (1.0 - rare).powi(trials as i32)
+    let mut term = if trials < 16.0 {
+        let (mut power, mut square) = (1.0, 1.0 - rare);
+        for bit in 0..4 {
+            power *= [1.0, square][trials as usize >> bit & 1];
+            square *= square;
+        }
+        power
     } else {
         (trials * (-rare).ln_1p()).exp()
     };
