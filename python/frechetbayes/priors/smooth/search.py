@@ -65,9 +65,10 @@ def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: i
     resolution = Resolution(SIZES[0], DEGREES[0])
     wanted = Resolution(_size_for(np.sqrt(1 - rho**2), count), DEGREES[0])
     # Data that lie on a curve are beyond every resolution, and would only make a fine one slow.
+    # They get a frame that is as strong as the coarsest can tell.
     hopeless = abs(rho) > 0.999
     if hopeless:
-        wanted = resolution
+        wanted, frame = resolution, 12 if rho > 0 else -13
     base, design = scales(resolution.degree)
     coefficients, cuts, hyper = np.zeros(len(base)), np.zeros(0), np.zeros(design.shape[1])
     while True:
@@ -95,7 +96,7 @@ def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: i
         best = max(map(score, fits))
         kept = sorted((f for f in fits if score(f) > best - negligible), key=score, reverse=True)
         untried = [(f + d, f) for f in kept for d in (-1, 1) if f + d in FRAMES and f + d not in fits]
-        if not untried:
+        if hopeless or not untried:
             models = [(fits[frame], frame_log_prior(frame)) for frame in kept]
             return Found(resolution, grouped, data, np.array(kept), models)
         frame, near = untried[0]
