@@ -49,7 +49,9 @@ def accuracy() -> Rows:
                 continue
             score, row = divergence(truth), []
             for n, usual in sizes.items():
-                samples = (truth.sample(n, np.random.default_rng([n, r, 1])) for r in replicates(usual))
+                samples = (
+                    truth.sample(n, np.random.default_rng([n, r, 1])) for r in replicates(usual)
+                )
                 ours, *peers = np.mean([list(map(score, densities(uv))) for uv in samples], axis=0)
                 ratios.append(min(peers) / ours)
                 row.append(f"{ours:.2g} ({ratios[-1]:.1f}×)")
@@ -102,9 +104,14 @@ def coverage() -> Rows:
             continue
         mass = DESIGN[name].pdf(points).reshape(len(z), -1) * np.outer(width, width)
         above = np.clip((np.add.outer(z, z) - 1) / step + 0.5, 0, 1)
-        true = 12 * (u - 0.5) @ mass @ (u - 0.5), (z < 0.5) @ mass @ (z < -0.3), (mass * above).sum()
+        true = (
+            12 * (u - 0.5) @ mass @ (u - 0.5),
+            (z < 0.5) @ mass @ (z < -0.3),
+            (mass * above).sum(),
+        )
+        true = np.array(true)
         margins = (stats.norm(), stats.norm()) if known else (None, None)
-        covered = []
+        covered, errors = [], []
         for r in replicates(200):
             xy = special.ndtri(DESIGN[name].sample(n, np.random.default_rng([n, r, 2])))
             posterior = fb.fit(xy, margins=margins, draws=200, rng=r)
@@ -115,7 +122,9 @@ def coverage() -> Rows:
             )
             low, high = np.transpose([law.interval(0.95) for law in laws])
             covered.append((low <= true) & (true <= high))
-        yield label, len(covered), *(f"{share:.1%}" for share in np.mean(covered, axis=0))
+            errors.append(([law.mean() for law in laws] - true) / [law.std() for law in laws])
+        cells = zip(np.mean(covered, axis=0), np.mean(np.square(errors), axis=0), strict=True)
+        yield label, len(covered), *(f"{share:.0%} ({square**0.5:.2f})" for share, square in cells)
 
 
 def speed() -> Rows:

@@ -28,7 +28,9 @@ class FieldSampler:
     thin = 1
     max_sweeps = 40_000
 
-    def __init__(self, models: Models, data: kernels.Data, probes: Array, settings: Settings) -> None:
+    def __init__(
+        self, models: Models, data: kernels.Data, probes: Array, settings: Settings
+    ) -> None:
         self._models, self._data, self._settings = models, data, settings
         self._probes = np.ascontiguousarray(probes, dtype=float)
         self.max_sweeps = max(self.max_sweeps, 4 * settings.draws)
@@ -59,7 +61,9 @@ def monitored(trace: Trace) -> Array:
     return np.hstack([trace["log_likelihood"], trace["probed"], trace["hyper"]])
 
 
-def log_evidence(models: Models, data: kernels.Data, rng: np.random.Generator) -> tuple[float, float]:
+def log_evidence(
+    models: Models, data: kernels.Data, rng: np.random.Generator
+) -> tuple[float, float]:
     """The log Bayes factor against independence and its error, by annealed importance sampling."""
     threads, runs = thread_count(), 96
     pilot = kernels.Chains(models[:1], data, seeds(rng, 1), threads)

@@ -45,7 +45,9 @@ def test_densities_and_cdfs_match_scipy():
     np.testing.assert_allclose(
         draws.conditional_cdf(v[None], Spans.at(u[None])), expected(spline(u), cdf(v)), atol=1e-11
     )
-    np.testing.assert_allclose(draws.transposed().cdf(v[None], u[None]), draws.cdf(u[None], v[None]))
+    np.testing.assert_allclose(
+        draws.transposed().cdf(v[None], u[None]), draws.cdf(u[None], v[None])
+    )
 
 
 def test_each_shortcut_agrees_with_the_general_route():

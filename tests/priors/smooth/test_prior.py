@@ -41,7 +41,9 @@ def test_points_give_the_exact_posterior_and_evidence(reference, n):
     u, v = special.ndtr(gaussian(n, 0.5))
     posterior = fb.Smooth().update(u, v, draws=500, rng=0)
     log_weights = reference.log_likelihood(Observations(Spans.at(u), Spans.at(v)))
-    assert_posterior(posterior, features(posterior._draws.copulas), features(reference), log_weights)
+    assert_posterior(
+        posterior, features(posterior._draws.copulas), features(reference), log_weights
+    )
 
 
 def test_rectangles_give_the_exact_posterior_and_evidence(reference):
@@ -52,7 +54,9 @@ def test_rectangles_give_the_exact_posterior_and_evidence(reference):
     posterior = prior.update(counts, fb.Interval(low, high), draws=500, rng=0)
     u, v = Spans(*stats.poisson(1).cdf([counts - 1, counts])), Spans(*special.ndtr([low, high]))
     log_weights = reference.log_likelihood(Observations(u, v))
-    assert_posterior(posterior, features(posterior._draws.copulas), features(reference), log_weights)
+    assert_posterior(
+        posterior, features(posterior._draws.copulas), features(reference), log_weights
+    )
 
 
 def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference):

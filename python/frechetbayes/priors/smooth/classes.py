@@ -113,7 +113,11 @@ class Grouped(NamedTuple):
         def classes(values: Spans | Ranks) -> Classes:
             if isinstance(values, Ranks):
                 return _of_ranks(values, edges)
-            return _of_points(values.low, edges) if values.points else _of_spans(values, weights, edges)
+            return (
+                _of_points(values.low, edges)
+                if values.points
+                else _of_spans(values, weights, edges)
+            )
 
         rows, columns = classes(x), classes(y)
         width = len(columns.spans.low)
@@ -128,7 +132,9 @@ class Grouped(NamedTuple):
         return cls(rows, columns, pairs // width, pairs % width, counts.astype(float))
 
     def data(self, size: int) -> kernels.Data:
-        return kernels.Data(self.x.side(size), self.y.side(size), self.first, self.second, self.counts)
+        return kernels.Data(
+            self.x.side(size), self.y.side(size), self.first, self.second, self.counts
+        )
 
     def correlation(self) -> float:
         """About the correlation of the normal scores; few observations pull it toward 0."""

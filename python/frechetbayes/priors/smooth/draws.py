@@ -140,7 +140,9 @@ class SplineDraws(CopulaDraws):
         right = np.arange(len(left)) + np.repeat(y.indptr[rows + 1] - ends, across[rows])
         starts = np.concatenate([[0], np.cumsum(np.diff(x.indptr) * across)])
         cells = x.indices[left] * self.splines + y.indices[right]
-        outer = csr_array((x.data[left] * y.data[right], cells, starts), (len(across), self.footprint))
+        outer = csr_array(
+            (x.data[left] * y.data[right], cells, starts), (len(across), self.footprint)
+        )
         condensed = outer.T @ weights
         dense = self.footprint * weights.shape[1] <= 16 * condensed.nnz
         return self._linear(condensed.toarray() if dense else condensed)

@@ -17,6 +17,9 @@ REACH = 5.2
 FRAME_STEP = 0.3
 FRAMES = np.arange(-17, 17)
 
+#: The Hermite functions take the whitened scores times this.
+ZOOM = 1.5
+
 #: Each is standard normal under the prior.
 HYPERPARAMETERS = ("amplitude", "decay", "shape_scale")
 
@@ -73,9 +76,6 @@ def _hermite(z: Array, degree: int) -> Array:
     return functions
 
 
-C = dict(zoom=1.5, generic=0.06, classic=0.25, amp=0.035, ampsd=1.8, power=2.5, powersd=0.8, gauss=0.13, csd=0.8, gsd=1.5)
-
-
 @lru_cache(maxsize=32)
 def surface(resolution: Resolution, frame: int) -> kernels.Surface:
     """The features in one frame: the Gaussian copula's term, the shapes, the Hermite series."""
@@ -83,10 +83,14 @@ def surface(resolution: Resolution, frame: int) -> kernels.Surface:
     long, short = np.sqrt(2 * (1 + np.tanh(angle))), np.sqrt(2 * (1 - np.tanh(angle)))
     x, y = z[:, None], z[None, :]
     strength = -np.cosh(2 * angle) / 2 * (x - y) ** 2
-    dense = [strength, *shapes.classical(x, y, angle), *shapes.growing((x + y) / long, (y - x) / short)]
+    dense = [
+        strength,
+        *shapes.classical(x, y, angle),
+        *shapes.growing((x + y) / long, (y - x) / short),
+    ]
     # A negative frame is the mirror image of a positive one, so sum and difference swap roles.
     mirror = -1 if frame < 0 else 1
-    line = C["zoom"] * resolution.step * np.arange(1 - resolution.size, resolution.size)
+    line = ZOOM * resolution.step * np.arange(1 - resolution.size, resolution.size)
     sums, differences = (_hermite(line / sd, resolution.degree) for sd in (long, short)[::mirror])
     weights = spline(resolution.size).weights
     return kernels.Surface(
@@ -104,10 +108,10 @@ def scales(degree: int) -> tuple[Array, Array]:
     order = np.log((3 + _orders(degree).sum(axis=1)) / 6)
     # A row for each feature: the median scale, then the effects of `HYPERPARAMETERS` on its log.
     rows = [
-        [C["gauss"], 0, 0, 0],
-        *([C["classic"] * scale, 0, 0, C["csd"]] for scale in shapes.CLASSICAL),
-        *[[C["generic"], C["gsd"], 0, 0]] * shapes.GROWING,
-        *([C["amp"] * np.exp(-C["power"] * level), C["ampsd"], -C["powersd"] * level, 0] for level in order),
+        [0.13, 0, 0, 0],
+        *([0.25 * scale, 0, 0, 0.8] for scale in shapes.CLASSICAL),
+        *[[0.06, 1.5, 0, 0]] * shapes.GROWING,
+        *([0.035 * np.exp(-2.5 * level), 1.8, -0.8 * level, 0] for level in order),
     ]
     table = np.array(rows)
     return np.log(table[:, 0]), table[:, 1:].copy()

@@ -14,7 +14,7 @@ from ...sampling import Diagnostics, Settings, Trace, run_chains
 from ...warnings import ModelWarning, warn
 from ..base import CopulaPrior, Fit, RankFit
 from ..field import FieldSampler, log_evidence, log_sum, monitored
-from .classes import Classes, Grouped, ungrouped
+from .classes import Classes, ungrouped
 from .draws import FieldDraws, probes
 from .features import FRAMES, Resolution, frame_log_prior, scales, spline
 from .search import STRONGEST, Found, search
@@ -45,7 +45,8 @@ class Smooth(CopulaPrior):
         states = {
             "frame": rng.choice(FRAMES, size, p=np.exp([frame_log_prior(f) for f in FRAMES])),
             "hyper": hyper,
-            "coefficients": np.exp(base + hyper @ design.T) * rng.standard_normal((size, len(base))),
+            "coefficients": np.exp(base + hyper @ design.T)
+            * rng.standard_normal((size, len(base))),
             "shift": np.tile(np.log(spline(resolution.size).weights), (size, 1)),
         }
         draws = FieldDraws(resolution, states)
@@ -65,15 +66,20 @@ class Smooth(CopulaPrior):
         levels = trace["levels"]
         for values, classes in zip((x, y), found.grouped[:2], strict=True):
             if isinstance(values, Ranks):
+                assert classes.cuts is not None
                 own, levels = np.split(levels, [len(classes.cuts) + 2], axis=1)
                 size, rng = settings.size, settings.rng
                 margins.append(BridgeDraws.bootstrap(values, size, rng, classes.cuts, own[:, 1:-1]))
             else:
                 margins.append(None)
-        return RankFit(FieldDraws(found.resolution, trace), *margins, diagnostics)
+        return RankFit(FieldDraws(found.resolution, trace), margins[0], margins[1], diagnostics)
 
-    def _evidence(self, data: Observations, fit: Fit, rng: np.random.Generator) -> tuple[float, float]:
-        return _evidence(data.u, data.v, data.counts, RankFit(fit.draws, None, None, fit.diagnostics), rng)
+    def _evidence(
+        self, data: Observations, fit: Fit, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        return _evidence(
+            data.u, data.v, data.counts, RankFit(fit.draws, None, None, fit.diagnostics), rng
+        )
 
     def _rank_evidence(
         self, x: Spans | Ranks, y: Spans | Ranks, fit: RankFit, rng: np.random.Generator
@@ -103,7 +109,11 @@ def _sample(found: Found, settings: Settings) -> tuple[Trace, Diagnostics]:
 
 
 def _evidence(
-    x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, fit: RankFit, rng: np.random.Generator
+    x: Spans | Ranks,
+    y: Spans | Ranks,
+    weights: Array | None,
+    fit: RankFit,
+    rng: np.random.Generator,
 ) -> tuple[float, float]:
     """The evidence of the grouped data, times the posterior mean of what grouping left out."""
     found = search(x, y, weights, thread_count())
@@ -115,14 +125,20 @@ def _evidence(
         one = slice(draw, draw + 1)
         u, rows = _placed(x, grouped.x, fit.x and fit.x.take(one))
         v, columns = _placed(y, grouped.y, fit.y and fit.y.take(one))
-        pooled = Observations(rows.take(grouped.first), columns.take(grouped.second), grouped.counts)
+        pooled = Observations(
+            rows.take(grouped.first), columns.take(grouped.second), grouped.counts
+        )
         copula = fit.draws.take(one)
-        gains.append(copula.log_likelihood(Observations(u, v, weights)) - copula.log_likelihood(pooled))
+        gains.append(
+            copula.log_likelihood(Observations(u, v, weights)) - copula.log_likelihood(pooled)
+        )
     gain, gain_error = log_sum(np.concatenate(gains) - np.log(len(gains)))
     return estimate + gain, float(np.hypot(error, gain_error))
 
 
-def _placed(values: Spans | Ranks, classes: Classes, margin: MarginDraws | None) -> tuple[Spans, Spans]:
+def _placed(
+    values: Spans | Ranks, classes: Classes, margin: MarginDraws | None
+) -> tuple[Spans, Spans]:
     """The spans of the observations and of their classes, under one draw of an unknown margin."""
     if isinstance(values, Spans):
         return values, classes.spans
@@ -140,20 +156,18 @@ class _Chain:
         self._probes = probes(found.resolution.size)
         self._chains = kernels.Chains(found.models, found.data, seeds(rng, 1), 1)
         self._chains.warm_up(found.data, FieldSampler.warmup, lambda _: None)
+        self._read()
 
-    def _state(self) -> Trace:
-        state = self._chains.state(self._probes)
-        return state | {"frame": self._found.frames[state["model"]]}
-
-    @property
-    def copula(self) -> CopulaDraws:
-        return FieldDraws(self._found.resolution, self._state())
+    def _read(self) -> None:
+        self._state = self._chains.state(self._probes)
+        self._state["frame"] = self._found.frames[self._state["model"]]
+        self.copula: CopulaDraws = FieldDraws(self._found.resolution, self._state)
 
     def step(self, data: Observations, tune: bool) -> None:
         self._chains.step(ungrouped(data, self._found.resolution.size), tune)
+        self._read()
 
     def record(self) -> dict[str, Array]:
-        state = self._state()
-        state["monitor"] = monitored(state)
+        state = self._state | {"monitor": monitored(self._state)}
         rows = {name: values[0] for name, values in state.items()}
         return rows | {"resolution": np.array(self._found.resolution)}

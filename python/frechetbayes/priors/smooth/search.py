@@ -10,10 +10,21 @@ from ...draws.spans import Spans
 from ...margins.ranks import Ranks
 from ..field import Models
 from .classes import Grouped
-from .features import FRAME_STEP, FRAMES, Resolution, frame_log_prior, scales, spline, surface
+from .features import (
+    FRAME_STEP,
+    FRAMES,
+    HYPERPARAMETERS,
+    Resolution,
+    frame_log_prior,
+    scales,
+    spline,
+    surface,
+)
 
 SIZES = (56, 72, 96, 128)
-DEGREES = (14, 20, 27)
+
+#: The longer series, each with the fewest observations for which it is tried.
+DEGREES = ((20, 300), (27, 2000))
 
 #: The finest splines hold no stronger correlation of normal scores than about this.
 STRONGEST = 0.997
@@ -57,50 +68,70 @@ def _spread(resolution: Resolution, frame: int, fit: kernels.Approximation) -> f
     return resolution.step * np.sqrt(0.25 - 1 / (8 * np.log(max(overlap, 1e-9))))
 
 
-def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: int) -> Found:
-    """Refine the splines and lengthen the series until the data ask for no more."""
-    grouped = Grouped.of(x, y, weights, _cells(SIZES[0]))
-    count, rho = grouped.counts.sum(), grouped.correlation()
-    frame = int(np.clip(np.arctanh(rho) // FRAME_STEP, FRAMES[0], FRAMES[-1]))
-    resolution = Resolution(SIZES[0], DEGREES[0])
-    wanted = Resolution(_size_for(np.sqrt(1 - rho**2), count), DEGREES[0])
-    # Data that lie on a curve are beyond every resolution, and would only make a fine one slow.
-    # They get a frame that is as strong as the coarsest can tell.
-    hopeless = abs(rho) > 0.999
-    if hopeless:
-        wanted, frame = resolution, 12 if rho > 0 else -13
-    base, design = scales(resolution.degree)
-    coefficients, cuts, hyper = np.zeros(len(base)), np.zeros(0), np.zeros(design.shape[1])
-    while True:
-        if wanted.size != resolution.size:
-            grouped, cuts = Grouped.of(x, y, weights, _cells(wanted.size)), np.zeros(0)
-        resolution, data = wanted, grouped.data(wanted.size)
-        prior = scales(resolution.degree)
-        start = np.concatenate([coefficients, np.zeros(len(prior[0]) - len(coefficients)), cuts])
-        fit = kernels.Approximation(surface(resolution, frame), prior, data, (start, hyper), threads)
-        (coefficients, cuts), hyper = np.split(fit.point, [len(prior[0])]), fit.hyper
-        # How many coefficients of the last two degrees the data, not the prior, determine.
-        informed = (1 - fit.variances[-2 * resolution.degree - 1 :]).sum()
-        longer = [degree for degree in DEGREES if degree > resolution.degree and informed > 1]
-        size = max(resolution.size, min(SIZES[2 if count < 5000 else 3], _size_for(_spread(resolution, frame, fit), count)))
-        wanted = Resolution(size, min(longer, default=resolution.degree))
-        if hopeless or wanted == resolution:
-            break
+def _wanted(
+    resolution: Resolution, frame: int, fit: kernels.Approximation, count: float
+) -> Resolution:
+    """The resolution that a fit asks for, as far as so many observations can repay it."""
+    finest = SIZES[1 + (count >= 2000) + (count >= 5000)]
+    size = min(finest, _size_for(_spread(resolution, frame, fit), count))
+    # How many coefficients of the last two degrees the data, not the prior, determine.
+    informed = (1 - fit.variances[-2 * resolution.degree - 1 :]).sum()
+    longer = [degree for degree, least in DEGREES if degree > resolution.degree and count >= least]
+    degree = longer[0] if longer and informed > 1 else resolution.degree
+    return Resolution(max(size, resolution.size), degree)
 
-    fits, negligible = {frame: fit}, NEGLIGIBLE * (2 if count < 50 else 1)
+
+def _likely_frames(
+    resolution: Resolution,
+    data: kernels.Data,
+    fits: dict[int, kernels.Approximation],
+    negligible: float,
+    threads: int,
+) -> list[int]:
+    """Adds the neighbours of likely frames to ``fits``, and returns the likely ones in order."""
 
     def score(frame: int) -> float:
         return fits[frame].log_evidence + frame_log_prior(frame)
 
     while True:
-        best = max(map(score, fits))
-        kept = sorted((f for f in fits if score(f) > best - negligible), key=score, reverse=True)
-        untried = [(f + d, f) for f in kept for d in (-1, 1) if f + d in FRAMES and f + d not in fits]
-        if hopeless or not untried:
-            models = [(fits[frame], frame_log_prior(frame)) for frame in kept]
-            return Found(resolution, grouped, data, np.array(kept), models)
+        ranked = sorted(fits, key=score, reverse=True)
+        kept = [frame for frame in ranked if score(frame) >= score(ranked[0]) - negligible]
+        untried = [
+            (f + d, fits[f]) for f in kept for d in (-1, 1) if f + d in FRAMES and f + d not in fits
+        ]
+        if not untried:
+            return kept
         frame, near = untried[0]
-        start = fits[near].carry_over(surface(resolution, frame), data, threads)
+        features = surface(resolution, frame)
+        start = near.carry_over(features, data, threads), near.hyper
         fits[frame] = kernels.Approximation(
-            surface(resolution, frame), prior, data, (start, fits[near].hyper), threads
+            features, scales(resolution.degree), data, start, threads
         )
+
+
+def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: int) -> Found:
+    """Refine the splines and lengthen the series until the data ask for no more."""
+    resolution = Resolution()
+    grouped = Grouped.of(x, y, weights, _cells(resolution.size))
+    count, rho = grouped.counts.sum(), grouped.correlation()
+    # Data that lie on a curve are beyond every resolution, and would only make a fine one slow.
+    # They get the one frame that is as strong as the coarsest can tell.
+    hopeless = abs(rho) > 0.999
+    frame = int((np.sign(rho) * 3.75 if hopeless else np.arctanh(rho)) // FRAME_STEP)
+    wanted = resolution if hopeless else Resolution(_size_for(np.sqrt(1 - rho**2), count))
+    coefficients, cuts, hyper = np.zeros(0), np.zeros(0), np.zeros(len(HYPERPARAMETERS))
+    while True:
+        if wanted.size != resolution.size:
+            grouped, cuts = Grouped.of(x, y, weights, _cells(wanted.size)), np.zeros(0)
+        resolution, data, prior = wanted, grouped.data(wanted.size), scales(wanted.degree)
+        start = np.concatenate([coefficients, np.zeros(len(prior[0]) - len(coefficients)), cuts])
+        fit = kernels.Approximation(
+            surface(resolution, frame), prior, data, (start, hyper), threads
+        )
+        (coefficients, cuts), hyper = np.split(fit.point, [len(prior[0])]), fit.hyper
+        if hopeless or (wanted := _wanted(resolution, frame, fit, count)) == resolution:
+            break
+    fits, negligible = {frame: fit}, NEGLIGIBLE * (2 if count < 50 else 1)
+    frames = [frame] if hopeless else _likely_frames(resolution, data, fits, negligible, threads)
+    models = [(fits[frame], frame_log_prior(frame)) for frame in frames]
+    return Found(resolution, grouped, data, np.array(frames), models)

@@ -45,7 +45,14 @@ impl State {
     /// A state that is yet to be evaluated.
     fn new(models: &[Model], model: usize, given: Conditional, position: Vec<f64>) -> Self {
         let (gradient, work) = (vec![0.0; position.len()], models[model].0.mode.clone());
-        Self { model, given: Arc::new(given), position, excess: f64::NAN, gradient, work }
+        Self {
+            model,
+            given: Arc::new(given),
+            position,
+            excess: f64::NAN,
+            gradient,
+            work,
+        }
     }
 
     fn evaluated(mut self, models: &[Model], data: &Data) -> Option<Self> {
@@ -92,9 +99,15 @@ impl Chain {
     /// Starts from a draw of the first model's approximation, pulled in if it is far too unlikely.
     pub fn new(models: Vec<Model>, data: &Data, seed: u64) -> Option<Self> {
         let (mut rng, model) = (stream(seed), &models[0].0);
-        let (noise, hyper) = (normals(&mut rng, model.point().len()), model.proposal.sample(&mut rng));
+        let (noise, hyper) = (
+            normals(&mut rng, model.point().len()),
+            model.proposal.sample(&mut rng),
+        );
         let state = [1.0, 0.5, 0.25, 0.1, 0.0].into_iter().find_map(|reach| {
-            let between = hyper.iter().zip(model.hyper()).map(|(to, from)| from + reach * (to - from));
+            let between = hyper
+                .iter()
+                .zip(model.hyper())
+                .map(|(to, from)| from + reach * (to - from));
             let given = model.quadratic.conditional(between.collect())?;
             let position = noise.iter().map(|x| reach * x).collect();
             let state = State::new(&models, 0, given, position).evaluated(&models, data)?;
@@ -104,7 +117,15 @@ impl Chain {
     }
 
     fn from(models: Vec<Model>, state: State, rng: Stream, step: f64) -> Self {
-        Self { models, state, rng, step, jump_rate: 0.3, tuned: 0.0, jumps: [0.0; 2] }
+        Self {
+            models,
+            state,
+            rng,
+            step,
+            jump_rate: 0.3,
+            tuned: 0.0,
+            jumps: [0.0; 2],
+        }
     }
 
     /// Takes in data that have changed since the last sweep; false if they are impossible.
@@ -124,7 +145,11 @@ impl Chain {
     /// One trajectory, then moves of the hyperparameters. With `tune`, the moves adapt.
     pub fn sweep(&mut self, data: &Data, tune: bool, control: &Control) {
         self.tuned += f64::from(tune);
-        let rate = if tune { 2.0 / (self.tuned + 8.0).powf(0.8) } else { 0.0 };
+        let rate = if tune {
+            2.0 / (self.tuned + 8.0).powf(0.8)
+        } else {
+            0.0
+        };
         let chance = self.travel(data, 1.0, control);
         self.step = (self.step * (rate * (chance - TRAVEL_RATE)).exp()).clamp(1e-4, TURN);
         if data.size <= FEW {
@@ -145,13 +170,19 @@ impl Chain {
     fn travel(&mut self, data: &Data, power: f64, control: &Control) -> f64 {
         // Now and then a much shorter step frees a chain from a corner where the density is steep.
         let short = self.rng.random_bool(0.1);
-        let step = self.step * if short { 0.35 } else { self.rng.random_range(0.8..1.2) };
+        let step = self.step
+            * if short {
+                0.35
+            } else {
+                self.rng.random_range(0.8..1.2)
+            };
         // Short steps go with a skewed posterior, whose long tails need longer journeys.
         let turn = TURN * (1.0 + 3.0 * self.rng.random::<f64>() * (1.0 - self.step).max(0.0));
         let steps = (turn / self.step + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
         let (sin, cos) = step.sin_cos();
         let energy = |state: &State, momentum: &[f64]| {
-            0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position)) - power * state.excess
+            0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position))
+                - power * state.excess
         };
         let mut momentum = normals(&mut self.rng, self.state.position.len());
         let (start, mut state) = (energy(&self.state, &momentum), self.state.clone());
@@ -160,7 +191,9 @@ impl Chain {
             for (x, p) in state.position.iter_mut().zip(&mut momentum) {
                 (*x, *p) = (cos * *x + sin * *p, cos * *p - sin * *x);
             }
-            let Some(next) = state.evaluated(&self.models, data) else { return 0.0 };
+            let Some(next) = state.evaluated(&self.models, data) else {
+                return 0.0;
+            };
             state = next;
             add_scaled(&mut momentum, 0.5 * power * step, &state.gradient);
             if control.stopped() || energy(&state, &momentum) > start + 200.0 {
@@ -195,7 +228,10 @@ impl Chain {
     fn rescale(&mut self, data: &Data) -> Option<()> {
         let (model, old) = (&self.models[self.state.model].0, &self.state.given);
         let coefficients = &self.state.work.point[..old.sd.len()];
-        let hyper = model.quadratic.scales.walk(old.hyper.clone(), coefficients, &mut self.rng)?;
+        let hyper = model
+            .quadratic
+            .scales
+            .walk(old.hyper.clone(), coefficients, &mut self.rng)?;
         let (mut state, given) = (self.state.clone(), model.quadratic.conditional(hyper)?);
         given.whiten(coefficients, &mut state.position);
         state.given = Arc::new(given);
@@ -205,7 +241,10 @@ impl Chain {
 
     /// A model, with chances in proportion to the exponential of `log_odds`.
     fn choose(&mut self, log_odds: impl Fn(&Model) -> f64) -> Option<usize> {
-        let lots = self.models.iter().map(|model| log_odds(model) - self.rng.sample::<f64, _>(Exp1).ln());
+        let lots = self
+            .models
+            .iter()
+            .map(|model| log_odds(model) - self.rng.sample::<f64, _>(Exp1).ln());
         Some(lots.enumerate().max_by(|a, b| a.1.total_cmp(&b.1))?.0)
     }
 
@@ -213,14 +252,31 @@ impl Chain {
     fn redraw(&mut self, data: &Data) -> Option<f64> {
         let target = self.choose(|(_, log_prior)| *log_prior)?;
         let model = &self.models[target].0;
-        let given = model.quadratic.conditional(normals(&mut self.rng, model.hyper().len()))?;
-        let coefficients: Vec<f64> = given.sd.iter().map(|sd| sd * self.rng.sample::<f64, _>(StandardNormal)).collect();
+        let given = model
+            .quadratic
+            .conditional(normals(&mut self.rng, model.hyper().len()))?;
+        let coefficients: Vec<f64> = given
+            .sd
+            .iter()
+            .map(|sd| sd * self.rng.sample::<f64, _>(StandardNormal))
+            .collect();
         let mut state = State::new(&self.models, target, given, self.state.position.clone());
         state.given.whiten(&coefficients, &mut state.position);
         let state = state.evaluated(&self.models, data)?;
-        let log_weight = |State { given, position, work, excess, .. }: &State| {
-            let whitened = work.point.iter().zip(&given.sd).map(|(x, sd)| (x / sd).powi(2));
-            let squares = whitened.sum::<f64>() + dot(&given.hyper, &given.hyper) - dot(position, position);
+        let log_weight = |State {
+                              given,
+                              position,
+                              work,
+                              excess,
+                              ..
+                          }: &State| {
+            let whitened = work
+                .point
+                .iter()
+                .zip(&given.sd)
+                .map(|(x, sd)| (x / sd).powi(2));
+            let squares =
+                whitened.sum::<f64>() + dot(&given.hyper, &given.hyper) - dot(position, position);
             excess + 0.5 * squares + given.log_determinant
         };
         Some(self.offer(log_weight(&state) - log_weight(&self.state), state))
@@ -231,10 +287,14 @@ impl Chain {
     fn jump(&mut self, data: &Data) -> Option<f64> {
         let target = self.choose(|(model, log_prior)| model.log_evidence + log_prior)?;
         let model = &self.models[target].0;
-        let given = model.quadratic.conditional(model.proposal.sample(&mut self.rng))?;
+        let given = model
+            .quadratic
+            .conditional(model.proposal.sample(&mut self.rng))?;
         let weight = |i: usize, given: &Conditional| {
             let model = &self.models[i].0;
-            model.level + given.marginal - model.log_evidence - model.proposal.log_density(&given.hyper)
+            model.level + given.marginal
+                - model.log_evidence
+                - model.proposal.log_density(&given.hyper)
         };
         if !self.accepts(weight(target, &given) - weight(self.state.model, &self.state.given)) {
             return None;
@@ -242,14 +302,19 @@ impl Chain {
         let changes = f64::from(target != self.state.model);
         self.jumps[1] += changes;
         let state = self.moved(data, target, given)?;
-        let chance = self.offer(state.surprise(&self.models) - self.state.surprise(&self.models), state);
+        let chance = self.offer(
+            state.surprise(&self.models) - self.state.surprise(&self.models),
+            state,
+        );
         self.jumps[0] += changes * chance;
         Some(chance)
     }
 
     /// The current state. `probes` are tables, one after another.
     pub fn draw(&mut self, probes: &[f64]) -> Draw {
-        let State { model, given, work, .. } = &mut self.state;
+        let State {
+            model, given, work, ..
+        } = &mut self.state;
         let table = &mut work.table;
         if table.scaler.scale(&mut table.mass, EXACT).is_ok() {
             add_scaled(&mut table.shift, 1.0, &table.scaler.shift);
@@ -259,9 +324,18 @@ impl Chain {
             coefficients: work.point[..given.sd.len()].to_vec(),
             hyper: given.hyper.clone(),
             shift: table.shift.clone(),
-            levels: work.placed.cuts.iter().flat_map(|cuts| &cuts.levels).copied().collect(),
+            levels: work
+                .placed
+                .cuts
+                .iter()
+                .flat_map(|cuts| &cuts.levels)
+                .copied()
+                .collect(),
             log_likelihood: work.placed.log_likelihood,
-            probed: probes.chunks_exact(table.mass.len()).map(|probe| dot(probe, &table.mass)).collect(),
+            probed: probes
+                .chunks_exact(table.mass.len())
+                .map(|probe| dot(probe, &table.mass))
+                .collect(),
         }
     }
 }
@@ -280,9 +354,15 @@ pub fn anneal(
     control: &Control,
 ) -> f64 {
     let (mut rng, models) = (stream(seed), vec![(model.clone(), 0.0)]);
-    let (hyper, position) = (model.proposal.sample(&mut rng), normals(&mut rng, model.point().len()));
+    let (hyper, position) = (
+        model.proposal.sample(&mut rng),
+        normals(&mut rng, model.point().len()),
+    );
     let mut log_weight = -model.proposal.log_density(&hyper);
-    let start = model.quadratic.conditional(hyper).map(|given| State::new(&models, 0, given, position));
+    let start = model
+        .quadratic
+        .conditional(hyper)
+        .map(|given| State::new(&models, 0, given, position));
     let Some(state) = start.and_then(|state| state.evaluated(&models, data)) else {
         return f64::NEG_INFINITY;
     };

@@ -129,7 +129,8 @@ fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
         x.mix(a, &work.table.mass, width, 0..width, &mut line);
         for &(b, column_total) in &second {
             let density = y.dot(b, &line);
-            let expected = (row_total * column_total / data.size * density).min(row_total.min(column_total));
+            let expected =
+                (row_total * column_total / data.size * density).min(row_total.min(column_total));
             if expected > NEGLIGIBLE {
                 cells.push(Cell {
                     classes: [a, b],

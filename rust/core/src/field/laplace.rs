@@ -38,7 +38,13 @@ pub fn carry_over(
     let (products, _) = information(&widened, data, &near.mode, threads, control);
     let features = surface.features();
     let mut normal = products.submatrix(1, 1, features, features).to_owned();
-    for (k, sd) in near.quadratic.scales.sd(near.hyper()).into_iter().enumerate() {
+    for (k, sd) in near
+        .quadratic
+        .scales
+        .sd(near.hyper())
+        .into_iter()
+        .enumerate()
+    {
         normal[(k, k)] += sd.powi(-2);
     }
     let coefficients = factorise(normal)?.solve(products.col(0).subrows(1, features));
@@ -79,7 +85,12 @@ pub fn approximate(
             let precision: Vec<f64> = scales.sd(hyper).iter().map(|sd| sd.powi(-2)).collect();
             let mut start = local.full.clone();
             (0..features).for_each(|k| start[(k, k)] += precision[k]);
-            let search = Search { surface: &surface, data, response: &local.response, precision: &precision };
+            let search = Search {
+                surface: &surface,
+                data,
+                response: &local.response,
+                precision: &precision,
+            };
             let (gained, summit) = search.climb(&factorise(start)?, work, &mut value, control);
             gain += gained;
             Some(summit)
@@ -88,7 +99,9 @@ pub fn approximate(
         summit = summit || climb(&hyper, &mut work)?;
         let before = hyper.clone();
         let steps = if summit { HYPER_STEPS } else { 0 };
-        let (derivatives, arrived) = local.quadratic(&scales, &work).maximise(&mut hyper, steps)?;
+        let (derivatives, arrived) = local
+            .quadratic(&scales, &work)
+            .maximise(&mut hyper, steps)?;
         if hyper != before {
             summit = climb(&hyper, &mut work)?;
         }
@@ -111,7 +124,13 @@ struct Curvature {
 }
 
 impl Curvature {
-    fn at(surface: &Surface, data: &Data, work: &Workspace, threads: usize, control: &Control) -> Option<Self> {
+    fn at(
+        surface: &Surface,
+        data: &Data,
+        work: &Workspace,
+        threads: usize,
+        control: &Control,
+    ) -> Option<Self> {
         let (mut full, response) = information(surface, data, work, threads, control);
         if control.stopped() {
             return None;
@@ -123,14 +142,25 @@ impl Curvature {
         let (own, _, cross, classes) = full.split_at(features, features);
         let classes = factorise(classes.to_owned())?;
         let drift = -classes.solve(cross);
-        Some(Self { reduced: own + cross.transpose() * &drift, full, classes, drift, response })
+        Some(Self {
+            reduced: own + cross.transpose() * &drift,
+            full,
+            classes,
+            drift,
+            response,
+        })
     }
 
     fn quadratic(&self, scales: &Scales, work: &Workspace) -> Quadratic {
         let features = self.reduced.nrows();
         let (slope, by_class) = ColRef::from_slice(&work.gradient).split_at_row(features);
         let gradient = slope + self.drift.transpose() * by_class;
-        Quadratic::new(scales.clone(), self.reduced.clone(), &work.point[..features], gradient)
+        Quadratic::new(
+            scales.clone(),
+            self.reduced.clone(),
+            &work.point[..features],
+            gradient,
+        )
     }
 
     /// The approximation around `mode`, where `Workspace::evaluate` gave `value`.
@@ -145,7 +175,11 @@ impl Curvature {
         let top = quadratic.conditional(hyper.clone())?;
         let proposal = Proposal::new(&quadratic, hyper, &derivatives)?;
         let log_determinant = log_diagonal(self.classes.L());
-        let squares = mode.point.iter().zip(&top.sd).map(|(x, sd)| (x / sd).powi(2));
+        let squares = mode
+            .point
+            .iter()
+            .zip(&top.sd)
+            .map(|(x, sd)| (x / sd).powi(2));
         let log_prior = -0.5 * (squares.sum::<f64>() + dot(&top.hyper, &top.hyper));
         let peak = value + log_prior - top.log_determinant - log_determinant;
         Some(Approximation {

@@ -131,7 +131,10 @@ impl Approximation {
         solve_upper(given.factor.L(), &mut coefficients[..informed]);
         add_scaled(coefficients, 1.0, &given.mean);
         let whitened = coefficients.to_vec();
-        coefficients.iter_mut().zip(&given.sd).for_each(|(x, sd)| *x *= sd);
+        coefficients
+            .iter_mut()
+            .zip(&given.sd)
+            .for_each(|(x, sd)| *x *= sd);
         solve_upper(self.classes.L(), classes);
         add_scaled(classes, 1.0, &self.mode.point[features..]);
         follow(&self.drift, &self.mode.point, coefficients, classes);
@@ -146,7 +149,8 @@ impl Approximation {
         solve_lower(given.factor.L(), &mut by_feature[..informed]);
         solve_lower(self.classes.L(), by_class);
         add_scaled(gradient, 1.0, position);
-        let squares = dot(position, position) - dot(&whitened, &whitened) - dot(&given.hyper, &given.hyper);
+        let squares =
+            dot(position, position) - dot(&whitened, &whitened) - dot(&given.hyper, &given.hyper);
         let excess = value + 0.5 * squares - given.log_determinant - self.log_determinant;
         excess.is_finite().then_some(excess)
     }

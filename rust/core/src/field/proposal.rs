@@ -25,12 +25,18 @@ impl Proposal {
     /// Takes each side's scale from the fall of the log posterior along it.
     pub fn new(model: &Quadratic, mode: Vec<f64>, derivatives: &Derivatives) -> Option<Self> {
         let top = model.conditional(mode.clone())?.marginal;
-        let mut proposal = Self { mode, factor: derivatives.curvature.L().to_owned(), sides: Vec::new() };
+        let mut proposal = Self {
+            mode,
+            factor: derivatives.curvature.L().to_owned(),
+            sides: Vec::new(),
+        };
         for axis in 0..proposal.mode.len() {
             let sides = [-2.0, 2.0].map(|reach| {
                 let step = (0..proposal.mode.len()).map(|j| if j == axis { reach } else { 0.0 });
                 let there = model.conditional(proposal.moved(step.collect()));
-                there.map_or(0.5, |there| (2.0 / (top - there.marginal).clamp(0.5, 8.0)).sqrt())
+                there.map_or(0.5, |there| {
+                    (2.0 / (top - there.marginal).clamp(0.5, 8.0)).sqrt()
+                })
             });
             proposal.sides.push(sides);
         }
@@ -47,14 +53,19 @@ impl Proposal {
     pub fn sample(&self, rng: &mut Stream) -> Vec<f64> {
         let step = self.sides.iter().map(|&[below, above]| {
             let size = 2.0 * LOGISTIC * rng.sample::<f64, _>(Open01).atanh();
-            size * if rng.random_bool(below / (below + above)) { -below } else { above }
+            size * if rng.random_bool(below / (below + above)) {
+                -below
+            } else {
+                above
+            }
         });
         self.moved(step.collect())
     }
 
     /// The log density, leaving out the constant of the standard normal one as the prior does.
     pub fn log_density(&self, hyper: &[f64]) -> f64 {
-        let step: Col<f64> = self.factor.transpose() * (ColRef::from_slice(hyper) - ColRef::from_slice(&self.mode));
+        let step: Col<f64> =
+            self.factor.transpose() * (ColRef::from_slice(hyper) - ColRef::from_slice(&self.mode));
         let along = step.iter().zip(&self.sides).map(|(&x, sides)| {
             let size = x.abs() / (LOGISTIC * sides[usize::from(x > 0.0)]);
             (TAU.sqrt() / LOGISTIC).ln() - size - 2.0 * (-size).exp().ln_1p()
@@ -64,7 +75,10 @@ impl Proposal {
 
     /// The log of the volume under a unit peak of this width, over that for the standard normal.
     pub fn log_volume(&self) -> f64 {
-        let widths = self.sides.iter().map(|[below, above]| ((below + above) / 2.0).ln());
+        let widths = self
+            .sides
+            .iter()
+            .map(|[below, above]| ((below + above) / 2.0).ln());
         widths.sum::<f64>() - log_diagonal(self.factor.as_ref())
     }
 }

@@ -39,10 +39,18 @@ impl Scales {
     }
 
     /// Metropolis steps from `hyper` that keep its law given the `coefficients`.
-    pub(super) fn walk(&self, mut hyper: Vec<f64>, coefficients: &[f64], rng: &mut Stream) -> Option<Vec<f64>> {
+    pub(super) fn walk(
+        &self,
+        mut hyper: Vec<f64>,
+        coefficients: &[f64],
+        rng: &mut Stream,
+    ) -> Option<Vec<f64>> {
         let log_density = |hyper: &[f64]| {
             let terms = self.log_sd(hyper).into_iter().zip(coefficients);
-            -terms.map(|(s, x)| s + 0.5 * (x * (-s).exp()).powi(2)).sum::<f64>() - 0.5 * dot(hyper, hyper)
+            -terms
+                .map(|(s, x)| s + 0.5 * (x * (-s).exp()).powi(2))
+                .sum::<f64>()
+                - 0.5 * dot(hyper, hyper)
         };
         let prior = Mat::<f64>::identity(hyper.len(), hyper.len());
         let precision = factorise(self.design.transpose() * &self.design + prior)?;
@@ -117,9 +125,16 @@ pub struct Derivatives {
 impl Quadratic {
     /// The model with this `gradient` at `point`.
     pub fn new(scales: Scales, curvature: Mat<f64>, point: &[f64], gradient: Col<f64>) -> Self {
-        let influence = (0..point.len()).map(|k| curvature[(k, k)] + gradient[k].powi(2)).collect();
+        let influence = (0..point.len())
+            .map(|k| curvature[(k, k)] + gradient[k].powi(2))
+            .collect();
         let slope = gradient + &curvature * ColRef::from_slice(point);
-        Self { scales, curvature, slope, influence }
+        Self {
+            scales,
+            curvature,
+            slope,
+            influence,
+        }
     }
 
     pub fn conditional(&self, hyper: Vec<f64>) -> Option<Conditional> {
@@ -133,7 +148,10 @@ impl Quadratic {
         for j in 0..size {
             let entries = self.curvature.col_as_slice(j)[j..].iter().zip(&sd[j..]);
             let column = &mut precision.col_as_slice_mut(j)[j..];
-            column.iter_mut().zip(entries).for_each(|(out, (c, s))| *out = c * s * sd[j]);
+            column
+                .iter_mut()
+                .zip(entries)
+                .for_each(|(out, (c, s))| *out = c * s * sd[j]);
             column[0] += 1.0;
         }
         let factor = factorise(precision)?;
@@ -142,14 +160,23 @@ impl Quadratic {
         let log_determinant = log_diagonal(factor.L());
         let marginal = 0.5 * (dot(&mean, &mean) - dot(&hyper, &hyper)) - log_determinant;
         solve_upper(factor.L(), &mut mean);
-        Some(Conditional { hyper, sd, mean, factor, log_determinant, marginal })
+        Some(Conditional {
+            hyper,
+            sd,
+            mean,
+            factor,
+            log_determinant,
+            marginal,
+        })
     }
 
     fn derivatives(&self, at: &Conditional) -> Option<Derivatives> {
         let (size, covariance) = (at.mean.len(), at.factor.inverse());
         let variance = |k: usize| if k < size { covariance[(k, k)] } else { 1.0 };
         let by_scale = Col::from_fn(size, |k| at.mean[k].powi(2) + variance(k) - 1.0);
-        let fisher = Mat::from_fn(size, size, |i, j| 2.0 * (f64::from(i == j) - covariance[(i, j)]).powi(2));
+        let fisher = Mat::from_fn(size, size, |i, j| {
+            2.0 * (f64::from(i == j) - covariance[(i, j)]).powi(2)
+        });
         let design = self.scales.design.subrows(0, size);
         let prior = Mat::<f64>::identity(at.hyper.len(), at.hyper.len());
         Some(Derivatives {

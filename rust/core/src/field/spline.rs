@@ -142,7 +142,11 @@ impl Spline {
         let [left, right] = self.corners[piece];
         let middle = falling * (1.0 - left) + arch + rising * (1.0 - right);
         let heights = &self.heights[piece..piece + 3];
-        [falling * left * heights[0] / 3.0, middle * heights[1] / 3.0, rising * right * heights[2] / 3.0]
+        [
+            falling * left * heights[0] / 3.0,
+            middle * heights[1] / 3.0,
+            rising * right * heights[2] / 3.0,
+        ]
     }
 
     /// The first density that is positive at `u`, and the values of it and of the next two.

@@ -241,7 +241,10 @@ impl Scaler {
 
     fn solve(&self, x: &mut [f64]) {
         match &self.factor {
-            Some(factor) => { solve_lower(factor.L(), x); solve_upper(factor.L(), x); }
+            Some(factor) => {
+                solve_lower(factor.L(), x);
+                solve_upper(factor.L(), x);
+            }
             None => x.iter_mut().zip(&self.columns).for_each(|(x, c)| *x /= c),
         }
     }
@@ -334,4 +337,3 @@ fn multiply(mass: &mut [f64], rows: &[f64], columns: &[f64]) {
         }
     }
 }
-

@@ -31,7 +31,11 @@ pub fn add_scaled<T: Copy + Into<f64>>(y: &mut [f64], factor: f64, x: &[T]) {
 
 #[inline(always)]
 fn column<'a>(matrix: MatRef<'a, f64>, j: usize) -> &'a [f64] {
-    matrix.col(j).try_as_col_major().expect("factors are stored by columns").as_slice()
+    matrix
+        .col(j)
+        .try_as_col_major()
+        .expect("factors are stored by columns")
+        .as_slice()
 }
 
 /// Solves L x = b in place, for lower triangular L. faer's solver is built for many right-hand
@@ -49,8 +53,14 @@ pub fn solve_lower(factor: MatRef<f64>, x: &mut [f64]) {
             }
         }
         if let [p, q, r, s] = done[start..] {
-            let (a, b) = (&column(factor, start)[end..], &column(factor, start + 1)[end..]);
-            let (c, d) = (&column(factor, start + 2)[end..], &column(factor, start + 3)[end..]);
+            let (a, b) = (
+                &column(factor, start)[end..],
+                &column(factor, start + 1)[end..],
+            );
+            let (c, d) = (
+                &column(factor, start + 2)[end..],
+                &column(factor, start + 3)[end..],
+            );
             for ((((x, a), b), c), d) in rest.iter_mut().zip(a).zip(b).zip(c).zip(d) {
                 *x -= (p * a + q * b) + (r * c + s * d);
             }
