@@ -144,7 +144,7 @@ def mass(k: int, weights: ArrayLike, start: int = 0, *, threads: int | None = No
         )
     out = np.zeros((k, k))
     if len(given):
-        plain = np.require(given, requirements="CA")
+        plain = np.require(given, requirements=["C", "A"])
         unsigned = kernels.mass(unrank(k, start), plain, out, thread_count(threads))
         if not (unsigned and np.isfinite(out).all()):
             non_negative(given, "weights")
@@ -174,10 +174,10 @@ def as_permutations(values: Any, name: str) -> Array:
                 f"{name} must hold each of 0 to {k - 1} once in every row, but row {row} is"
                 f" {shown}, which lacks {missing}{hint}"
             )
-    return np.require(given, np.int64, "CAE")
+    return np.require(np.asarray(given), np.int64, ["C", "A"])
 
 
-_divide = np.frompyfunc(divmod, 2, 2)
+_divide: Any = np.frompyfunc(divmod, 2, 2)
 
 
 def _compact(k: int) -> np.dtype:
@@ -189,9 +189,9 @@ def _brief(number: int) -> str:
 
 
 def _rank(k: int, value: Any, name: str, last: int) -> int:
-    if isinstance(value, float | np.floating) and abs(value) > 2**53:
+    if isinstance(value, float | np.floating) and abs(float(value)) > 2**53:
         raise TypeError(f"{name} must be an exact integer, not the float {value!r}")
-    number = value if type(value) is int else integer(value, name)
+    number: int = value if type(value) is int else integer(value, name)
     if not 0 <= number <= last:
         raise ValueError(
             f"{name} must be from 0 to {_brief(last)} for k = {k}, not {_brief(number)}"

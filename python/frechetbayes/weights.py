@@ -50,7 +50,7 @@ def posterior_weights(
             "masses must have the shape (candidates, rows, columns), with none of them 0, not "
             f"{candidates.shape}"
         )
-    table = np.require(whole_counts(counts, "counts"), requirements="CA")
+    table = np.array(whole_counts(counts, "counts"), order="C")
     if table.shape != candidates.shape[1:]:
         raise ValueError(
             f"counts must have one candidate's shape, {candidates.shape[1:]}, not {table.shape}"
@@ -80,7 +80,9 @@ def _log_prior(prior: ArrayLike, size: int) -> Array:
 def _log_likelihoods(candidates: Array, table: Array, threads: int) -> Array:
     step = max(1, _PART // table.size)
     parts = (floats(candidates[i : i + step], "masses") for i in range(0, len(candidates), step))
-    scores = [kernels.log_likelihoods(np.require(p, None, "CA"), table, threads) for p in parts]
+    scores = [
+        kernels.log_likelihoods(np.require(p, None, ["C", "A"]), table, threads) for p in parts
+    ]
     log_likelihoods, totals = np.concatenate(scores).T
     if not np.isfinite(totals).all():
         at = np.isfinite(totals).argmin()

@@ -28,6 +28,8 @@ def functions(source: Any, name: str) -> Functions:
     """Recognise ``source`` without importing any library, and without evaluating it."""
     if isinstance(source, type):
         raise TypeError(f"{name} must be a copula, not the class {source.__name__}; call it first")
+    if getattr(source, "__name__", "") in ("pdf", "logpdf") and hasattr(source, "__self__"):
+        raise TypeError(f"{name} must be a copula or its cdf, not its density; pass the object")
     if getattr(source, "__name__", "") == "cdf" and hasattr(source, "__self__"):
         source = source.__self__
     lineage = {(kind.__module__.split(".")[0], kind.__name__) for kind in type(source).__mro__}
@@ -48,6 +50,8 @@ def functions(source: Any, name: str) -> Functions:
             cdf, pdf, h, (partial(_stacked, source.hinv1), partial(_stacked, source.hinv2))
         )
     kinds = {kind for library, kind in lineage if library in _LIBRARIES}
+    if pdf and ("copulae", "StudentCopula") in lineage:
+        pdf = partial(_in_small_parts, pdf)
     if pdf and kinds & _WITHOUT_CDF:
         return Functions(pdf=pdf)
     if cdf or pdf:
@@ -108,6 +112,11 @@ def _stacked(function: Callable[[Array], Any], u: Array, v: Array) -> Array:
     rows = np.stack([u, v], axis=1)
     rows = rows if len(u) > 2 else np.resize(rows, (3, 2))
     return _values(function(rows), len(rows))[: len(u)]
+
+
+def _in_small_parts(function: Function, u: Array, v: Array) -> Array:
+    """For a function whose memory grows as the square of the number of points."""
+    return np.concatenate([function(u[i : i + 256], v[i : i + 256]) for i in range(0, len(u), 256)])
 
 
 def _paired(function: Callable[[Any, Any], Any], u: Array, v: Array) -> Array:

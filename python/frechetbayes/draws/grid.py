@@ -90,7 +90,7 @@ class Grid(CopulaDraws):
         return self, self.x_edges, self.y_edges
 
     def mean(self) -> "Grid":
-        total = sum(cells.sum(axis=0, keepdims=True) for _, cells in self.expanded())
+        total: Any = sum(cells.sum(axis=0, keepdims=True) for _, cells in self.expanded())
         return GridDraws(total / self.size, self.x_edges, self.y_edges, declared=self.declared)
 
     def expanded(self) -> Iterator[tuple[slice, Array]]:

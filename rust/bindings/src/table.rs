@@ -67,6 +67,11 @@ impl Chains {
         Ok(Self { chains, threads })
     }
 
+    #[getter]
+    fn steps(&self) -> Vec<f64> {
+        self.chains.iter().map(Chain::steps).collect()
+    }
+
     fn warm_up(&mut self, py: Python, sweeps: usize, tick: Py<PyAny>) -> PyResult<()> {
         interruptible(py, Some(&tick), |control| {
             parallel::map(&mut self.chains, self.threads, |chain| {

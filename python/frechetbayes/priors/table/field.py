@@ -114,13 +114,12 @@ def _waves(shares: Array) -> Array:
 
 
 def _bowl(shares: Array) -> Array:
-    """The squared score less its regression on the score, at variance 1; 0 for two categories."""
-    scores = _scores(shares)
+    """The squared score less its regression on the score, at about variance 1 and bounded."""
+    scores = np.clip(_scores(shares), -2.5, 2.5)
+    scores -= shares @ scores
     bowl = scores**2 - shares @ scores**2
-    if len(shares) < 3:
-        return 0 * bowl
-    bowl -= shares @ (bowl * scores) / (shares @ scores**2) * scores
-    return bowl / np.sqrt(shares @ bowl**2 + 1e-3)
+    bowl -= shares @ (bowl * scores) / (shares @ scores**2 + 1e-300) * scores
+    return np.clip(bowl / np.sqrt(shares @ bowl**2 + 0.02), -5, 5)
 
 
 def _surfaces(rows: Array, columns: Array) -> list[Term]:
@@ -149,19 +148,18 @@ def _profiles(columns: Array) -> list[Term]:
     ]
 
 
-def _filled(center: Array, rows: Array, columns: Array) -> Array:
-    """An older table with its empty cells opened, since a sample can miss a possible cell."""
+def _filled(center: Array) -> Array:
+    """An older table over independence. Empty cells are opened, as a sample can miss a cell."""
     if not center.any():
-        raise ValueError("center must have mass in some cell that rows, columns and zeros allow")
+        raise ValueError("center must have mass in some cell that rows and columns allow")
     center = center / center.max()
-    half = center[center > 0].min() / 2
-    by_row, by_column = center.sum(axis=1), center.sum(axis=0)
+    by_row, by_column = (np.maximum(center.sum(axis=axis), 1e-100) for axis in (1, 0))
     expected = np.outer(by_row, by_column) / center.sum()
-    center = np.where(center > 0, np.maximum(center, 1e-30), np.clip(expected, 1e-30, half))
+    opened = np.where(center > 0, center, np.minimum(expected, center[center > 0].min() / 2))
+    ratios = np.maximum(opened / expected, 1e-4)
     # A category that the older table lacks starts from independence.
-    center[by_row == 0] = np.where(by_column > 0, by_column, 1)
-    center[:, by_column == 0] = np.where(by_row > 0, center.sum(axis=1), 1)[:, None]
-    return center
+    ratios[~center.any(axis=1)] = ratios[:, ~center.any(axis=0)] = 1
+    return ratios
 
 
 def field(support: Support, ordered: tuple[bool, bool], center: Array | None) -> Field:
@@ -178,7 +176,7 @@ def field(support: Support, ordered: tuple[bool, bool], center: Array | None) ->
         parts = parts[support.possible.ravel()[cells].argmax(axis=1)]
         cells, rows, columns, ordered = cells.T.copy(), columns, rows, ordered[::-1]
     independent = np.outer(rows, columns)
-    start = independent if center is None else _filled(center.ravel()[cells], rows, columns)
+    start = independent if center is None else independent * _filled(center.ravel()[cells])
 
     curves = _profiles(columns) if ordered[1] and not ordered[0] else []
     features = _surfaces(rows, columns) if ordered[0] else []
@@ -188,7 +186,7 @@ def field(support: Support, ordered: tuple[bool, bool], center: Array | None) ->
     if center is not None:
         # The older pattern may have grown stronger or weaker as a whole.
         logs = np.log(_scaled(start, rows, columns) / independent)
-        features.append(Term(0.4, {"cells": 0.5}, np.maximum(logs, -12)[None]))
+        features.append(Term(0.4, {"cells": 0.5}, logs[None]))
     effects = Term(
         0.1 if ordered[0] else 0.15 if ordered[1] else 0.27 if latent else 0.5, {"cells": 0.9}
     )

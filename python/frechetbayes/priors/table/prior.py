@@ -80,7 +80,7 @@ class Table(TableQuestions[Law]):
         self._ordered = _flags(ordered)
         shape = len(self.row_labels), len(self.column_labels)
         integer(math.prod(shape), "the number of cells", 1, MAX_CELLS)
-        if self._ordered[0] != self._ordered[1]:
+        if self._ordered[0] != self._ordered[1] and min(shape) > 2:
             integer(
                 shape[self._ordered[1]], "the categories of the one ordered side", 1, MAX_ORDERED
             )

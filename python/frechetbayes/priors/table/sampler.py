@@ -18,6 +18,9 @@ _WATCHED_CELLS = 32
 
 _WARMUP = 200
 
+#: A chain that has not converged stops after so many visits to cells: some tens of seconds.
+_MOST_WORK = 1e9
+
 
 class TableSampler:
     """Exact chains for `run_chains`. The trace has the flat "mass" and the "hyper" parameters."""
@@ -30,13 +33,15 @@ class TableSampler:
         self._chains = kernels.Chains(
             field, counts, seeds(settings.rng, self._count), settings.threads
         )
-        self.max_sweeps = max(40_000, 4 * settings.draws)
+        self.max_sweeps = max(4000, 4 * settings.draws)
         possible = np.flatnonzero(field.center)
         possible = possible[np.argsort(-counts.ravel()[possible], kind="stable")]
         self._watched = possible[spread(len(possible), _WATCHED_CELLS)]
 
     def warm_up(self, tick: Tick) -> None:
         self._chains.warm_up(self.warmup, tick)
+        work = max(self._chains.steps) * (self._field.center.size + 200)
+        self.max_sweeps = max(self.max_sweeps, min(64_000, int(_MOST_WORK / work)))
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         cells = self._field.center.size

@@ -96,7 +96,7 @@ def _moves(allowed: Array, flow: Array) -> "csr_array":
 
     (j, h), (back_j, back_h), size = np.nonzero(allowed), np.nonzero(flow > _DUST), sum(flow.shape)
     links = np.append(j, len(flow) + back_h), np.append(len(flow) + h, back_j)
-    return csr_array((np.ones(len(links[0])), np.int32(links)), shape=(size, size))
+    return csr_array((np.ones(len(links[0])), np.array(links, np.int32)), shape=(size, size))
 
 
 def _greatest_flow(allowed: Array, rows: Array, columns: Array) -> tuple[Array, Array | None]:

@@ -111,6 +111,11 @@ impl Chain {
         self.reach = (widest.sqrt() - 0.5).max(1.0);
     }
 
+    /// The mean number of Hamiltonian steps in a sweep.
+    pub fn steps(&self) -> f64 {
+        (FRAC_PI_2 * self.reach / self.step).min(MOST_STEPS)
+    }
+
     /// Writes the table with exact margins, the hyperparameters, and the log likelihood.
     pub fn record(&mut self, out: &mut [f64]) {
         let (mass, rest) = out.split_at_mut(self.value.mass.len());
