@@ -8,9 +8,10 @@ import numpy as np
 from ._types import Array
 from .checking import pointwise_log_likelihood
 from .coupling import RandomCoupling
-from .draws.copula import BLOCK
+from .draws.copula import blocks
 from .draws.margin import UNIFORM, Margin
 from .inputs.pairs import Column
+from .priors.table.prior import Table
 from .record import Record
 from .summary import Summary
 
@@ -89,46 +90,80 @@ def _same_margin(first: Any, second: Any) -> bool:
     return repr(first) == repr(second)
 
 
-def _check(posteriors: Mapping[Any, RandomCoupling]) -> None:
+class _Pairs:
+    """A posterior on joint laws, with the rows on which it is scored."""
+
+    def __init__(self, posterior: RandomCoupling, rows: Record) -> None:
+        self._draws, self._rows = posterior._draws, rows
+        self.total, self.counted = posterior._record.total, rows.counted > 0
+        self.data: object = posterior._record.digest
+        self.margins = getattr(posterior, "_margins", (UNIFORM, UNIFORM))
+        if self.counted:
+            cells = getattr(posterior, "_copula", posterior)._data  # type: ignore[union-attr]
+            self._draws = self._draws._replace(x=UNIFORM, y=UNIFORM)
+            self._rows = self._rows.with_rows(Column(*cells.u), Column(*cells.v))
+            self.weights = cells.weights
+        else:
+            self.weights = np.full(len(self._rows.x.low), self.total / len(self._rows.x.low))
+
+    def log_likelihood(self, rows: slice) -> Array:
+        chosen = self._rows.with_rows(self._rows.x.take(rows), self._rows.y.take(rows))
+        return pointwise_log_likelihood(self._draws, chosen)
+
+
+class _Cells:
+    """A posterior on tables, whose rows are its occupied cells."""
+
+    counted = True
+
+    def __init__(self, posterior: Table) -> None:
+        self._masses, self._cells = posterior._masses, np.nonzero(posterior._counts)
+        self.weights = posterior._counts[self._cells]
+        self.total, self.data = int(self.weights.sum()), posterior._counts.tolist()
+        self._shares = self._masses[0].sum(axis=1), self._masses[0].sum(axis=0)
+        self.margins = tuple(shares.round(8).tolist() for shares in self._shares)
+
+    def log_likelihood(self, rows: slice) -> Array:
+        j, h = (index[rows] for index in self._cells)
+        return np.log(self._masses[:, j, h] / (self._shares[0][j] * self._shares[1][h]))
+
+
+def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
     if not isinstance(posteriors, Mapping) or not posteriors:
         raise TypeError("posteriors must be a mapping from names to at least one posterior")
-    first, reference = next(iter(posteriors.items()))
+    found: dict[Any, _Pairs | _Cells] = {}
+    rows = None
     for name, posterior in posteriors.items():
-        if not isinstance(posterior, RandomCoupling) or not posterior._record.total:
+        if isinstance(posterior, Table) and posterior._fit:
+            found[name] = _Cells(posterior)
+        elif isinstance(posterior, RandomCoupling) and posterior._record.total:
+            # All are scored on the first one's rows, in whatever order their own came.
+            rows = rows or posterior._record
+            found[name] = _Pairs(posterior, rows)
+        else:
             raise TypeError(f"posteriors[{name!r}] must be a posterior, from update on pairs")
-        if posterior._record.digest != reference._record.digest:
+        (first, ours), theirs = next(iter(found.items())), found[name]
+        if ours.data != theirs.data:
             raise ValueError(
                 f"posteriors {first!r} and {name!r} were given different data "
-                f"({reference._record.total} and {posterior._record.total} observations)"
+                f"({ours.total} and {theirs.total} observations)"
             )
-        margins = (getattr(p, "_margins", (UNIFORM, UNIFORM)) for p in (reference, posterior))
-        for variable, ours, theirs in zip("xy", *margins, strict=True):
-            if not _same_margin(ours, theirs):
+        for variable, one, other in zip("xy", ours.margins, theirs.margins, strict=True):
+            if not _same_margin(one, other):
                 raise ValueError(
                     f"posteriors {first!r} and {name!r} have different margins for {variable}: "
-                    f"{ours!r} and {theirs!r}"
+                    f"{one!r} and {other!r}"
                 )
+    return found
 
 
-def _scored_rows(posterior: RandomCoupling) -> tuple[Record, Array]:
-    """The rows on which all are scored, and how many observations each stands for."""
-    record = posterior._record
-    if not record.counted:
-        return record, np.full(len(record.x.low), record.total / len(record.x.low))
-    data = getattr(posterior, "_copula", posterior)._data  # type: ignore[union-attr]
-    return record._replace(x=Column(*data.u), y=Column(*data.v)), data.weights
-
-
-def _leave_one_out(posterior: RandomCoupling, rows: Record) -> tuple[Array, int]:
+def _leave_one_out(model: _Pairs | _Cells, draws: int) -> tuple[Array, int]:
+    """Each row's score, and how many of them are unreliable."""
     from arviz_stats.base import array_stats
 
-    draws = posterior._draws._replace(x=UNIFORM, y=UNIFORM) if rows.counted else posterior._draws
-    step, scores, unreliable = max(1, 8 * BLOCK // draws.size), [], 0
-    for start in range(0, len(rows.x.low), step):
-        part = slice(start, start + step)
-        pointwise = pointwise_log_likelihood(
-            draws, rows.with_rows(rows.x.take(part), rows.y.take(part))
-        )
+    scores, unreliable = [], 0
+    for rows in blocks(len(model.weights), draws // 8):
+        pointwise = model.log_likelihood(rows)
         # Rows in one cell of a grid share their likelihood, which is smoothed only once.
         _, first, group = np.unique(pointwise.sum(axis=0), return_index=True, return_inverse=True)
         distinct = pointwise[:, first].T
@@ -142,7 +177,7 @@ def _leave_one_out(posterior: RandomCoupling, rows: Record) -> tuple[Array, int]
     return np.concatenate(scores), unreliable
 
 
-def compare(posteriors: Mapping[Any, RandomCoupling]) -> Comparison:
+def compare(posteriors: Mapping[Any, RandomCoupling | Table]) -> Comparison:
     """Bayes factors and leave-one-out scores of posteriors with the same data and margins.
 
     The evidence judges the prior as a whole; the leave-one-out score, by Pareto-smoothed
@@ -155,10 +190,10 @@ def compare(posteriors: Mapping[Any, RandomCoupling]) -> Comparison:
     >>> list(compare(fits))
     [2, 3]
     """
-    _check(posteriors)
-    first = next(iter(posteriors.values()))
-    (rows, weights), total = _scored_rows(first), first._record.total
-    found = {name: _leave_one_out(posterior, rows) for name, posterior in posteriors.items()}
+    models = _scored(posteriors)
+    first = next(iter(models.values()))
+    weights, total = first.weights, first.total
+    found = {name: _leave_one_out(model, len(posteriors[name])) for name, model in models.items()}
     order = sorted(found, key=lambda name: -(weights @ found[name][0]))
     evidence = max(posterior.log_evidence for posterior in posteriors.values())
     scores, notes = {}, []
@@ -172,7 +207,7 @@ def compare(posteriors: Mapping[Any, RandomCoupling]) -> Comparison:
             posterior.log_evidence - evidence,
             float(weights @ pointwise),
             float(weights @ gaps),
-            float(total * np.sqrt(variance / (total if rows.counted else len(gaps)))),
+            float(total * np.sqrt(variance / (total if first.counted else len(gaps)))),
             unreliable,
         )
         if unreliable:

@@ -270,11 +270,14 @@ class RandomCoupling(Questions[Law]):
         """The standard error of `log_evidence`; 0 where that is exact."""
         return float(self._log_evidence[1])
 
+    def _varying(self) -> dict[str, Array]:
+        """The parameters that differ between draws."""
+        return {name: v for name, v in self._draws.parameters.items() if (v != v[0]).any()}
+
     def summary(self) -> Summary:
         """A table of the dependence and the parameters, with the diagnostics and any caveats."""
         laws = {"Spearman's rho": self.spearman_rho(), "Kendall's tau": self.kendall_tau()}
-        parameters = self._draws.parameters.items()
-        laws |= {name: self._law(v) for name, v in parameters if v.ndim == 1 and np.ptp(v) > 0}
+        laws |= {name: self._law(v) for name, v in self._varying().items() if v.ndim == 1}
         return summarise(repr(self), self._record, self._margin_notes(), laws, self.diagnostics)
 
     def plot(self, kind: str = "density", *, scale: str = "data", ax: Any = None) -> Any:
@@ -300,6 +303,4 @@ class RandomCoupling(Questions[Law]):
             "spearman_rho": self.spearman_rho().draws,
             "kendall_tau": self.kendall_tau().draws,
         }
-        return datatree(
-            values | self._draws.parameters, self._draws, self._record, self.diagnostics
-        )
+        return datatree(values | self._varying(), self._draws, self._record, self.diagnostics)

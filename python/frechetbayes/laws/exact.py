@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,10 @@ class ExactLaw(Law):
         self, shape: tuple[int, ...], sampled: Callable[[], Law], error: Numbers = 0.0
     ) -> None:
         self._shape, self._sampled, self._error = shape, sampled, error
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The way to make the draws cannot be pickled, so the draws go in its place.
+        return vars(self) | {"draws": self.draws, "_sampled": None}
 
     @property
     def shape(self) -> tuple[int, ...]:

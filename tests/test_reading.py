@@ -1,0 +1,90 @@
+"""Summaries, checks, plots and the export to ArviZ."""
+
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+import frechetbayes as fb
+from frechetbayes.laws.sampled import SampledLaw
+
+MARGINS = stats.lognorm(1.5), stats.poisson(4)
+PAIRS = fb.Joint(fb.Checkerboard(np.eye(3) / 3), MARGINS).rvs(200, rng=0)
+
+
+@pytest.fixture(scope="module")
+def post():
+    return fb.Joint(fb.PermutationMixture(3, 3), MARGINS).update(PAIRS, rng=0)
+
+
+@pytest.fixture
+def ax():
+    yield plt.subplots()[1]
+    plt.close("all")
+
+
+def test_the_summary_flags_serial_correlation(post):
+    series = signal.lfilter([0.6], [1, -0.8], np.random.default_rng(0).normal(size=(2, 300)))
+    correlated = fb.Joint(fb.PermutationMixture(2, 2), (stats.norm, stats.norm)).update(
+        *series, rng=0
+    )
+    assert "serially correlated" in correlated.summary()
+    assert "serially" not in post.summary() and "<table>" in post.summary()._repr_html_()
+
+
+def test_the_predictive_check_tells_a_poor_prior_from_a_good_one(post):
+    assert 0.01 < post.predictive_check(rng=0).p_value[0] < 0.99
+    poor = fb.Joint(fb.PermutationMixture(3, 1e4), MARGINS).update(PAIRS, rng=0)
+    assert poor.predictive_check(lambda x, y: stats.kendalltau(x, y)[0], rng=0).p_value == 0
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_reads_the_tree(post):
+    import arviz as az
+
+    tree = post.to_datatree()
+    data = az.from_datatree(tree) if az.__version__ < "1" else tree
+    assert az.summary(data, round_to="none").loc["spearman_rho", "mean"] == pytest.approx(
+        post.spearman_rho().mean()
+    )
+    score = fb.compare({"only": post})["only"].loo
+    loo = az.loo(data)
+    assert (loo.elpd_loo if az.__version__ < "1" else loo.elpd) == pytest.approx(score, abs=0.5)
+
+
+@pytest.mark.parametrize("scale", ["data", "uniform", "normal"])
+def test_the_plotted_density_integrates_to_one(post, ax, scale):
+    assert post.plot(scale=scale, ax=ax) is ax.figure
+    mesh, points = ax.collections
+    x, y = mesh.get_coordinates()[0, :, 0], mesh.get_coordinates()[:, 0, 1]
+    widths = np.diff(np.log10(x) if ax.get_xscale() == "log" else x)
+    assert np.diff(y) @ mesh.get_array().data @ widths == pytest.approx(1, abs=0.005)
+    assert len(points.get_offsets()) == len(PAIRS)
+
+
+def test_other_plots_show_their_answers(post, ax):
+    grid = np.linspace(0.5, 4, 9)
+    curve = post.conditional_mean(x=grid)
+    curve.plot(grid, ax=ax)
+    assert np.array_equal(ax.lines[0].get_ydata(), curve.median())
+    assert post.plot("uncertainty").axes[0].collections[0].get_array().min() > 0
+    assert post.spearman_rho().plot().axes[0].get_ylabel() == "density"
+    contour = post.contour(2, "or")
+    assert np.array_equal(contour.plot().axes[0].lines[0].get_xydata(), contour.median())
+    with pytest.raises(ValueError, match="scale must be"):
+        post.plot(scale="log")
+
+
+def test_labels_stay_text(ax):
+    labels = [r"$5 to \ $10", "007"]
+    SampledLaw.of(np.ones((4, 2, 2)), axes=[("$", labels), ("b", labels)]).plot(ax=ax)
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.get_yticklabels()] == labels
+
+
+def test_an_exact_law_can_be_pickled():
+    law = fb.PermutationMixture.over([[0, 1], [1, 0]]).cdf(0.5, 0.5)
+    twin = pickle.loads(pickle.dumps(law))
+    assert twin.exact and twin.cdf(0.1) == law.cdf(0.1) and np.array_equal(twin.draws, law.draws)
