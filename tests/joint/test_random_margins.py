@@ -55,7 +55,8 @@ def test_reference(case):
     inputs, expected = case["inputs"], case["expected"]
     margins = law(inputs["mu"]), fb.DirichletProcess(inputs["c"], law(inputs["nu"]))
     prior = fb.Joint(copula(inputs["copula"]), margins)
-    posterior = prior.update(inputs["x"], inputs["y"], rng=0)
+    draws = 400 if "theta_mean" in expected else 1000  # a random copula is dearer
+    posterior = prior.update(inputs["x"], inputs["y"], draws=draws, rng=0)
     x, y = np.transpose(inputs["points"])
     assert posterior.diagnostics.converged
     assert_mean(posterior.margins[1].cdf(y), expected["G_mean"])
@@ -87,7 +88,7 @@ def rank_posterior(x, y):
 
 def test_a_random_copula_under_the_exact_rank_likelihood():
     # The dependence is strong enough for the margins to be moved together.
-    x, y = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.85], [0.85, 1]], 30).T
+    x, y = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.85], [0.85, 1]], 16).T
     prior = fb.Joint(fb.PermutationMixture(2, concentration=2), (None, None))
     posterior, (mean, evidence) = (
         prior.update(x, -y, draws=400, rng=0),

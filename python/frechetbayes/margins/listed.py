@@ -13,7 +13,7 @@ from .empirical import Empirical
 from .mixture import Mixture
 
 #: So many draws are mixed into the reference, unless all of them are tables.
-_MIXED_DRAWS = 64
+_MIXED_DRAWS = 16
 
 
 def _pooled(margins: Sequence[Margin]) -> Margin:

@@ -11,7 +11,7 @@ from ...draws.spans import Spans
 from ...draws.stacked import StackedDraws
 from ...margins.ranks import Ranks
 from ...priors.base import CopulaPrior, RankFit
-from ...sampling import Diagnostics, Settings, run_chains
+from ...sampling import Diagnostics, Settings, Trace, run_chains
 from .evidence import log_evidence
 from .likelihood import Likelihood, of_fixed
 from .sampler import MOST_EXACT_ROWS, PairSampler, Stuck, part_of
@@ -112,7 +112,7 @@ def _sampled(
     used, which = np.unique(
         settings.rng.choice(len(logs), settings.size, p=shares), return_inverse=True
     )
-    batches, index, trace, reports = [], np.empty(settings.size, np.intp), {}, []
+    batches, reports, index, trace = [], [], np.empty(settings.size, np.intp), Trace()
     for part, copula in enumerate(copulas[i] for i in used):
         chosen = (which == part).reshape(settings.chains, -1)
         own = settings._replace(draws=int(chosen.sum(axis=1).max()))
@@ -124,8 +124,10 @@ def _sampled(
             values = run[key][rows]
             trace.setdefault(key, np.empty_like(values, shape=(settings.size, *values.shape[1:])))
             trace[key][which == part] = values
-        is_prior = isinstance(copula, CopulaPrior)
-        batches.append(copula._assemble(part_of(run, "copula")) if is_prior else copula.copula)  # type: ignore[union-attr]
+        if isinstance(copula, CopulaPrior):
+            batches.append(copula._assemble(part_of(run, "copula")))
+        else:
+            batches.append(copula.copula)
         reports.append(report)
     diagnostics = Diagnostics(
         max(report.rhat for report in reports),

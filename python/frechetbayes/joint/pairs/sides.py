@@ -185,7 +185,7 @@ class RedrawnState(State):
 
     def step(self, view: View) -> None:
         def score(spans: Spans) -> float:
-            return view.likelihood.logs(view.other, spans) @ view.weights
+            return float(view.likelihood.logs(view.other, spans) @ view.weights)
 
         if view.changed:
             self._score = score(self.spans)

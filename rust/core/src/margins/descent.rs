@@ -29,6 +29,7 @@ pub trait Measure {
 }
 
 /// A node, with its end keys and the cdf (or the survival function) there.
+#[derive(Clone, Copy)]
 struct Branch<N> {
     node: N,
     keys: [u64; 2],
@@ -51,6 +52,7 @@ impl<N: Copy> Branch<N> {
         }
     }
 
+    #[inline(always)]
     fn halves(&self, measure: &impl Measure<Node = N>, upper: bool) -> [Self; 2] {
         let mut rng = stream(self.seed);
         let (key, [left, right]) = measure.split(&self.node, &mut rng);
@@ -75,6 +77,15 @@ impl<N: Copy> Branch<N> {
         ]
     }
 
+    /// Follows one key down. Most of the splits are made here, below where the keys part ways.
+    fn height_at(mut self, measure: &impl Measure<Node = N>, key: u64, upper: bool) -> f64 {
+        while self.keys[0] < key && key < self.keys[1] && self.heights[0] != self.heights[1] {
+            let halves = self.halves(measure, upper);
+            self = halves[usize::from(key > halves[0].keys[1])];
+        }
+        self.heights[usize::from(key >= self.keys[1])]
+    }
+
     /// Answers sorted keys, all within this branch, into their columns of `out`.
     fn heights_at(
         &self,
@@ -83,6 +94,10 @@ impl<N: Copy> Branch<N> {
         upper: bool,
         out: &mut [f64],
     ) {
+        if let [(key, column)] = *asked {
+            out[column] = self.height_at(measure, key, upper);
+            return;
+        }
         let flat = self.heights[0] == self.heights[1];
         let start = asked.partition_point(|&(key, _)| flat || key <= self.keys[0]);
         let end = start + asked[start..].partition_point(|&(key, _)| key < self.keys[1]);

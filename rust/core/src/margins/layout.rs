@@ -279,15 +279,35 @@ impl Layout {
             }
             return 1.0;
         }
-        let (concentration, mut base) = (state.concentration, 0.0);
-        let scale = law.total_shape(state) / concentration;
+        let (concentration, total_shape) = (state.concentration, law.total_shape(state));
+        if law.discount == 0.0 {
+            return state.set_within(cells, |cell| {
+                gamma_variate(rng, concentration * law.base[cell])
+                    + gamma_variate(rng, law.counts[cell])
+            });
+        }
+        // The base's total gets the block's part of its own shape, which spreads it no less
+        // widely than the tilted law does.
+        let parts: Vec<f64> = law.base[cells.clone()]
+            .iter()
+            .map(|base| gamma_variate(rng, concentration * base))
+            .collect();
+        let sum: f64 = parts.iter().sum();
+        let base = if sum > 0.0 {
+            gamma_variate(rng, total_shape * self.base_in(block))
+        } else {
+            0.0
+        };
+        let (first, sum) = (cells.start, sum.max(f64::MIN_POSITIVE));
         let total = state.set_within(cells, |cell| {
-            let mass = scale * gamma_variate(rng, concentration * law.base[cell]);
-            base += mass;
-            mass + gamma_variate(rng, law.counts[cell])
+            base * (parts[cell - first] / sum) + gamma_variate(rng, law.counts[cell])
         });
         state.base_shares[block] = base / total;
         total
+    }
+
+    fn base_in(&self, block: usize) -> f64 {
+        self.sums[block + 1][1] - self.sums[block][1]
     }
 
     /// The log ratio of the law's densities, for `next` against `now`, after `knots[1]` moved on
@@ -336,10 +356,9 @@ impl Layout {
         if self.law.discount == 0.0 {
             return 0.0;
         }
-        let rate = now.concentration / self.law.total_shape(now);
-        let scaling = |state: &State| ((rate - 1.0) * state.base_shares[block]).ln_1p();
-        self.shape(now, block..block + 1) * (scaling(next) - scaling(now))
-            + self.tilt_ratio(now, next, block..block + 1)
+        let power = (now.concentration - self.law.total_shape(now)) * self.base_in(block);
+        let log_share = |state: &State| state.base_shares[block].max(f64::MIN_POSITIVE).ln();
+        power * (log_share(next) - log_share(now)) + self.tilt_ratio(now, next, block..block + 1)
     }
 
     /// The log ratio of the law's density to that of a Dirichlet law, after `blocks` changed.

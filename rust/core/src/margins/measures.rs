@@ -89,7 +89,8 @@ impl Bridges<'_> {
             passed,
             heights: row(self.heights, self.knots.len(), index),
             base_shares: row(self.base_shares, self.knots.len() - 1, index),
-            step_shape: concentration / BASE_STEPS as f64,
+            // Every smaller concentration gives a single atom too, and would underflow.
+            step_shape: concentration.max(1e-100) / BASE_STEPS as f64,
             sticks,
             rest,
         }
@@ -108,6 +109,7 @@ pub struct Stretch {
 
 impl Bridge<'_> {
     /// The numbers of sample values and of base steps before the point at which to cut.
+    #[inline(always)]
     fn middle(&self, node: &Stretch) -> (usize, u64) {
         let ([first, last], [low, high]) = (node.values, node.steps);
         let level = |value: usize| self.places[value] - value as u64;
@@ -145,12 +147,14 @@ impl Measure for Bridge<'_> {
         }
     }
 
+    #[inline(always)]
     fn mass(&self, node: &Stretch) -> f64 {
         let sticks = &self.sticks[node.sticks[0]..node.sticks[1]];
         let weight: f64 = sticks.iter().map(|stick| stick.1).sum();
         node.sample_mass + node.base_mass + weight * self.base_shares[0]
     }
 
+    #[inline(always)]
     fn split(&self, node: &Stretch, rng: &mut Stream) -> (u64, [Stretch; 2]) {
         let (value, step) = self.middle(node);
         let ([first, last], [low, high], [start, end]) = (node.values, node.steps, node.sticks);

@@ -25,17 +25,20 @@ fn log_density(density: f64) -> f64 {
     ln(bounded)
 }
 
+/// A Gamma(`shape`, 1) variate for a shape of at least 1.
+#[inline(always)]
+fn raised_gamma(rng: &mut Stream, shape: f64) -> f64 {
+    rng.sample(Gamma::new(shape, 1.0).expect("the shape is at least 1"))
+}
+
 /// A Gamma(`shape`, 1) variate. Most shapes are 0, 1 or tiny, and these take a short cut.
-#[inline]
+#[inline(always)]
 fn gamma_variate(rng: &mut Stream, shape: f64) -> f64 {
     if shape <= 0.0 {
         return 0.0;
     }
-    let unit = |rng: &mut Stream, shape| {
-        rng.sample(Gamma::new(shape, 1.0).expect("the shape is at least 1"))
-    };
     if shape > 1.0 {
-        return unit(rng, shape);
+        return raised_gamma(rng, shape);
     }
     let exponential: f64 = rng.sample(Exp1);
     if shape == 1.0 {
@@ -43,11 +46,12 @@ fn gamma_variate(rng: &mut Stream, shape: f64) -> f64 {
     } else if exponential > 700.0 * shape {
         0.0
     } else {
-        unit(rng, shape + 1.0) * (-exponential / shape).exp()
+        raised_gamma(rng, shape + 1.0) * (-exponential / shape).exp()
     }
 }
 
 /// A Beta(`a`, `b`) variate and its complement, each to relative accuracy. One shape may be 0.
+#[inline(always)]
 pub fn beta_shares(rng: &mut Stream, a: f64, b: f64) -> (f64, f64) {
     if a <= 0.0 || b <= 0.0 {
         return if b <= 0.0 { (1.0, 0.0) } else { (0.0, 1.0) };
