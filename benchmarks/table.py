@@ -67,16 +67,16 @@ def error_table(truths, ordered, replicates):
 
 
 def ordered(folder):
-    error_table({k: t for k, t in real_tables(folder).items() if min(t.shape) > 2}, True, 100)
+    error_table({k: t for k, t in real_tables(folder).items() if min(t.shape) > 2}, True, 80)
 
 
 def unordered(folder):
-    error_table(real_tables(folder), False, 30)
+    error_table(real_tables(folder), False, 20)
 
 
 def classes(folder):
     sets = {name: pairs for name, pairs in data_sets(folder).items() if len(pairs) >= 900}
-    error_table({name: binned(pairs, (6, 6)) for name, pairs in sets.items()}, True, 20)
+    error_table({name: binned(pairs, (6, 6)) for name, pairs in sets.items()}, True, 12)
 
 
 def california(folder):

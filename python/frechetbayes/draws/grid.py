@@ -84,7 +84,7 @@ class Grid(CopulaDraws):
         return (self.x_edges, self.y_edges) if self.declared else None
 
     def transposed(self) -> "Grid":
-        return TransposedGrid(self)
+        return self._transposed if self.size == 1 else TransposedGrid(self)
 
     def resolved(self, cells: int) -> tuple[Self, Array, Array]:
         return self, self.x_edges, self.y_edges
@@ -176,6 +176,10 @@ class Grid(CopulaDraws):
     def _fits(self) -> bool:
         """Whether all the cells may be held at once."""
         return self.size == 1 or self.size * self.footprint <= BLOCK
+
+    @cached_property
+    def _transposed(self) -> "Grid":
+        return TransposedGrid(self)
 
     @cached_property
     def _cells(self) -> Array:

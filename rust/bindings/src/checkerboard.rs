@@ -15,6 +15,7 @@ use crate::runtime::row_major;
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Matrix<'py> = PyReadonlyArray2<'py, f64>;
 type Ends<'py> = (Matrix<'py>, Option<Matrix<'py>>);
+type Flat<'py> = Bound<'py, PyArray1<f64>>;
 type Answer<'py> = PyResult<Bound<'py, PyArray2<f64>>>;
 
 pub fn require(good: bool, message: &'static str) -> PyResult<()> {
@@ -186,21 +187,13 @@ impl Boards {
         self.run(py, shape, threads, |batch, out| batch.sample(seeds, out))
     }
 
-    fn kendall_tau<'py>(
-        &self,
-        py: Python<'py>,
-        threads: usize,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn kendall_tau<'py>(&self, py: Python<'py>, threads: usize) -> PyResult<Flat<'py>> {
         self.run(py, self.size, threads, |batch, out| {
             batch.measure(out, |b| b.kendall_tau())
         })
     }
 
-    fn mutual_information<'py>(
-        &self,
-        py: Python<'py>,
-        threads: usize,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn mutual_information<'py>(&self, py: Python<'py>, threads: usize) -> PyResult<Flat<'py>> {
         self.run(py, self.size, threads, |batch, out| {
             batch.measure(out, |board| board.mutual_information());
         })
@@ -223,7 +216,7 @@ fn count<'py>(
     x_edges: Vector,
     y_edges: Vector,
     threads: usize,
-) -> PyResult<(Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<f64>>)> {
+) -> PyResult<(Flat<'py>, Flat<'py>)> {
     let (py, grid) = (u.0.py(), grid(&x_edges, &y_edges)?);
     let counts = counts.as_ref().map(row_major).transpose()?;
     let fits = u.0.len() == v.0.len() && counts.is_none_or(|c| c.len() == u.0.len());

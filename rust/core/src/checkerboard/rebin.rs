@@ -40,8 +40,8 @@ pub fn rebin(board: &Board, rows: &[Cover], columns: &[Cover], out: &mut [f64]) 
         for (total, cover) in result.iter_mut().zip(columns) {
             let (first, last) = (band[cover.first], band[cover.last]);
             *total = std::array::from_fn(|i| cover.head * first[i] + cover.tail * last[i]);
-            for h in cover.first + 1..cover.last {
-                *total = std::array::from_fn(|i| total[i] + band[h][i]);
+            for whole in &band[cover.inside()] {
+                *total = std::array::from_fn(|i| total[i] + whole[i]);
             }
         }
         for (i, out) in out.chunks_exact_mut(bins).enumerate() {

@@ -7,10 +7,11 @@
 use std::sync::Arc;
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, Mat, MatRef, Par, Side};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use multiversion::multiversion;
 
 use super::sites::Sites;
+use crate::checkerboard::sum;
 use crate::scaling::vector::{add_scaled, dot};
 use crate::weights::ln;
 
@@ -86,69 +87,66 @@ impl Prior {
     }
 }
 
-/// What is left once the effects of the cells and the coefficients of the rows are integrated out.
-struct Reduced {
-    /// Of the cells and the curves.
-    log_sd: Vec<f64>,
-    scores: Vec<f64>,
-    /// A cell's value is `kept` times the rest of the field, plus `pull`, plus `noise` times N(0, 1).
+/// The likelihood once each cell's own effect is integrated out.
+struct Cells {
+    /// A cell's value is `kept` times the rest of the field, plus `pull`, plus `noise` × N(0, 1).
     kept: Vec<f64>,
     pull: Vec<f64>,
     noise: Vec<f64>,
-    /// The precision with which each cell sees the rest of the field.
+    /// The curvature and the slope at 0 with which each cell sees the rest of the field.
     weight: Vec<f64>,
-    /// For each row, functions whose coefficients are independent with variance 1, and their means.
-    basis: Vec<f64>,
-    means: Vec<f64>,
-    /// The coefficient of each of those functions on its own curve.
-    row_scales: Vec<f64>,
-    /// The likelihood of the shared coefficients.
-    curvature: Mat<f64>,
-    slope: Vec<f64>,
+    score: Vec<f64>,
     log_fit: f64,
-    log_volume: f64,
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn reduce(prior: &Prior, sites: &Sites, log_sd: &[f64], scores: &[f64]) -> Reduced {
-    let (cells, width, per_row, shared) = (
-        prior.spreads.len(),
-        prior.width,
-        prior.per_row(),
-        prior.shared(),
-    );
-    let sd: Vec<f64> = log_sd.iter().map(|s| s.exp()).collect();
-    let (mut kept, mut pull, mut noise) = (vec![0.0; cells], vec![0.0; cells], vec![0.0; cells]);
-    let (mut weight, mut score, mut fit) = (vec![0.0; cells], vec![0.0; cells], vec![0.0; cells]);
-    add_scaled(&mut noise, sd[0], &prior.spreads);
+fn integrate_cells(prior: &Prior, sites: &Sites, sd: f64) -> Cells {
+    let count = prior.spreads.len();
+    let (mut kept, mut pull, mut noise) = (vec![0.0; count], vec![0.0; count], vec![0.0; count]);
+    let (mut weight, mut score, mut fit) = (vec![0.0; count], vec![0.0; count], vec![0.0; count]);
     let (mass, slope, at) = (
-        &sites.mass[..cells],
-        &sites.slope[..cells],
-        &sites.field[..cells],
+        &sites.mass[..count],
+        &sites.slope[..count],
+        &sites.field[..count],
     );
-    for c in 0..cells {
-        let (curvature, variance) = (sites.size * mass[c], noise[c] * noise[c]);
+    for c in 0..count {
+        let (curvature, variance) = (sites.size * mass[c], (sd * prior.spreads[c]).powi(2));
         let w = 1.0 / (1.0 + variance * curvature);
         (kept[c], weight[c], score[c]) = (w, w * curvature, w * (slope[c] + curvature * at[c]));
-        (pull[c], noise[c]) = (variance * score[c], noise[c] * w.sqrt());
+        (pull[c], noise[c]) = (variance * score[c], (variance * w).sqrt());
         let at_zero = (slope[c] + 0.5 * curvature * at[c]) * at[c];
         fit[c] = 0.5 * ln(w) + w * (0.5 * variance * slope[c] * slope[c] - at_zero);
     }
+    Cells {
+        kept,
+        pull,
+        noise,
+        weight,
+        score,
+        log_fit: sum(&fit),
+    }
+}
 
-    let count = cells / width * per_row;
-    let (mut basis, mut means) = (vec![0.0; count * width], vec![0.0; count]);
-    let (mut links, mut weighted) = (vec![0.0; count * shared], vec![0.0; width]);
-    let (curve_sd, mut log_volume) = (&sd[1..], 0.0);
-    let mut row_scales = Vec::with_capacity(count);
-    let curves = [&prior.curves, scores].concat();
-    // Gram-Schmidt, in the inner product of the posterior precision. `tails` holds the standardised
-    // coefficients of each function, which carry the prior's share of that product.
-    let mut tails = vec![0.0; per_row * per_row];
-    for (j, (functions, weight)) in basis
-        .chunks_exact_mut(per_row * width)
-        .zip(weight.chunks_exact(width))
-        .enumerate()
-    {
+/// For each row, functions of the column whose coefficients are independent with variance 1.
+struct Rows {
+    basis: Vec<f64>,
+    /// The means of those coefficients when the shared ones are 0.
+    means: Vec<f64>,
+    /// The coefficient of each function on its own curve.
+    scales: Vec<f64>,
+    log_volume: f64,
+}
+
+/// Gram-Schmidt on a constant and the `curves`, in the inner product of the posterior precision.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn integrate_rows(prior: &Prior, cells: &Cells, curves: &[f64], curve_sd: &[f64]) -> Rows {
+    let (width, per_row) = (prior.width, prior.per_row());
+    let mut basis = vec![0.0; cells.weight.len() * per_row];
+    let (mut means, mut scales, mut log_volume) = (Vec::new(), Vec::new(), 0.0);
+    // The standardised coefficients of each function carry the prior's share of the product.
+    let (mut tails, mut weighted) = (vec![0.0; per_row * per_row], vec![0.0; width]);
+    for (j, functions) in basis.chunks_exact_mut(per_row * width).enumerate() {
+        let (weight, score) = (&cells.weight[j * width..], &cells.score[j * width..]);
         tails.fill(0.0);
         for i in 0..per_row {
             let (done, rest) = functions.split_at_mut(i * width);
@@ -171,91 +169,106 @@ fn reduce(prior: &Prior, sites: &Sites, log_sd: &[f64], scores: &[f64]) -> Reduc
             }
             multiply(&mut weighted, weight, function);
             let scale = (dot(&weighted, function) + dot(tail, tail)).sqrt().recip();
-            for part in [&mut *function, tail, &mut weighted] {
-                part.iter_mut().for_each(|x| *x *= scale);
-            }
+            function.iter_mut().chain(tail).for_each(|x| *x *= scale);
             log_volume += ln(scale);
-            row_scales.push(if i == 0 {
+            scales.push(if i == 0 {
                 scale
             } else {
                 scale * curve_sd[i - 1]
             });
-            means[j * per_row + i] = dot(function, &score[j * width..]);
-            let (columns, features) =
-                links[(j * per_row + i) * shared..][..shared].split_at_mut(prior.free.len());
-            columns
-                .iter_mut()
-                .zip(&prior.free)
-                .for_each(|(link, &h)| *link = weighted[h]);
-            for (link, feature) in features.iter_mut().zip(prior.features.chunks_exact(cells)) {
-                *link = dot(&weighted, &feature[j * width..]);
-            }
+            means.push(dot(function, score));
         }
     }
-
-    let (mut curvature, mut slope) = (Mat::zeros(shared, shared), vec![0.0; shared]);
-    let free = prior.free.len();
-    prior.correlate(&weight, &mut slope);
-    (0..free).for_each(|h| curvature[(h, h)] = slope[h]);
-    let mut scaled = prior.features.clone();
-    for (k, feature) in scaled.chunks_exact_mut(cells).enumerate() {
-        feature
-            .iter_mut()
-            .zip(&weight)
-            .for_each(|(x, weight)| *x *= weight);
-        prior.correlate(feature, &mut slope[..free]);
-        (0..free).for_each(|h| curvature[(free + k, h)] = slope[h]);
-    }
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    let tables = |values| MatRef::from_column_major_slice(values, cells, shared - free);
-    let (corner, left) = (
-        curvature.get_mut(free.., free..),
-        tables(&scaled).transpose(),
-    );
-    matmul(
-        corner,
-        lower,
-        Accum::Add,
-        left,
-        full,
-        tables(&prior.features),
-        full,
-        1.0,
-        Par::Seq,
-    );
-    let linked = MatRef::from_column_major_slice(&links, shared, count);
-    matmul(
-        &mut curvature,
-        lower,
-        Accum::Add,
-        linked,
-        full,
-        linked.transpose(),
-        full,
-        -1.0,
-        Par::Seq,
-    );
-    prior.correlate(&score, &mut slope);
-    for (i, mean) in means.iter().enumerate() {
-        add_scaled(&mut slope, -mean, &links[i * shared..]);
-    }
-    let log_fit = fit.iter().sum::<f64>() + 0.5 * dot(&means, &means);
-    let (log_sd, scores) = (log_sd.to_vec(), scores.to_vec());
-    Reduced {
-        log_sd,
-        scores,
-        kept,
-        pull,
-        noise,
-        weight,
+    Rows {
         basis,
         means,
-        row_scales,
-        curvature,
-        slope,
-        log_fit,
+        scales,
         log_volume,
     }
+}
+
+/// The likelihood of the shared coefficients, once the cells and the rows are integrated out.
+struct Reduced {
+    /// What it was made for: the log standard deviations of cells and curves, and the scores.
+    log_sd: Vec<f64>,
+    scores: Vec<f64>,
+    cells: Cells,
+    rows: Rows,
+    /// Only the lower triangle is filled.
+    curvature: Mat<f64>,
+    slope: Vec<f64>,
+}
+
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn reduce(prior: &Prior, sites: &Sites, log_sd: &[f64], scores: &[f64]) -> Reduced {
+    let sd: Vec<f64> = log_sd.iter().map(|s| s.exp()).collect();
+    let cells = integrate_cells(prior, sites, sd[0]);
+    let rows = integrate_rows(prior, &cells, &[&prior.curves, scores].concat(), &sd[1..]);
+    let (count, width, free, shared) = (
+        prior.spreads.len(),
+        prior.width,
+        prior.free.len(),
+        prior.shared(),
+    );
+
+    let (mut curvature, mut slope) = (Mat::zeros(shared, shared), vec![0.0; shared]);
+    prior.correlate(&cells.weight, &mut slope[..free]);
+    (0..free).for_each(|h| curvature[(h, h)] = slope[h]);
+    let mut scaled = vec![0.0; prior.features.len()];
+    for (k, scaled) in scaled.chunks_exact_mut(count).enumerate() {
+        multiply(scaled, &cells.weight, &prior.features[k * count..]);
+        prior.correlate(scaled, &mut slope[..free]);
+        (0..free).for_each(|h| curvature[(free + k, h)] = slope[h]);
+    }
+    let tables = |values| MatRef::from_column_major_slice(values, count, shared - free).transpose();
+    add_lower(
+        curvature.get_mut(free.., free..),
+        1.0,
+        tables(&scaled),
+        tables(&prior.features),
+    );
+    prior.correlate(&cells.score, &mut slope);
+
+    // What the rows' own coefficients can explain is taken off.
+    let (mut links, mut weighted) = (Mat::zeros(shared, rows.means.len()), vec![0.0; width]);
+    for (i, (function, mean)) in rows.basis.chunks_exact(width).zip(&rows.means).enumerate() {
+        let start = i / prior.per_row() * width;
+        multiply(&mut weighted, &cells.weight[start..], function);
+        let (columns, features) = links.col_as_slice_mut(i).split_at_mut(free);
+        columns
+            .iter_mut()
+            .zip(&prior.free)
+            .for_each(|(link, &h)| *link = weighted[h]);
+        for (link, feature) in features.iter_mut().zip(prior.features.chunks_exact(count)) {
+            *link = dot(&weighted, &feature[start..]);
+        }
+        add_scaled(&mut slope, -mean, links.col_as_slice(i));
+    }
+    add_lower(curvature.as_mut(), -1.0, links.as_ref(), links.as_ref());
+    Reduced {
+        log_sd: log_sd.to_vec(),
+        scores: scores.to_vec(),
+        cells,
+        rows,
+        curvature,
+        slope,
+    }
+}
+
+/// Adds the lower triangle of `factor` A Bᵀ.
+fn add_lower(out: MatMut<f64>, factor: f64, a: MatRef<f64>, b: MatRef<f64>) {
+    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    matmul(
+        out,
+        lower,
+        Accum::Add,
+        a,
+        full,
+        b.transpose(),
+        full,
+        factor,
+        Par::Seq,
+    );
 }
 
 #[inline(always)]
@@ -296,8 +309,9 @@ impl Gaussian {
         let factor = precision.llt(Side::Lower).ok()?.L().to_owned();
         forward(&factor, &mut mean);
         let log_pivots: f64 = (0..mean.len()).map(|k| ln(factor[(k, k)])).sum();
-        let log_fit = reduced.log_fit + 0.5 * dot(&mean, &mean);
-        let log_volume = reduced.log_volume - log_pivots - outer.iter().sum::<f64>();
+        let log_fit = reduced.cells.log_fit
+            + 0.5 * (dot(&reduced.rows.means, &reduced.rows.means) + dot(&mean, &mean));
+        let log_volume = reduced.rows.log_volume - log_pivots - outer.iter().sum::<f64>();
         (log_fit + log_volume).is_finite().then_some(Self {
             reduced,
             factor,
@@ -309,12 +323,10 @@ impl Gaussian {
 
     /// The log of how far each standard coordinate moves its own coefficient.
     pub fn log_scales(&self, prior: &Prior) -> Vec<f64> {
-        let Reduced {
-            noise, row_scales, ..
-        } = &*self.reduced;
+        let Reduced { cells, rows, .. } = &*self.reduced;
         let shared = (0..prior.shared()).map(|k| self.factor[(k, k)].recip());
         shared
-            .chain(row_scales.iter().chain(noise).copied())
+            .chain(rows.scales.iter().chain(&cells.noise).copied())
             .map(ln)
             .collect()
     }
@@ -332,8 +344,9 @@ impl Gaussian {
 
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn spread(gaussian: &Gaussian, prior: &Prior, z: &[f64]) -> Vec<f64> {
-    let (reduced, width, per_row) = (&gaussian.reduced, prior.width, prior.per_row());
-    let (by_row, by_cell) = z[prior.shared()..].split_at(reduced.means.len());
+    let Reduced { cells, rows, .. } = &*gaussian.reduced;
+    let (width, per_row) = (prior.width, prior.per_row());
+    let (by_row, by_cell) = z[prior.shared()..].split_at(rows.means.len());
     let mut shared = gaussian.mean.clone();
     add_scaled(&mut shared, 1.0, z);
     for k in (0..shared.len()).rev() {
@@ -355,21 +368,17 @@ fn spread(gaussian: &Gaussian, prior: &Prior, z: &[f64]) -> Vec<f64> {
         add_scaled(&mut field, coefficient, feature);
     }
     for (j, row) in field.chunks_exact_mut(width).enumerate() {
-        multiply(&mut line, &reduced.weight[j * width..], row);
-        for i in j * per_row..(j + 1) * per_row {
-            let function = &reduced.basis[i * width..];
-            add_scaled(
-                row,
-                reduced.means[i] + by_row[i] - dot(&line, function),
-                function,
-            );
+        multiply(&mut line, &cells.weight[j * width..], row);
+        for (i, z) in by_row.iter().enumerate().skip(j * per_row).take(per_row) {
+            let function = &rows.basis[i * width..];
+            add_scaled(row, rows.means[i] + z - dot(&line, function), function);
         }
     }
-    let terms = reduced
+    let terms = cells
         .kept
         .iter()
-        .zip(&reduced.pull)
-        .zip(reduced.noise.iter().zip(by_cell));
+        .zip(&cells.pull)
+        .zip(cells.noise.iter().zip(by_cell));
     for (value, ((kept, pull), (noise, z))) in field.iter_mut().zip(terms) {
         *value = kept * *value + pull + noise * z;
     }
@@ -378,12 +387,13 @@ fn spread(gaussian: &Gaussian, prior: &Prior, z: &[f64]) -> Vec<f64> {
 
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn gather(gaussian: &Gaussian, prior: &Prior, gradient: &[f64]) -> Vec<f64> {
-    let (reduced, width, per_row) = (&gaussian.reduced, prior.width, prior.per_row());
+    let Reduced { cells, rows, .. } = &*gaussian.reduced;
+    let (width, per_row) = (prior.width, prior.per_row());
     let (mut out, mut rest) = (vec![0.0; prior.dimension()], vec![0.0; gradient.len()]);
     let (shared, others) = out.split_at_mut(prior.shared());
-    let (by_row, by_cell) = others.split_at_mut(reduced.means.len());
-    multiply(by_cell, &reduced.noise, gradient);
-    multiply(&mut rest, &reduced.kept, gradient);
+    let (by_row, by_cell) = others.split_at_mut(rows.means.len());
+    multiply(by_cell, &cells.noise, gradient);
+    multiply(&mut rest, &cells.kept, gradient);
     let mut line = vec![0.0; width];
     for (j, row) in rest.chunks_exact_mut(width).enumerate() {
         line.fill(0.0);
@@ -393,10 +403,10 @@ fn gather(gaussian: &Gaussian, prior: &Prior, gradient: &[f64]) -> Vec<f64> {
             .skip(j * per_row)
             .take(per_row)
         {
-            *out = dot(row, &reduced.basis[i * width..]);
-            add_scaled(&mut line, *out, &reduced.basis[i * width..]);
+            *out = dot(row, &rows.basis[i * width..]);
+            add_scaled(&mut line, *out, &rows.basis[i * width..]);
         }
-        for ((value, line), weight) in row.iter_mut().zip(&line).zip(&reduced.weight[j * width..]) {
+        for ((value, line), weight) in row.iter_mut().zip(&line).zip(&cells.weight[j * width..]) {
             *value -= weight * line;
         }
     }
