@@ -20,8 +20,8 @@ LEAST_JUMP_RATE = 0.08
 class FieldSampler:
     """Exact Hamiltonian chains for `run_chains`.
 
-    The trace has "model", "coefficients", "hyper", "shift" (for `Surface.expand`), "levels" and "probed".
-    It monitors the log-likelihood, the hyperparameters, and ``probes`` times the flat masses.
+    The trace is that of `Chains.run`. It monitors the log-likelihood, the hyperparameters, and
+    ``probes`` times the flat masses.
     """
 
     warmup = 75

@@ -65,15 +65,15 @@ class SplineDraws(CopulaDraws):
         return np.ascontiguousarray(self.tables())
 
     def _each(self, answer: Callable[..., Array], *arguments: Array, cost: int = 0) -> Array:
-        """``answer(tables, *arguments)`` over blocks of draws, with the rows that belong to them."""
+        """``answer(tables, *arguments)`` over blocks of draws, each with its own rows."""
         arguments = tuple(np.require(a, float, "CA") for a in arguments)
-        if self.size == 1 or self.size * self.footprint <= BLOCK:
-            if self.size == 1 or self.size * cost <= BLOCK:
-                return answer(self._tables, *arguments)
+        cost = max(self.footprint, cost)
+        if self.size == 1 or self.size * cost <= BLOCK:
+            return answer(self._tables, *arguments)
         return np.concatenate(
             [
                 answer(self.take(part)._tables, *(a if len(a) == 1 else a[part] for a in arguments))
-                for part in blocks(self.size, max(self.footprint, cost))
+                for part in blocks(self.size, cost)
             ]
         )
 

@@ -54,7 +54,7 @@ def _cells(size: int) -> int:
 
 def _size_for(spread: float, count: float) -> int:
     """The fewest splines that resolve a ridge of this width in normal scores."""
-    step = RIDGE_SHARE * spread * min(1.0, (count / 2000) ** -0.125)
+    step = RIDGE_SHARE * spread * min(1.0, (count / 2000) ** (-1 / 6))
     return next((size for size in SIZES if Resolution(size).step <= step), SIZES[-1])
 
 

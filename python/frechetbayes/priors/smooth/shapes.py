@@ -55,7 +55,7 @@ CLASSICAL = np.array([1, 1, 1, 1, 1, 1, 1, 0.5, 0.5])
 
 
 def classical(x: Array, y: Array, angle: float) -> list[Array]:
-    """Log densities of copulas about as strong as the Gaussian one, each less that of the latter."""
+    """Log density ratios to the Gaussian copula, of copulas about as strong as it is."""
     rho = np.tanh(angle)
     tau = 2 / np.pi * np.arcsin(rho)
     share = (1 + tau) / 2
