@@ -9,6 +9,7 @@ import frechetbayes as fb
 from frechetbayes.draws.copula import CopulaDraws
 from frechetbayes.draws.grid import GridDraws
 from frechetbayes.draws.spans import Spans
+from frechetbayes.priors.smooth.draws import FieldDraws
 from frechetbayes.priors.smooth.features import normal_edges
 
 
@@ -75,3 +76,12 @@ def test_summaries_match_a_fine_checkerboard(name):
     draws, edges = prior_draws(4), normal_edges(1000)
     board = GridDraws(draws.mass(edges[None], edges[None]), edges, edges)
     np.testing.assert_allclose(getattr(draws, name)(), getattr(board, name)(), atol=2e-3)
+
+
+@pytest.mark.parametrize("frame", [-17, -13, 10, 14, 16])
+def test_the_strongest_frames_keep_their_margins(frame):
+    draws = prior_draws(30)
+    strong = FieldDraws(draws.resolution, draws.states | {"frame": np.full(30, frame)})
+    t = np.linspace(0, 1, 11)[None]
+    np.testing.assert_allclose(strong.cdf(t**0, t) - t, 0, atol=1e-10)
+    assert np.median(strong.spearman_rho()) * np.sign(frame) > 0.9

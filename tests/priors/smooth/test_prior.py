@@ -120,3 +120,18 @@ def test_the_ends_of_the_interval_count_as_ordinary_extremes():
     u = np.arange(200) / 199
     spans = Grouped.of(Spans.at(u), Spans.at(u), None, 68).x.spans
     assert spans.high[0] > 1e-4 > normal_edges(68)[1] and spans.low[-1] < 1 - 1e-4
+
+
+def test_perfect_dependence_warns_and_gives_finite_draws():
+    u = (np.arange(200) + 0.5) / 200
+    with pytest.warns(fb.ModelWarning, match="beyond the reach"):
+        posterior = fb.Smooth().update(u, 1 - u, draws=50, rng=0)
+    assert (posterior.spearman_rho().draws < -0.98).all()
+
+
+@pytest.mark.parametrize(("x", "y"), [([1], [2]), ([3, 3, 3], [1, 2, 5])])
+def test_ranks_that_say_nothing_leave_the_prior(x, y):
+    posterior = fb.fit(x, y, draws=100, rng=0)
+    rho = posterior.spearman_rho()
+    assert_within(rho.mean(), 0, rho.mcse)
+    assert_within(posterior.log_evidence, 0, posterior.log_evidence_error)

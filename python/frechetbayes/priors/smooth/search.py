@@ -1,5 +1,6 @@
 """Chooses the resolution that data need, and approximates the posterior in each likely frame."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -93,20 +94,20 @@ def _likely_frames(
     def score(frame: int) -> float:
         return fits[frame].log_evidence + frame_log_prior(frame)
 
+    untried, prior = set(FRAMES) - set(fits), scales(resolution.degree)
     while True:
         ranked = sorted(fits, key=score, reverse=True)
         kept = [frame for frame in ranked if score(frame) >= score(ranked[0]) - negligible]
-        untried = [
-            (f + d, fits[f]) for f in kept for d in (-1, 1) if f + d in FRAMES and f + d not in fits
-        ]
-        if not untried:
+        beside = [(f + d, fits[f]) for f in kept for d in (-1, 1) if f + d in untried]
+        if not beside:
             return kept
-        frame, near = untried[0]
+        frame, near = beside[0]
+        untried.remove(frame)
         features = surface(resolution, frame)
-        start = near.carry_over(features, data, threads), near.hyper
-        fits[frame] = kernels.Approximation(
-            features, scales(resolution.degree), data, start, threads
-        )
+        # A frame in which the likelihood cannot even be evaluated is not a likely one.
+        with suppress(ValueError):
+            start = near.carry_over(features, data, threads), near.hyper
+            fits[frame] = kernels.Approximation(features, prior, data, start, threads)
 
 
 def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: int) -> Found:
