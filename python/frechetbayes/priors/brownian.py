@@ -19,7 +19,14 @@ from ..laws.occupation import OccupationProduct
 from ..questions.question import Question
 from ..sampling import Settings, run_chains
 from .base import Chain, Fit
-from .brownian_sampler import BrownianChain, BrownianSampler, Resolution, Shape, log_evidence
+from .brownian_sampler import (
+    BrownianChain,
+    BrownianSampler,
+    Chains,
+    Resolution,
+    Shape,
+    log_evidence,
+)
 from .densities import DensityPrior
 from .reach import check_reach
 
@@ -128,7 +135,7 @@ class Brownian(DensityPrior):
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
         cells = self._cell_count(Observations.none(), size)
-        runs = self._shape.chains(Resolution(cells), 0, rng).sample_prior(
+        runs = Chains(self._shape, Resolution(cells), 0, rng).kernel.sample_prior(
             2 * size, int(seeds(rng, 1)[0])
         )
         return BrownianDraws.of(cells, self._amplitude, runs)

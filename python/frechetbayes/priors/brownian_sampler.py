@@ -1,8 +1,10 @@
 """The posterior and the evidence of the Brownian prior, from chains on path space."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .._core import brownian as kernels
 from .._types import Array
@@ -10,6 +12,7 @@ from ..draws.brownian import BrownianDraws
 from ..draws.spans import Observations
 from ..inputs.numbers import seeds
 from ..sampling import Settings, Tick, Trace
+from .densities import ignore_ticks
 
 _MAX_REPLICAS = 12
 
@@ -59,44 +62,57 @@ class Shape(NamedTuple):
         points = data.counts is None and all(np.array_equal(*side) for side in (data.u, data.v))
         return points and self.steps_at_zero
 
-    def chains(
-        self, grid: Resolution, count: int, rng: np.random.Generator, replicas: int = 1
-    ) -> kernels.Chains:
-        """Chains that start from the prior, each with so many replicas at falling powers."""
-        shares = (1 - 0.8 * np.linspace(0.0, 1.0, replicas) ** 1.3).tolist()
-        pivots, streams = self.pivots.tolist(), seeds(rng, count).tolist()
-        return kernels.Chains(
-            grid.cells, self.levels, self.amplitude, pivots, shares, grid.nodes, streams
+
+class Chains:
+    """Chains that start from the prior. Each has one replica for each of the falling ``shares``,
+    which samples under that share of the likelihood's power."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        grid: Resolution,
+        count: int,
+        rng: np.random.Generator,
+        shares: Iterable[float] = (1.0,),
+        threads: int = 1,
+    ) -> None:
+        shares, streams = list(shares), seeds(rng, count).tolist()
+        self.kernel = kernels.Chains(
+            grid.cells,
+            shape.levels,
+            shape.amplitude,
+            list(shape.pivots),
+            shares,
+            grid.nodes,
+            streams,
         )
+        self._axes, self._threads = (count, -1, len(shares)), threads
+
+    def run(
+        self,
+        data: Observations,
+        powers: Array,
+        tick: Tick | None,
+        *,
+        thin: int = 1,
+        keep: bool = False,
+    ) -> tuple[Array, Array]:
+        """One sweep at each power. Returns the runs of the first replicas' paths, if they are
+        kept, and the log-likelihoods, of shape (chains, records, replicas)."""
+        ends = [np.ascontiguousarray(end) for end in (*data.u, *data.v)]
+        runs, logs = self.kernel.run(ends, data.counts, powers, thin, keep, self._threads, tick)
+        return runs, logs.reshape(self._axes)
 
 
-def _run(
-    chains: kernels.Chains,
-    data: Observations,
-    powers: Array,
-    *,
-    thin: int = 1,
-    keep: bool = False,
-    threads: int = 1,
-    tick: Tick | None = None,
-) -> tuple[Array, Array]:
-    """The runs of the paths kept, and the log-likelihoods, of shape (chains, records)."""
-    ends = [np.ascontiguousarray(end) for end in (*data.u, *data.v)]
-    runs, logs = chains.run(
-        ends, data.counts, np.ascontiguousarray(powers), thin, keep, threads, tick
-    )
-    return runs, logs.reshape(-1, len(powers) // thin)
-
-
-def _ladder(sweeps: int) -> Array:
-    """Powers of the likelihood from 0 to 1, closest where the posterior changes fastest."""
-    return np.linspace(0.0, 1.0, sweeps) ** 3
+def _warming(sweeps: int) -> Array:
+    """Powers that rise to 1 and stay there, so that large features form before data pin them."""
+    return np.minimum(np.linspace(0.0, 2.0, sweeps), 1.0) ** 3
 
 
 def _monitor(draws: BrownianDraws, log_likelihoods: Array) -> Array:
     """Quantities that do not change when g and h both change sign, as the copula does not."""
     cdf = draws.cdf(np.repeat(_LEVELS, 3)[None], np.tile(_LEVELS, 3)[None])
-    return np.column_stack([cdf[:, ::2], draws.spearman_rho(), log_likelihoods.ravel()])
+    return np.column_stack([cdf[:, ::2], draws.spearman_rho(), log_likelihoods[..., 0].ravel()])
 
 
 class BrownianSampler:
@@ -107,34 +123,24 @@ class BrownianSampler:
     ) -> None:
         # A jump lets the paths fit noise in many distinct ways, between which replicas carry them.
         replicas = min(1 + int(shape.jump**2 * len(data.u.low) ** 0.5 / 14), _MAX_REPLICAS)
-        self._chains = shape.chains(grid, settings.chains, settings.rng, replicas)
+        shares = 1 - 0.8 * np.linspace(0.0, 1.0, replicas) ** 1.3
+        self._chains = Chains(shape, grid, settings.chains, settings.rng, shares, settings.threads)
         self.warmup, self.thin = 400 + 60 * replicas, 1 if grid.nodes else 2
         self.max_sweeps = int(np.clip(_MAX_WORK / replicas / grid.work(data), 10_000, 200_000))
         self._cells, self._amplitude = grid.cells, shape.amplitude
-        self._data, self._threads = data, settings.threads
-        self._runs = np.empty((0, 2), np.uint16)
+        self._data, self._runs = data, np.empty((0, 2), np.uint16)
 
     def warm_up(self, tick: Tick) -> None:
-        # Annealing lets the large features of the paths form before the data pin them.
-        powers = np.append(_ladder(self.warmup // 2), np.ones(self.warmup // 2))
-        _run(self._chains, self._data, powers, threads=self._threads, tick=tick)
+        self._chains.run(self._data, _warming(self.warmup), tick)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
-        runs, logs = _run(
-            self._chains,
-            self._data,
-            np.ones(draws * thin),
-            thin=thin,
-            keep=True,
-            threads=self._threads,
-            tick=tick,
-        )
+        runs, logs = self._chains.run(self._data, np.ones(draws * thin), tick, thin=thin, keep=True)
         fresh = BrownianDraws.of(self._cells, self._amplitude, runs)
         extents = fresh.extents + len(self._runs)
         self._runs = np.concatenate([self._runs, fresh.runs])
         return {
-            "extents": extents.reshape(*logs.shape, 2, 2),
-            "monitor": _monitor(fresh, logs).reshape(*logs.shape, -1),
+            "extents": extents.reshape(-1, draws, 2, 2),
+            "monitor": _monitor(fresh, logs).reshape(len(logs), draws, -1),
         }
 
     def draws(self, trace: Trace) -> BrownianDraws:
@@ -147,12 +153,12 @@ class BrownianChain:
     def __init__(
         self, shape: Shape, cells: int, data: Observations, rng: np.random.Generator
     ) -> None:
-        self._chains = shape.chains(Resolution(cells), 1, rng)
+        self._chains = Chains(shape, Resolution(cells), 1, rng)
         self._cells, self._amplitude = cells, shape.amplitude
-        self._advance(data, _ladder(200))
+        self._advance(data, _warming(200))
 
     def _advance(self, data: Observations, powers: Array) -> None:
-        runs, self._logs = _run(self._chains, data, powers, thin=len(powers), keep=True)
+        runs, self._logs = self._chains.run(data, powers, None, thin=len(powers), keep=True)
         self.copula = BrownianDraws.of(self._cells, self._amplitude, runs)
 
     def step(self, data: Observations, tune: bool) -> None:
@@ -167,17 +173,28 @@ class BrownianChain:
 def log_evidence(
     shape: Shape, grid: Resolution, data: Observations, rng: np.random.Generator, threads: int
 ) -> tuple[float, float]:
-    """Thermodynamic integration, up from the prior and down again so that the lags cancel."""
-    count, sweeps, most = 16, 128, max(1e7 / grid.work(data), 512)
+    """Bridge sampling between neighbouring replicas, from the posterior all the way to the prior."""
+    # A pilot measures the distance between powers, so that neighbours can be one unit apart.
+    shares = np.linspace(1.0, 0.0, 8) ** 3
+    pilot = Chains(shape, grid, 2, rng, shares, threads).run(data, _warming(400), ignore_ticks)[1]
+    rises = np.maximum(np.diff(pilot[:, 300:].mean(axis=(0, 1))) * np.diff(shares), 1e-6)
+    distance = np.append(0.0, np.cumsum(np.sqrt(rises)))
+    replicas = min(2 + int(distance[-1]), 3 * _MAX_REPLICAS)
+    shares = np.interp(np.linspace(0.0, distance[-1], replicas), distance, np.cbrt(shares)) ** 3
+    count, halves = 8, -np.diff(shares) / 2
+    chains = Chains(shape, grid, count, rng, shares, threads)
+    logs = chains.run(data, _warming(200), ignore_ticks)[1]
+    most = max(3e7 / replicas / grid.work(data), 800)
     while True:
-        chains, ladder = shape.chains(grid, count, rng), _ladder(sweeps)
-        powers = np.concatenate([ladder, np.ones(sweeps // 4), ladder[::-1]])
-        logs = _run(chains, data, powers, threads=threads, tick=lambda sweeps: None)[1]
-        up = np.trapezoid(logs[:, :sweeps], ladder)
-        down = np.trapezoid(logs[:, : -sweeps - 1 : -1], ladder)
-        # The truth lies between the two on average, and near the middle if the gap is small.
-        middle, gap = (up + down) / 2, max((down - up).mean(), 0.0)
-        error = np.sqrt(middle.var(ddof=1) / count + (gap / 8) ** 2)
-        sweeps *= 2 if error < 0.1 else 4
-        if error < 0.03 + 0.002 * abs(middle.mean()) or sweeps > min(most, 8192):
-            return float(middle.mean()), float(error)
+        logs = np.hstack([logs, chains.run(data, np.ones(logs.shape[1]), ignore_ticks)[1]])
+        kept = logs[:, max(logs.shape[1] // 3, 150) :]
+        up, down = (
+            special.logsumexp(terms, axis=1)
+            for terms in (halves * kept[..., 1:], -halves * kept[..., :-1])
+        )
+        total = (special.logsumexp(up, axis=0) - special.logsumexp(down, axis=0)).sum()
+        # Each chain's part in the estimate gives the error.
+        parts = (special.softmax(up, axis=0) - special.softmax(down, axis=0)).sum(axis=1)
+        error = parts.std(ddof=1) * np.sqrt(count)
+        if error < 0.05 + 0.002 * abs(total) or 2 * logs.shape[1] > most:
+            return float(total), float(error)

@@ -10,6 +10,10 @@ from .base import CopulaPrior
 _COUNTED_COST = 8
 
 
+def ignore_ticks(sweeps: int) -> None:
+    """The tick of a run that shows no progress. Only a run with a tick looks out for Ctrl-C."""
+
+
 class DensityPrior(CopulaPrior):
     """Merges repeated rectangles, as two discrete margins give."""
 

@@ -17,6 +17,7 @@ from ..draws.spans import Observations
 from ..inputs.numbers import seeds
 from ..laws.pieces import Pieces
 from ..sampling import Settings, Tick, Trace
+from .densities import ignore_ticks
 
 
 class Surrogate(NamedTuple):
@@ -84,16 +85,13 @@ class Chains:
         for _ in range(30):
             surrogate = self.expand(features, counts, centre)
             step = (
-                self.run(surrogate, None, draws, tick=_ignore)[0][:, 2:].mean(axis=(0, 1)) - centre
+                self.run(surrogate, None, draws, tick=ignore_ticks)[0][:, 2:].mean(axis=(0, 1))
+                - centre
             )
             centre = centre + step
             if step @ surrogate.curvature @ step < 0.2 + len(centre) / 50:
                 break
         return surrogate
-
-
-def _ignore(sweeps: int) -> None:
-    """A tick for runs that show no progress, yet must stop on Ctrl-C."""
 
 
 class SeriesSampler:
@@ -161,7 +159,7 @@ def log_evidence(
         return Surrogate(linear, curvature, full.directions)
 
     while True:
-        values = chains.run(between(share), None, draws + 8, tick=_ignore)[0][:, 8:]
+        values = chains.run(between(share), None, draws + 8, tick=ignore_ticks)[0][:, 8:]
         last = share == 1
         if last:
             exact = kernels.Likelihood(features, counts).at(values.reshape(-1, len(laws)), threads)

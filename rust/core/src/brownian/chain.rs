@@ -21,7 +21,7 @@ pub(super) trait Sweep {
     }
 }
 
-/// Paths one after the other, and the log-likelihood of each pair that a chain made.
+/// Paths one after the other, and the log-likelihood of every replica at each record.
 #[derive(Default)]
 pub struct Record {
     pub runs: Vec<Run>,
@@ -42,7 +42,7 @@ pub fn sample_prior(model: &Model, paths: usize, seed: u64, control: &Control) -
 pub struct Plan<'a> {
     /// One sweep is made at each of these powers of the likelihood.
     pub powers: &'a [f64],
-    /// Every so many sweeps the log-likelihood is recorded and, with `keep`, the paths.
+    /// Every so many sweeps the log-likelihoods are recorded and, with `keep`, the first replica.
     pub thin: usize,
     pub keep: bool,
 }
@@ -96,7 +96,7 @@ impl Chain {
                 }
             }
             if (sweep + 1) % plan.thin == 0 {
-                record.log_likelihoods.push(logs[0]);
+                record.log_likelihoods.extend_from_slice(&logs);
                 if plan.keep {
                     moves.encode(&self.replicas[0], &mut record.runs);
                 }
