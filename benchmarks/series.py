@@ -1,6 +1,6 @@
 """The Series, Brownian and RandomDensity priors.
 
-``nuts`` needs NumPyro, and ``sampled`` needs pyvinecopulib. ``rugged`` takes minutes.
+``nuts`` needs NumPyro, and ``sampled`` needs pyvinecopulib.
 """
 
 import itertools
@@ -101,17 +101,23 @@ def strong_draw(prior: fb.Brownian) -> fb.Coupling:
 
 def brownian() -> Rows:
     yield ["φ", "data", *FIT]
-    step, smooth = fb.Brownian(), fb.Brownian(lambda w: special.ndtr(4 * w))
+    step = fb.Brownian()
     for n in 10**2, 10**3, 10**4:
         yield ["default", "a prior draw", *fit_row(step, strong_draw(step).rvs(n, rng=0))]
     yield ["default", "independent", *fit_row(step, gaussian(0.0, 10**4))]
+
+
+def gradual() -> Rows:
+    yield ["φ", "data", *FIT[:4]]
+    smooth = fb.Brownian(lambda w: special.ndtr(4 * w))
     for n in 10**2, 10**3, 10**4:
-        yield ["Φ(4w)", "a prior draw", *fit_row(smooth, strong_draw(smooth).rvs(n, rng=0))]
+        data = strong_draw(smooth).rvs(n, rng=0)
+        yield ["Φ(4w)", "a prior draw", *fit_row(smooth, data, evidence=False)]
 
 
 def rugged() -> Rows:
     yield ["data", *FIT[:4]]
-    for n in 1000, 3000, 10**4:
+    for n in 1000, 3000:
         yield ["Gaussian 0.15", *fit_row(fb.Brownian(), gaussian(0.15, n), evidence=False)]
 
 
@@ -140,7 +146,10 @@ def sampled() -> Rows:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nuts, sizes, brownian, rugged, resolution, sampled)}
+    parts = {
+        part.__name__: part
+        for part in (nuts, sizes, brownian, gradual, rugged, resolution, sampled)
+    }
     for name in arguments(__doc__, parts).parts:
         rows = parts[name]()
         table(list(map(str, next(rows))), rows)

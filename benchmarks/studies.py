@@ -42,7 +42,7 @@ def row(name: str, executor: Executor) -> list[object]:
             return fb.study(task, range(TASKS), executor=executor, path=Path(folder, "results"))
 
     runs = bare, lambda: fb.study(task, range(TASKS), executor=executor), stored
-    seconds = [best_time(run, 2) for run in runs]
+    seconds = [best_time(run, 3) for run in runs]
     return [name, *seconds, f"{max(seconds[1:]) / seconds[0] - 1:+.1%}"]
 
 

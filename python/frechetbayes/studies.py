@@ -50,6 +50,9 @@ class Job:
     #: Differs between calls, since Dask would answer a repeated job with its earlier failure.
     call: str
 
+    #: What Dask's dashboard calls it.
+    __name__ = "study"
+
     def __call__(self) -> Outcome:
         words = np.frombuffer(hashlib.sha256(self.name.encode()).digest(), "<u4").tolist()
         stream = np.random.SeedSequence(self.seed, spawn_key=(*words, self.replicate))
