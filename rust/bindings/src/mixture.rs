@@ -314,9 +314,9 @@ struct Following {
 
 #[pymethods]
 impl Following {
-    fn step(&mut self, py: Python<'_>, data: Counted, tune: bool) -> PyResult<()> {
+    fn step(&mut self, py: Python<'_>, data: Counted, sweeps: usize, tune: bool) -> PyResult<()> {
         let data = self.model.data(&data)?;
-        py.detach(|| self.following.step(data, tune));
+        py.detach(|| self.following.step(data, sweeps, tune));
         Ok(())
     }
 

@@ -76,7 +76,7 @@ class Plan(NamedTuple):
 
     @property
     def warmup(self) -> int:
-        return 80 + round(min(4 * math.sqrt(self.load), 120)) + 100 * self.model.learns
+        return (50 + round(min(8 * math.sqrt(self.load), 130))) * (2 if self.model.learns else 1)
 
     def followed(self) -> list[int]:
         """The fullest cells, and others from all over the grid."""
@@ -103,7 +103,7 @@ class Plan(NamedTuple):
         started.warm_up(self.warmup, tick)
         if not self.model.learns:
             return self, started
-        runs = started.run([60] * chains, 1, [], False, None)
+        runs = started.run([40] * chains, 1, [], False, None)
         logs = np.log(np.concatenate([values[::3] for _, values in runs]))
         found = fitted(logs, np.zeros(len(logs)), self.guess.spread / 3)
         return self._replace(guess=found), started
@@ -113,13 +113,15 @@ class FollowingChain:
     """One chain whose data move with random margins; see `priors.base.Chain`."""
 
     def __init__(self, model: Model, data: Observations, rng: np.random.Generator) -> None:
-        plan = Plan.choose(model, model.count(data, 1))._replace(model=model)
+        plan = Plan.choose(model, model.count(data, 1))
         self._model, self._cells = model, plan.followed()[:: max(1, len(plan.followed()) // 3)][:3]
         self._chain = plan.warm(1, rng, 1)[1].follow()
+        # A learned concentration is slower than the margins, and a step has its cost in Python.
+        self._sweeps = int(np.clip(3e5 / plan.cost, 1, 4)) if model.learns else 1
         self._read()
 
     def step(self, data: Observations, tune: bool) -> None:
-        self._chain.step(self._model.count(data, 1), tune)
+        self._chain.step(self._model.count(data, 1), self._sweeps, tune)
         self._read()
 
     def record(self) -> dict[str, Array]:

@@ -39,10 +39,10 @@ def estimate(model: Model, counts: Counts, rng: np.random.Generator, threads: in
     dense = Plan(model.quickest(), counts, rough, False)
     sparse = Plan(model, counts, rough, True)
     # For one error, either method needs sweeps in proportion to its squared length of path.
-    annealing = (_length(dense) ** 2 + 10) * dense.cost
+    annealing = (_length(dense) ** 2 + 50) * dense.cost
     spent = _Seating.PILOT * sparse.cost
     chosen: Estimate | None = None
-    if model.listed is None and spent < annealing / 10:
+    if model.listed is None and spent < annealing:
         starts = [(rough.alpha, seed) for seed in seeds(rng, _Seating.PILOT).tolist()]
         variance = np.var(model.kernel.seated_log_evidence(counts, starts, (1, 1), threads), ddof=1)
         if variance < 50 and (1 + 2 * variance**2) * sparse.cost < annealing:
@@ -81,7 +81,8 @@ def _exact(model: Model, counts: Counts) -> float | None:
 
 def _length(plan: Plan) -> float:
     """About the integral, over the power of the likelihood, of the deviation of its logarithm."""
-    free = plan.model.k - 1
+    occupied = np.count_nonzero(plan.counts.table) + len(plan.counts.rectangles)
+    free = min(plan.model.k - 1, 1.5 * math.sqrt(occupied))
     if plan.model.listed is not None:
         free = min(free, math.sqrt(len(plan.model.listed)))
     return free * math.log1p(plan.load + math.sqrt(plan.load)) / math.sqrt(2)
@@ -140,13 +141,15 @@ class _Seating(Estimate):
 class _Annealing(Estimate):
     """Passes up from the prior and down from the posterior, joined by Bennett's ratio."""
 
-    CHAINS = 4
+    CHAINS = 2
+    FIRST_WORK = 1e9
 
     def __init__(self, plan: Plan, rng: np.random.Generator, threads: int) -> None:
         self._plan, self._chains = plan.warm(self.CHAINS, rng, threads)
         self._rng, self.guess = rng, self._plan.guess
         self.spent = self.CHAINS * plan.warmup * self._plan.cost
-        self._stages, self._passes = 40 + round(_length(self._plan) ** 2 / 3), 1
+        affordable = self.FIRST_WORK / (self.CHAINS * self._plan.cost)
+        self._stages, self._passes = 25 + round(min(_length(self._plan) ** 2 / 3, affordable)), 2
         self._up, self._down = np.empty(0), np.empty(0)
 
     @property
@@ -167,9 +170,9 @@ class _Annealing(Estimate):
         if scatter > 4:
             # The two directions hardly overlap, and longer passes are then worth more than more.
             self._stages = round(self._stages * min(scatter / 2, 6))
-            self._up, self._down, self._passes = np.empty(0), np.empty(0), 1
+            self._up, self._down, self._passes = np.empty(0), np.empty(0), 2
         else:
-            self._passes = min(len(self._up) // self.CHAINS, 4)
+            self._passes = min(len(self._up) // self.CHAINS, 8)
 
 
 def _bennett(up: Array, down: Array) -> float:

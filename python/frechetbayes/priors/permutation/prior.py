@@ -54,7 +54,7 @@ class PermutationMixture(CopulaPrior):
 
     Args:
         k: The size of the grid, up to 1000. A mapping from sizes to probabilities, or a discrete
-            SciPy law, makes it random. The default is the geometric law with mean 10.
+            SciPy law, makes it random. By default K - 1 is Poisson with mean 4.
         concentration: The total of the Dirichlet parameters over all k! permutations, or a
             function of k that gives it. By default it is learned, under a log-uniform prior
             from 0.25 to 64 k. Large values hold the copula near independence.
@@ -124,7 +124,7 @@ class PermutationMixture(CopulaPrior):
     def k_probabilities(self) -> dict[int, float]:
         """The probability of each size of the grid. A posterior leaves out negligible sizes."""
         if self._fit is None or self._k:
-            return dict(self._sizes)
+            return self._chances
         if isinstance(self._fit.draws, RandomSizeDraws):
             return dict(self._fit.draws.probabilities)
         sizes, counts = np.unique(self._fit.draws.parameters["k"], return_counts=True)
@@ -164,7 +164,7 @@ class PermutationMixture(CopulaPrior):
         if self._listed is not None:
             assert self._listed.listed is not None
             return f"PermutationMixture.over({len(self._listed.listed)} permutations, k={self._k})"
-        shown = [] if self._default else [f"k={self._k or _brief(self._sizes)}"]
+        shown = [] if self._default else [f"k={self._k or _brief(self._chances)}"]
         if isinstance(given := self._concentration, dict):
             shown.append(f"concentration={f'{given[self._k]:g}' if self._k else _brief(given)}")
         elif given is not None:
@@ -175,6 +175,11 @@ class PermutationMixture(CopulaPrior):
     def _k(self) -> int | None:
         """The size of the grid, unless it is random."""
         return next(iter(self._sizes)) if len(self._sizes) == 1 else None
+
+    @property
+    def _chances(self) -> dict[int, float]:
+        """The prior probability of each size, whose logarithms are kept lest they underflow."""
+        return {k: math.exp(log) for k, log in self._sizes.items()}
 
     def _model(self, k: int) -> Model:
         if self._listed is not None:
@@ -195,13 +200,13 @@ class PermutationMixture(CopulaPrior):
         return Observations.of_table(table, *grid).joined(straddling)
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
-        sizes = rng.choice(list(self._sizes), size, p=list(self._sizes.values()))
+        sizes = rng.choice(list(self._sizes), size, p=list(self._chances.values()))
         used, which, numbers = np.unique(sizes, return_inverse=True, return_counts=True)
         parts = [
             MixtureDraws.given(self._model(k).quickest(), b"", number, rng)
             for k, number in zip(used.tolist(), numbers.tolist(), strict=True)
         ]
-        return parts[0] if self._k else RandomSizeDraws(parts, which, self._sizes)
+        return parts[0] if self._k else RandomSizeDraws(parts, which, self._chances)
 
     def _infer(self, data: Observations, settings: Settings) -> Fit:
         if self._k is None:
@@ -264,8 +269,8 @@ class PermutationMixture(CopulaPrior):
         found = search(self._sizes, self._model, data, settings)
         return [
             (
-                self._with(_sizes={k: 1.0}, _default=False),
-                math.log(self._sizes[k]),
+                self._with(_sizes={k: 0.0}, _default=False),
+                self._sizes[k],
                 found.estimates[k].value,
             )
             for k in found.probabilities

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, gammaln, logsumexp, softmax
 
 from ..._types import Array
+from ...draws.copula import spread
 from ...draws.spans import Observations
 from ...inputs.numbers import integer, non_negative
 from ...margins.known import as_margin
@@ -16,23 +17,25 @@ from .evidence import Estimate, estimate
 from .guess import guess_from
 from .model import MAX_K, Model
 
-#: The default law of K is geometric: each size is this much less likely than the one before.
-DEFAULT_RATIO = 0.9
+#: By default K - 1 is Poisson with this mean. Margins taken from the sample itself make the data
+#: one permutation of n items, with a log evidence near n; a geometric tail would let K = n win.
+DEFAULT_MEAN = 4.0
 
-#: The search goes on until it has left out about this much probability...
-LEFT_OUT = 0.002
+#: The search goes on until the sizes left out could hardly have this much probability...
+LEFT_OUT = 0.01
 #: ...and until the probabilities are within about this total variation of the true ones.
 TOLERANCE = 0.03
-#: It stops refining them after this much work, in the units of `Plan.cost`.
-WORK = 3e10
+#: It gives up after this much work, in the units of `Plan.cost`.
+WORK = 2e10
 
 
 def size_law(k: Any) -> dict[int, float]:
-    """The probability of each size that has any, from what a user passed as ``k``."""
+    """The log probability of each size that has any, from what a user passed as ``k``."""
     sizes = np.arange(1, MAX_K + 1)
     if k is None:
-        weights = DEFAULT_RATIO**sizes
-    elif hasattr(k, "keys"):
+        logs = (sizes - 1) * math.log(DEFAULT_MEAN) - gammaln(sizes) - DEFAULT_MEAN
+        return dict(zip(sizes.tolist(), logs.tolist(), strict=True))
+    if hasattr(k, "keys"):
         pairs = sorted(
             (integer(size, "a size in k", 1, MAX_K), i) for i, size in enumerate(k.keys())
         )
@@ -53,10 +56,10 @@ def size_law(k: Any) -> dict[int, float]:
                 f"{inside:.4g} there; shift it with loc=1 if it can be 0"
             )
     else:
-        return {integer(k, "k", 1, MAX_K): 1.0}
-    weights = weights / weights.max()
+        return {integer(k, "k", 1, MAX_K): 0.0}
     kept = weights > 0
-    return dict(zip(sizes[kept].tolist(), (weights[kept] / weights.sum()).tolist(), strict=True))
+    logs = np.log(weights[kept])
+    return dict(zip(sizes[kept].tolist(), (logs - logsumexp(logs)).tolist(), strict=True))
 
 
 class Search(NamedTuple):
@@ -74,40 +77,45 @@ def search(
     law: dict[int, float], model_of: Callable[[int], Model], data: Observations, settings: Settings
 ) -> Search:
     """Estimate the evidence of each size that could matter, most finely where it matters most."""
-    sizes, prior = np.array(list(law)), np.log(list(law.values()))
+    sizes, prior = np.array(list(law)), np.array(list(law.values()))
     rough = _rough_evidence(sizes, model_of, data, settings.rng)
+    few = spread(len(data.u.low), 1000)
+    widths = (data.u.high[few] - data.u.low[few]) + (data.v.high[few] - data.v.low[few])
+    blur = np.minimum(np.outer(sizes, widths), 1.0).mean(axis=1)
     found: dict[int, Estimate] = {}
     with progress_bar(settings.progress, 0, "choosing k") as bar:
+        chosen = int(np.argmax(prior + rough))
         while True:
-            tried = np.array(sorted(found), int)
-            values = np.array([found[i].value for i in tried])
-            errors = np.array([found[i].error for i in tried])
-            chosen = _next_size(sizes, prior, rough, tried, values, errors)
-            if chosen is not None:
+            if chosen in found:
+                found[chosen].refine()
+            else:
                 model = model_of(int(sizes[chosen]))
                 counts = model.count(data, settings.threads)
                 found[chosen] = estimate(model, counts, settings.rng, settings.threads)
-            else:
-                blame = _blame(prior[tried] + values, errors)
-                costs = np.array([found[i].next_cost for i in tried])
-                spent = sum(part.spent for part in found.values())
-                worth = np.where(spent + costs < WORK, blame**2 / costs, 0.0)
-                variation = math.sqrt(blame.sum() * np.sqrt(blame @ blame))
-                if (
-                    variation < TOLERANCE
-                    or not worth.any()
-                    or blame[worth > 0].max() < blame.max() / 4
-                ):
-                    break
-                found[tried[np.argmax(worth)]].refine()
             bar.update(1)
-    chances = softmax(prior[tried] + values)
+            tried = np.array(sorted(found))
+            values, errors, spent, costs = np.transpose(
+                [(e.value, e.error, e.spent, e.next_cost) for e in map(found.__getitem__, tried)]
+            )
+            logs = prior[tried] + values
+            hopes = prior + _hopes(sizes, rough, blur, tried, values, errors)
+            left_out = expit(logsumexp(hopes) - logsumexp(logs))
+            blame = _blame(logs, errors)
+            variation = math.sqrt(blame.sum() * np.linalg.norm(blame))
+            worth = np.where(spent.sum() + costs < WORK, blame**2 / costs, 0.0)
+            if left_out > LEFT_OUT and spent.sum() < WORK:
+                chosen = int(np.argmax(hopes))
+            elif variation > TOLERANCE and blame[worth > 0].max(initial=0.0) > blame.max() / 4:
+                chosen = int(tried[np.argmax(worth)])
+            else:
+                break
+    chances = softmax(logs)
     return Search(
         {int(sizes[i]): found[i] for i in tried},
         dict(zip(sizes[tried].tolist(), chances.tolist(), strict=True)),
-        float(logsumexp(prior[tried] + values)),
+        float(logsumexp(logs)),
         float(np.linalg.norm(chances * errors)),
-        variation,
+        min(variation + left_out, 1.0),
     )
 
 
@@ -133,29 +141,27 @@ def _rough_evidence(
     return np.array(rough)
 
 
-def _next_size(
-    sizes: Array, prior: Array, rough: Array, tried: Array, values: Array, errors: Array
-) -> int | None:
-    """The position of the most promising size not yet tried, if those left out may matter.
+def _hopes(
+    sizes: Array, rough: Array, blur: Array, tried: Array, values: Array, errors: Array
+) -> Array:
+    """The most that the log evidence is likely to be, at each size that has not been tried.
 
-    The stand-in's miss is read off the sizes tried, with a doubt that grows away from them.
+    The stand-in's miss is read off the sizes tried. Where it falls away from the nearest of them,
+    the fall is doubted: the more so the larger the misses and the distance, and the larger the
+    share ``blur`` of observations that straddle cells, whose random points it takes for real.
     """
-    if len(tried) == len(sizes):
-        return None
-    if not len(tried):
-        return int(np.argmax(prior + rough))
     misses = values - rough[tried]
-    expected = prior + rough + np.interp(sizes, sizes[tried], misses)
     after = np.searchsorted(tried, np.arange(len(sizes)))
-    nearest = sizes[tried][np.clip([after - 1, after], 0, len(tried) - 1)]
-    distance = np.abs(np.log(sizes / nearest)).min(axis=0)
-    # The misses tend to grow in proportion to k, so their size bounds how fast they change.
+    beside = tried[np.clip([after - 1, after], 0, len(tried) - 1)]
+    distances = np.abs(np.log(sizes / sizes[beside]))
+    distance = np.minimum(distances.min(axis=0), 1.0)
+    nearest = np.where(distances[0] < distances[1], *beside)
+    fall = np.maximum(rough[nearest] - rough, 0.0)
     typical = np.interp(sizes, sizes[tried], np.abs(misses) + errors)
-    jitter = np.abs(np.diff(misses)).mean() if len(tried) > 2 else 1.5
-    hopeful = expected + np.minimum(jitter, 3.0) + 2 * (1 + typical) * np.minimum(distance, 1.0)
-    hopeful[tried] = -np.inf
-    left_out = logsumexp(hopeful) - logsumexp(prior[tried] + values)
-    return int(np.argmax(hopeful)) if left_out > math.log(5 * LEFT_OUT) else None
+    doubt = np.minimum(0.4 * typical, 6.0) + distance * (2 * typical + 2 * blur * fall)
+    hopes = rough + np.interp(sizes, sizes[tried], misses) + np.minimum(doubt, fall) + 1 + distance
+    hopes[tried] = -np.inf
+    return hopes
 
 
 def _blame(logs: Array, errors: Array) -> Array:

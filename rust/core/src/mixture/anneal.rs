@@ -1,7 +1,8 @@
 //! Passes between the prior and the posterior through powers of the likelihood.
 //!
-//! Below the power 1, each observation of a rectangle has a hidden cell, and it is that cell's
-//! mass which is raised to the power. Given those cells, the moves see only a table.
+//! A counted cell takes fractional powers as they are. A rectangle cannot, as its observations are
+//! put in hidden cells: a fractional count there is so many whole observations, and one more that
+//! is present with a chance equal to the fraction.
 
 use rand::RngExt;
 
@@ -14,28 +15,18 @@ use crate::parallel::Control;
 use crate::random::Stream;
 
 impl State {
-    /// Sets `powered` to the masses of the cells that rectangles meet, to a power.
-    fn raise(&mut self, data: &Data, power: f64) {
-        let typical = (self.alpha + data.n) / data.k as f64;
-        self.powered.resize(self.table.mass.len(), 1.0);
-        for &cell in &data.met {
-            self.powered[cell] = (power * (self.table.mass[cell] / typical).max(TINY).ln()).exp();
-        }
-    }
-
     /// The change in the log density of this state from one power to another.
-    fn rise(&mut self, data: &Data, from: f64, to: f64) -> f64 {
+    fn rise(&self, data: &Data, from: f64, to: f64) -> f64 {
         let typical = (self.alpha + data.n) / data.k as f64;
         let counted = log_product(&data.counts, &self.table.mass) - data.counted * typical.ln();
         let rate = |power| Target::new(data, self.alpha, data.n, power).rate;
         let mut rise = (to - from) * counted - (rate(to) - rate(from)) * self.atoms.total();
-        for (power, sign) in [(from, -1.0), (to, 1.0)] {
-            self.raise(data, power);
-            let terms = data
-                .rectangles
-                .iter()
-                .map(|r| r.count * r.mean(&self.powered).ln());
-            rise += sign * terms.sum::<f64>();
+        for rectangle in &data.rectangles {
+            let mean = (rectangle.mean(&self.table.mass) / typical).max(TINY);
+            let [before, after] = [from, to].map(|power| power * rectangle.count);
+            let last = |count: f64| 1.0 - count.fract() + count.fract() * mean;
+            rise +=
+                (after.floor() - before.floor()) * mean.ln() + (last(after) / last(before)).ln();
         }
         rise
     }
@@ -60,10 +51,16 @@ impl<F: Family> Dense<F> {
     fn move_at(&mut self, rng: &mut Stream, power: f64) {
         let target = Target::new(&self.data, self.state.alpha, self.data.n, power);
         self.fill_tempered();
-        self.state.raise(&self.data, power);
-        let State { table, powered, .. } = &mut self.state;
-        self.data.impute(rng, powered, &mut table.counts);
-        table.counts.iter_mut().for_each(|count| *count *= power);
+        let (table, typical) = (&mut self.state.table, target.total / target.k);
+        for (count, whole) in table.counts.iter_mut().zip(&self.data.counts) {
+            *count = whole * power;
+        }
+        self.data
+            .scatter(rng, &table.mass, &mut table.counts, |rng, count, mean| {
+                let (whole, fraction) = ((count * power).floor(), (count * power).fract());
+                let present = fraction * mean / typical;
+                whole + f64::from(rng.random::<f64>() * (1.0 - fraction + present) < present)
+            });
         if rng.random_bool(0.5) {
             self.leap(rng, target, 5, false);
         }

@@ -174,11 +174,13 @@ impl Following {
         following
     }
 
-    pub fn step(&mut self, data: Data, tune: bool) {
+    pub fn step(&mut self, data: Data, sweeps: usize, tune: bool) {
         let Chain { rng, kernel } = &mut self.chain;
         let atoms = std::mem::replace(&mut self.atoms, Atoms::new(self.model.k));
         kernel.follow(rng, Arc::new(data), atoms);
-        kernel.sweep(rng, if tune { Phase::Tuning } else { Phase::Sampling });
+        for _ in 0..sweeps {
+            kernel.sweep(rng, if tune { Phase::Tuning } else { Phase::Sampling });
+        }
         self.draw();
     }
 

@@ -11,8 +11,6 @@ pub struct Data {
     pub(super) rectangles: Vec<Rectangle>,
     /// The counts, with each rectangle spread evenly over its area.
     pub(super) spread: Vec<f64>,
-    /// The cells that some rectangle meets.
-    pub(super) met: Vec<usize>,
     pub(super) n: f64,
     /// How many observations lie within one cell.
     pub(super) counted: f64,
@@ -41,23 +39,18 @@ impl Data {
             count: r[4],
         };
         let rectangles: Vec<_> = rectangles.chunks_exact(5).map(rectangle).collect();
-        let (mut spread, mut met) = (counts.clone(), vec![false; k * k]);
+        let mut spread = counts.clone();
         for rectangle in &rectangles {
-            rectangle.cells(|cell, share| {
-                spread[cell] += share * rectangle.count;
-                met[cell] = true;
-            });
+            rectangle.cells(|cell, share| spread[cell] += share * rectangle.count);
         }
         let counted: f64 = counts.iter().sum();
         let n = counted + rectangles.iter().map(|r| r.count).sum::<f64>();
         let pairs: f64 = spread.iter().map(|count| count * (count - 1.0)).sum();
-        let met = (0..k * k).filter(|&cell| met[cell]).collect();
         Self {
             k,
             counts,
             rectangles,
             spread,
-            met,
             n,
             counted,
             crowding: ((k * k) as f64 * pairs / (n * n + 1.0)).max(1.0),
@@ -67,6 +60,18 @@ impl Data {
     /// Writes the counts, with each observation of a rectangle put in a cell drawn by `mass`.
     pub(super) fn impute(&self, rng: &mut Stream, mass: &[f64], counts: &mut [f64]) {
         counts.copy_from_slice(&self.counts);
+        self.scatter(rng, mass, counts, |_, count, _| count);
+    }
+
+    /// Adds observations of each rectangle to cells drawn by `mass`: as many as `number` says,
+    /// given the rectangle's count and its mean mass.
+    pub(super) fn scatter(
+        &self,
+        rng: &mut Stream,
+        mass: &[f64],
+        counts: &mut [f64],
+        number: impl Fn(&mut Stream, f64, f64) -> f64,
+    ) {
         let mut options = Vec::new();
         for rectangle in &self.rectangles {
             options.clear();
@@ -75,7 +80,7 @@ impl Data {
                 total += share * mass[cell];
                 options.push((cell, share * mass[cell], total));
             });
-            let mut left = rectangle.count;
+            let mut left = number(rng, rectangle.count, total);
             for &(cell, part, whole) in options.iter().rev() {
                 let taken = binomial(rng, left, part, whole);
                 counts[cell] += taken;

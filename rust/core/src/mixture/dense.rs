@@ -79,8 +79,6 @@ pub struct State {
     pub atoms: Atoms,
     pub table: Table,
     pub splitter: Splitter,
-    /// Working space for the masses to a power.
-    pub powered: Vec<f64>,
 }
 
 /// What depends on whether the permutations are listed. It holds the partition.
@@ -149,7 +147,6 @@ impl<F: Family> Dense<F> {
                 atoms,
                 table,
                 splitter,
-                powered: Vec::new(),
             },
             hamiltonian: Hamiltonian::new(k),
             step: 0.3,
@@ -256,18 +253,15 @@ impl<F: Family> Kernel for Dense<F> {
             ..Target::new(&data, alpha, seen, 1.0)
         };
         let load = target(self.state.alpha).load();
-        let rounds = (1.0 + (load.sqrt() / 12.0).min(1.0)) as usize;
-        // Long trajectories change the heavy weights, which bear on α and on little else.
+        let rounds = if load < 150.0 { 1 } else { 2 };
+        // Long trajectories change the heavy weights, which bear on α and on little else. On a
+        // large grid with weak data, drawing the weights given the partition does as well.
         let most = if self.model.learns() { 40.0 } else { 2.0 };
         let weak = load * data.crowding < 3.0 && data.k >= 32 && data.counted > data.n / 2.0;
-        let leaps = (if weak {
-            0.0
-        } else {
-            6.0 + (load.sqrt() / 4.0).min(most)
-        }) as usize;
+        let leaps = 6 + (load.sqrt() / 4.0).min(most) as usize;
         for round in 0..rounds {
             let target = target(self.state.alpha);
-            if leaps > 0
+            if !weak
                 && let Some(chance) = self.leap(rng, target, leaps, whole)
                 && tune
             {

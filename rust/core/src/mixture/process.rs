@@ -165,13 +165,12 @@ impl Family for Process {
             }
         };
         let mut fit = state.table.log_likelihood();
-        for _ in 0..if usual.load() < 2.0 {
-            4
-        } else if usual.load() < 20.0 {
-            1
-        } else {
-            0
-        } {
+        let stretches = match usual.load() {
+            ..2.0 => 4,
+            2.0..20.0 => 1,
+            _ => 0,
+        };
+        for _ in 0..stretches {
             let moved = self.stretch(rng, state, n, &mut fit);
             self.stride = (self.stride * gain(moved)).clamp(0.1, 10.0);
         }
