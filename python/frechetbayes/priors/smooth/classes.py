@@ -19,6 +19,9 @@ LEAST_COUNT = 3
 #: ranks over n, then counts as the extreme that it is, and not as a one-in-ten-million event.
 OUTER = 0.05
 
+#: So few observations fill few classes, however fine these are.
+FEW = 64
+
 
 class Classes(NamedTuple):
     """One variable's classes: the span of [0, 1] of each, and which of them each row is in.
@@ -106,8 +109,9 @@ class Grouped(NamedTuple):
 
     @classmethod
     def of(cls, x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, cells: int) -> "Grouped":
-        """Grouped on so many cells of normal scores."""
-        edges, outer = normal_edges(cells), min(0.01, OUTER / _total(x, weights))
+        """Grouped on so many cells of normal scores, or on more if that costs nothing."""
+        total = _total(x, weights)
+        edges, outer = normal_edges(cells * (8 if total <= FEW else 1)), min(0.01, OUTER / total)
         edges = np.concatenate([[0], edges[(edges > outer) & (edges < 1 - outer)], [1]])
 
         def classes(values: Spans | Ranks) -> Classes:

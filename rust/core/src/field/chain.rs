@@ -12,7 +12,7 @@ use rand_distr::{Exp1, StandardNormal};
 
 use super::data::Data;
 use super::posterior::{Approximation, Workspace};
-use super::quadratic::Conditional;
+use super::quadratic::{Conditional, normals};
 use super::surface::EXACT;
 use crate::parallel::Control;
 use crate::random::{Stream, stream};
@@ -156,9 +156,12 @@ impl Chain {
             self.redraw(data);
         }
         // Rescaling takes over where the data are so strong, or so skewed, that jumps fail.
-        let rescales = (1.2 - 2.5 * self.jump_rate).clamp(0.1, 0.8);
+        let rescales = (1.1 - 3.0 * self.jump_rate).clamp(0.1, 0.8);
         if self.rng.random_bool(rescales) {
             self.rescale(data);
+        }
+        if self.rng.random_bool(0.3) {
+            self.nudge(data);
         }
         if self.rng.random_bool((1.2 - rescales).min(1.0)) {
             let chance = self.jump(data).unwrap_or(0.0);
@@ -282,6 +285,22 @@ impl Chain {
         Some(self.offer(log_weight(&state) - log_weight(&self.state), state))
     }
 
+    /// A random walk of the hyperparameters, screened as `jump` is.
+    fn nudge(&mut self, data: &Data) -> Option<f64> {
+        let model = &self.models[self.state.model].0;
+        let given = model
+            .quadratic
+            .conditional(model.proposal.nudge(&self.state.given.hyper, &mut self.rng))?;
+        if !self.accepts(given.marginal - self.state.given.marginal) {
+            return None;
+        }
+        let state = self.moved(data, self.state.model, given)?;
+        Some(self.offer(
+            state.surprise(&self.models) - self.state.surprise(&self.models),
+            state,
+        ))
+    }
+
     /// Proposes a model and its hyperparameters afresh. The quadratic model screens the proposal,
     /// and the likelihood corrects it (Christen and Fox, "MCMC using an approximation").
     fn jump(&mut self, data: &Data) -> Option<f64> {
@@ -338,10 +357,6 @@ impl Chain {
                 .collect(),
         }
     }
-}
-
-fn normals(rng: &mut Stream, count: usize) -> Vec<f64> {
-    (0..count).map(|_| rng.sample(StandardNormal)).collect()
 }
 
 /// The log of an unbiased estimate of one model's Bayes factor, by Neal's "Annealed importance

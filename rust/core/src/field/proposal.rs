@@ -6,14 +6,19 @@ use faer::{Col, ColRef, Mat};
 use rand::RngExt;
 use rand_distr::Open01;
 
-use super::quadratic::{Derivatives, Quadratic, log_diagonal};
+use super::quadratic::{Derivatives, Quadratic, log_diagonal, normals};
 use crate::random::Stream;
-use crate::scaling::vector::{add_scaled, solve_upper};
+use crate::scaling::vector::{add_scaled, dot, solve_upper};
 
 /// A logistic law with this scale is about as wide as a standard normal one.
 const LOGISTIC: f64 = 0.58;
 
-/// Independent logistic variables along the axes of the curvature, with a scale for each side.
+/// The share of proposals that come from the prior. Where one group of features can stand in for
+/// another, the posterior has arms that no ellipse covers.
+const FROM_PRIOR: f64 = 0.25;
+
+/// Independent logistic variables along the axes of the curvature, with a scale for each side,
+/// mixed with the prior.
 pub struct Proposal {
     pub mode: Vec<f64>,
     /// The lower factor of the curvature.
@@ -50,7 +55,22 @@ impl Proposal {
         step
     }
 
+    /// A step of a symmetric random walk, on the scale of the peak or on that of the prior.
+    pub fn nudge(&self, from: &[f64], rng: &mut Stream) -> Vec<f64> {
+        let mut step = normals(rng, from.len());
+        if rng.random_bool(0.5) {
+            solve_upper(self.factor.as_ref(), &mut step);
+        }
+        from.iter()
+            .zip(step)
+            .map(|(x, step)| x + 0.8 * step)
+            .collect()
+    }
+
     pub fn sample(&self, rng: &mut Stream) -> Vec<f64> {
+        if rng.random_bool(FROM_PRIOR) {
+            return normals(rng, self.mode.len());
+        }
         let step = self.sides.iter().map(|&[below, above]| {
             let size = 2.0 * LOGISTIC * rng.sample::<f64, _>(Open01).atanh();
             size * if rng.random_bool(below / (below + above)) {
@@ -70,7 +90,9 @@ impl Proposal {
             let size = x.abs() / (LOGISTIC * sides[usize::from(x > 0.0)]);
             (TAU.sqrt() / LOGISTIC).ln() - size - 2.0 * (-size).exp().ln_1p()
         });
-        along.sum::<f64>() - self.log_volume()
+        let peak = (1.0 - FROM_PRIOR).ln() + along.sum::<f64>() - self.log_volume();
+        let prior = FROM_PRIOR.ln() - 0.5 * dot(hyper, hyper);
+        peak.max(prior) + (-(peak - prior).abs()).exp().ln_1p()
     }
 
     /// The log of the volume under a unit peak of this width, over that for the standard normal.

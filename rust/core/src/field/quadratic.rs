@@ -56,7 +56,7 @@ impl Scales {
         let precision = factorise(self.design.transpose() * &self.design + prior)?;
         let mut height = log_density(&hyper);
         for _ in 0..8 * hyper.len() {
-            let mut next: Vec<f64> = hyper.iter().map(|_| rng.sample(StandardNormal)).collect();
+            let mut next = normals(rng, hyper.len());
             solve_upper(precision.L(), &mut next);
             add_scaled(&mut next, 1.0, &hyper);
             let reached = log_density(&next);
@@ -75,6 +75,10 @@ pub fn factorise(mut matrix: Mat<f64>) -> Option<Llt<f64>> {
         (0..matrix.nrows()).for_each(|k| matrix[(k, k)] *= 1.0 + 1e-12 * 100f64.powi(retry));
         factor
     })
+}
+
+pub fn normals(rng: &mut Stream, count: usize) -> Vec<f64> {
+    (0..count).map(|_| rng.sample(StandardNormal)).collect()
 }
 
 pub fn log_diagonal(matrix: MatRef<f64>) -> f64 {
