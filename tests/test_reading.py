@@ -58,7 +58,8 @@ def test_arviz_reads_the_tree(post):
 def test_the_plotted_density_integrates_to_one(post, ax, scale):
     assert post.plot(scale=scale, ax=ax) is ax.figure
     mesh, points = ax.collections
-    x, y = mesh.get_coordinates()[0, :, 0], mesh.get_coordinates()[:, 0, 1]
+    corners = np.asarray(mesh.get_coordinates())
+    x, y = corners[0, :, 0], corners[:, 0, 1]
     widths = np.diff(np.log10(x) if ax.get_xscale() == "log" else x)
     assert np.diff(y) @ mesh.get_array().data @ widths == pytest.approx(1, abs=0.005)
     assert len(points.get_offsets()) == len(PAIRS)

@@ -1,12 +1,13 @@
 """Points to ask about and pairs to learn from, as users hold them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Array
 from ..immutable import Immutable
-from .numbers import floats, frozen, require
+from .numbers import MAX_ELEMENTS, floats, frozen, require
 
 
 class Interval(Immutable):
@@ -86,6 +87,11 @@ def broadcast(first: Array, second: Array, names: tuple[str, str]) -> tuple[Arra
             f"{names[0]} and {names[1]} must have shapes that broadcast, "
             f"not {first.shape} and {second.shape}"
         ) from None
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise ValueError(
+            f"{names[0]} and {names[1]} broadcast to the shape {shape}, "
+            f"over the limit of {MAX_ELEMENTS:,} points"
+        )
     return np.broadcast_to(first, shape), np.broadcast_to(second, shape)
 
 

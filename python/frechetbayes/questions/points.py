@@ -10,7 +10,6 @@ from ..draws.copula import CopulaDraws
 from ..draws.joint import JointDraws
 from ..draws.margin import MarginDraws
 from ..draws.spans import Spans
-from ..inputs.numbers import MAX_ELEMENTS
 from ..inputs.pairs import points
 from .question import Answer, Question
 
@@ -50,7 +49,7 @@ def on_unit_square(
     answer: Callable[[CopulaDraws, Array, Array], Array],
 ) -> Answer | None:
     """``answer`` of the copulas alone, if the margins are uniform and hold all the points."""
-    if not (draws.uniform_margins and first.size <= MAX_ELEMENTS and _inside(first, second)):
+    if not (draws.uniform_margins and _inside(first, second)):
         return None
     rows = _rows(draws, first, second)
 
@@ -73,8 +72,6 @@ def pointwise(
     ``cost`` is the working memory of a draw, in numbers, beside that of the points.
     """
     shape = first.shape
-    if first.size > MAX_ELEMENTS:
-        raise ValueError(f"the points have shape {shape}, over the limit of {MAX_ELEMENTS:,}")
     first, second = _rows(draws, first, second)
     present = ~(np.isnan(first[0]) | np.isnan(second[0]))
     arguments = (first, second) if present.all() else (first[:, present], second[:, present])

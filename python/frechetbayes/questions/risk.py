@@ -119,7 +119,7 @@ def return_period(x: Any, y: Any, kind: str, rate: float) -> Question:
     def ask(draws: JointDraws) -> Answer:
         refuse_beyond_sample(draws.x, x, "x", below=False)
         refuse_beyond_sample(draws.y, y, "y", below=False)
-        present = ~np.isnan(x + y)
+        present = ~(np.isnan(x) | np.isnan(y))
         above = draws.x.reference.sf(x[present]), draws.y.reference.sf(y[present])
         _check_corner(draws.copulas, *above)
         return pointwise(draws, x, y, answer, cost=24 * _STRIPS * (kind == "kendall"))
