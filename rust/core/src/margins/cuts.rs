@@ -115,11 +115,12 @@ impl<'a> Cuts<'a> {
         }
         let mut excess = 0.0;
         if cut == 0 || self.next[cut - 1].cell != cell {
-            let ends = [cell, cell + 1].map(|boundary| layout.height(state, boundary));
+            let height = layout.height(state, cell + 1);
             let above = self.columns.edges()[cut + 2..self.columns.cells()].iter();
-            let top = cut + 1 + above.take_while(|&&edge| edge < ends[1]).count();
+            let top = cut + 1 + above.take_while(|&&edge| edge < height).count();
             for row in layout.rows(cell..cell + 1) {
-                let ((side, weight), [low, high]) = (self.rows[row], layout.span(state, row, ends));
+                let ((side, weight), [low, high]) =
+                    (self.rows[row], layout.span(state, layout.order[row]));
                 let cover = self.columns.mean(low, high);
                 let log = match cover.first == cover.last {
                     true => self.logs[side + cover.first],

@@ -46,6 +46,16 @@ pub struct Rows<'a> {
     pub tied: &'a [usize],
 }
 
+/// A row's number, its cell, that cell's block, and the part of the cell that the row covers.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    row: u32,
+    cell: u32,
+    block: u32,
+    last_in_block: bool,
+    cover: [f64; 2],
+}
+
 /// What the chains of one margin share. Rows are numbered in the order of their cells.
 pub struct Layout {
     pub law: Law,
@@ -62,9 +72,8 @@ pub struct Layout {
     pub starts: Vec<usize>,
     /// The caller's number for each row.
     pub order: Vec<usize>,
-    /// The number and the cell of each of the caller's rows.
-    places: Vec<[usize; 2]>,
-    covers: Vec<[f64; 2]>,
+    /// In the caller's order, so that a pass over the rows reads little memory at random.
+    places: Vec<Place>,
     /// How many cells hold a row.
     pub occupied: usize,
     pub tied: Vec<usize>,
@@ -119,18 +128,20 @@ impl Layout {
         let mut starts = vec![0; cells + 1];
         rows.cell.iter().for_each(|&cell| starts[cell + 1] += 1);
         (0..cells).for_each(|cell| starts[cell + 1] += starts[cell]);
-        let mut places = vec![[0; 2]; order.len()];
-        order
-            .iter()
-            .enumerate()
-            .for_each(|(i, &row)| places[row] = [i, rows.cell[row]]);
+        let mut places = vec![Place::default(); order.len()];
+        for (row, &i) in order.iter().enumerate() {
+            let cell = rows.cell[i];
+            places[i] = Place {
+                row: row as u32,
+                cell: cell as u32,
+                block: block[cell],
+                last_in_block: block[cell] != block[cell + 1],
+                cover: [rows.low[i], rows.high[i]],
+            };
+        }
         Self {
             places,
             occupied: starts.windows(2).filter(|ends| ends[0] < ends[1]).count(),
-            covers: order
-                .iter()
-                .map(|&row| [rows.low[row], rows.high[row]])
-                .collect(),
             tied: rows.tied.to_vec(),
             points: rows.low == rows.high,
             law,
@@ -192,26 +203,28 @@ impl Layout {
         )
     }
 
-    /// The part of [0, 1] that a row covers, given the cdf at the ends of its cell.
+    /// The part of [0, 1] that one of the caller's rows covers.
     #[inline(always)]
-    pub fn span(&self, state: &State, row: usize, [low, high]: [f64; 2]) -> [f64; 2] {
-        let [from, to] = if state.on_top[row] {
-            [1.0; 2]
-        } else {
-            self.covers[row]
-        };
-        [between(low, high, from), between(low, high, to)]
-    }
-
-    /// `span` for one of the caller's rows.
-    #[inline(always)]
-    pub fn span_of(&self, state: &State, row: usize) -> [f64; 2] {
-        let [row, cell] = self.places[row];
-        self.span(
-            state,
+    pub fn span(&self, state: &State, row: usize) -> [f64; 2] {
+        let Place {
             row,
-            [self.height(state, cell), self.height(state, cell + 1)],
-        )
+            cell,
+            block,
+            last_in_block,
+            cover,
+        } = self.places[row];
+        let (start, end) = (
+            state.heights[block as usize],
+            state.heights[block as usize + 1],
+        );
+        let height = |boundary: u32| between(start, end, state.within[boundary as usize]);
+        let (low, high) = (
+            height(cell),
+            if last_in_block { end } else { height(cell + 1) },
+        );
+        let on_top = !self.tied.is_empty() && state.on_top[row as usize];
+        let [from, to] = if on_top { [1.0; 2] } else { cover };
+        [between(low, high, from), between(low, high, to)]
     }
 
     /// The lower and upper ends of all the rows in the caller's order; points have only upper.
@@ -219,7 +232,7 @@ impl Layout {
         let mut highs = vec![0.0; self.order.len()];
         let mut lows = (!self.points).then(|| highs.clone());
         for row in 0..highs.len() {
-            let [low, high] = self.span_of(state, row);
+            let [low, high] = self.span(state, row);
             highs[row] = high;
             if let Some(lows) = &mut lows {
                 lows[row] = low;

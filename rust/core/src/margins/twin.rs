@@ -123,7 +123,7 @@ impl Twins<'_> {
             let mut ends = [(); 2].map(|()| Vec::with_capacity(2 * rows.len()));
             for &row in rows {
                 for state in [now, next] {
-                    let [low, high] = layout.span_of(state, row);
+                    let [low, high] = layout.span(state, row);
                     ends[0].push(low);
                     ends[1].push(high);
                 }
