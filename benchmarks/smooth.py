@@ -50,7 +50,8 @@ def accuracy() -> Rows:
             score, row = divergence(truth), []
             for n, usual in sizes.items():
                 samples = (
-                    truth.sample(n, np.random.default_rng([n, r, 1])) for r in replicates(usual)
+                    truth.sample(n, np.random.default_rng([n, r, *name.encode()]))
+                    for r in replicates(usual)
                 )
                 ours, *peers = np.mean([list(map(score, densities(uv))) for uv in samples], axis=0)
                 ratios.append(min(peers) / ours)
@@ -113,7 +114,9 @@ def coverage() -> Rows:
         margins = (stats.norm(), stats.norm()) if known else (None, None)
         covered, errors = [], []
         for r in replicates(200):
-            xy = special.ndtri(DESIGN[name].sample(n, np.random.default_rng([n, r, 2])))
+            xy = special.ndtri(
+                DESIGN[name].sample(n, np.random.default_rng([n, r, *label.encode()]))
+            )
             posterior = fb.fit(xy, margins=margins, draws=200, rng=r)
             laws = (
                 posterior.spearman_rho(),
