@@ -3,7 +3,6 @@
 ``nuts`` needs NumPyro, and ``sampled`` needs pyvinecopulib.
 """
 
-import itertools
 import os
 from collections.abc import Iterator
 
@@ -104,7 +103,6 @@ def brownian() -> Rows:
     step = fb.Brownian()
     for n in 10**2, 10**3, 10**4:
         yield ["default", "a prior draw", *fit_row(step, strong_draw(step).rvs(n, rng=0))]
-    yield ["default", "independent", *fit_row(step, gaussian(0.0, 10**4))]
 
 
 def gradual() -> Rows:
@@ -117,13 +115,14 @@ def gradual() -> Rows:
 
 def rugged() -> Rows:
     yield ["data", *FIT[:4]]
-    for n in 1000, 3000:
-        yield ["Gaussian 0.15", *fit_row(fb.Brownian(), gaussian(0.15, n), evidence=False)]
+    for correlation, n in (0.0, 10**4), (0.15, 3000):
+        data = gaussian(correlation, n)
+        yield [f"Gaussian {correlation:g}", *fit_row(fb.Brownian(), data, evidence=False)]
 
 
 def resolution() -> Rows:
     yield ["rows", "cells", "mean of rho", "its mcse", "sd of rho", "mean of C(½, ½)", "its mcse"]
-    for n, cells in itertools.product((1000, 10**4), (None, 65535)):
+    for n, cells in (2500, None), (2500, 65535):
         data = strong_draw(fb.Brownian()).rvs(n, rng=0)
         posterior = fb.Brownian(cells=cells).update(data, rng=0)
         rho, centre = posterior.spearman_rho(), posterior.cdf(0.5, 0.5)

@@ -1,4 +1,4 @@
-"""The results file of a study: JSON lines, only ever appended to. docs/studies.md has the format."""
+"""The results file of a study: JSON lines, only ever appended to; see docs/studies.md."""
 
 import json
 import math

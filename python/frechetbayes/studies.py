@@ -1,4 +1,4 @@
-"""Simulation studies on any executor, with seeds that do not depend on where or when a task runs."""
+"""Simulation studies on any executor, with seeds that do not depend on order or worker."""
 
 import copy
 import dataclasses
@@ -108,7 +108,8 @@ def _named(settings: Any, most: int) -> dict[str, Any]:
         settings = settings.to_dict("records")
     if not isinstance(settings, Iterable) or isinstance(settings, str | Mapping | Set):
         raise TypeError(
-            f"settings must be a list such as [{{'n': 10}}, {{'n': 100}}], not {type(settings).__name__}"
+            "settings must be a list such as [{'n': 10}, {'n': 100}], "
+            f"not {type(settings).__name__}"
         )
     named: dict[str, Any] = {}
     for setting in settings:

@@ -93,10 +93,10 @@ def test_samplers_agree_with_weighted_prior_draws(shape, form):
     if form == "censored":
         x, y = (
             Spans(u, np.where(np.arange(150) % 3, u, 1.0)),
-            Spans(*(np.floor(20 * v) + [[0], [1]]) / 20),
+            Spans(*(np.floor(20 * v) + np.c_[[0, 1]]) / 20),
         )
     if form == "counted":
-        x, y = (Spans(*(np.floor(3 * t) + [[0], [1]]) / 3) for t in (u, v))
+        x, y = (Spans(*(np.floor(3 * t) + np.c_[[0, 1]]) / 3) for t in (u, v))
     posterior = prior.update(fb.Interval(*x), fb.Interval(*y), rng=0)
     assert (posterior._data.counts is not None) == (form == "counted")
 

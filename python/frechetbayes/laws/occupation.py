@@ -14,7 +14,7 @@ from scipy import special
 
 from .._types import Array, Numbers
 from .base import Law
-from .convolved import Table, ConvolvedLaw
+from .convolved import ConvolvedLaw, Table
 
 #: -log(|V| / its bound) is followed this far; the mass beyond is about 1e-7.
 _DEPTH = 30.0
@@ -97,7 +97,7 @@ class OccupationProduct(ConvolvedLaw):
         first, second = (_log_scale(float(np.clip(t, 1e-12, 1 - 1e-6)), nodes) for t in (a, b))
         spectrum = np.fft.rfft(first, 2 * nodes) * np.fft.rfft(second, 2 * nodes)
         mass = np.maximum(np.fft.irfft(spectrum)[:nodes], 0.0)
-        # The sum of the midpoints of bins i and j is the midpoint of a bin that ends at i + j + 3/2.
+        # The midpoints of bins i and j add up to that of a bin that ends at i + j + 3/2.
         sizes = bound * np.exp(-np.append(0.0, np.arange(nodes) + 1.5) * _DEPTH / nodes)
         tail = np.minimum(np.append(0.0, np.cumsum(mass)), 1.0) / 2
         return centre + np.append(-sizes, sizes[::-1]), np.append(tail, 1 - tail[::-1])

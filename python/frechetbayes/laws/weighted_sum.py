@@ -8,8 +8,8 @@ import numpy as np
 from .._types import Array, Numbers
 from ..inputs.numbers import floats
 from .base import Law
+from .convolved import ConvolvedLaw, Table
 from .pieces import Pieces
-from .convolved import Table, ConvolvedLaw
 
 #: The most atoms of the sum that are kept apart; any more are spread over the lattice.
 _MAX_ATOMS = 2**16

@@ -173,7 +173,7 @@ class BrownianChain:
 def log_evidence(
     shape: Shape, grid: Resolution, data: Observations, rng: np.random.Generator, threads: int
 ) -> tuple[float, float]:
-    """Bridge sampling between neighbouring replicas, from the posterior all the way to the prior."""
+    """Bridge sampling between neighbouring replicas, from the posterior down to the prior."""
     # A pilot measures the distance between powers, so that neighbours can be one unit apart.
     shares = np.linspace(1.0, 0.0, 8) ** 3
     pilot = Chains(shape, grid, 2, rng, shares, threads).run(data, _warming(400), ignore_ticks)[1]

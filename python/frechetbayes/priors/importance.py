@@ -1,4 +1,4 @@
-"""Lemma 1 by Monte Carlo, for priors that can only be sampled: weigh each draw by its likelihood."""
+"""Lemma 1 by Monte Carlo, for priors that can only be sampled: weigh draws by likelihood."""
 
 from collections.abc import Callable
 from typing import NamedTuple

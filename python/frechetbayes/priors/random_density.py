@@ -89,7 +89,8 @@ class RandomDensity(DensityPrior):
     ) -> None:
         if not callable(sampler):
             raise TypeError(
-                f"sampler must be a function of rng that returns a copula, not {type(sampler).__name__}"
+                "sampler must be a function of rng that returns a copula, "
+                f"not {type(sampler).__name__}"
             )
         self._sampler = sampler
         self._cap = None if max_draws is None else integer(max_draws, "max_draws", 1, MAX_DRAWS)

@@ -60,7 +60,7 @@ def check_reach(data: Observations, limits: Limits, name: str, slack: float = _R
         )
         warn(
             f"the data are beyond the reach of {name}: {what if j or k else 'Spearman rho'} is "
-            f"about {seen[j, k]:.2f}, where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}, so "
-            "the posterior will misstate the dependence; use Smooth() or PermutationMixture()",
+            f"about {seen[j, k]:.2f}, where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}, "
+            "so the posterior will misstate the dependence; use Smooth() or PermutationMixture()",
             ModelWarning,
         )
