@@ -22,7 +22,7 @@ FOLLOWED_CELLS = 64
 
 
 class Plan(NamedTuple):
-    """How to sample one grid. Costs are rough nanoseconds from a formula, so runs repeat exactly."""
+    """How to sample one grid. Costs are rough nanoseconds from a formula, so that runs repeat."""
 
     model: Model
     counts: Counts

@@ -252,7 +252,7 @@ class PermutationMixture(CopulaPrior):
             found.refine()
         if found.error > 1:
             warn(
-                f"the estimate of log_evidence stopped at its cap, with an error of {found.error:.1f}",
+                f"log_evidence stopped at its cap, with an error of {found.error:.1f}",
                 ConvergenceWarning,
             )
         return found.value, found.error

@@ -14,10 +14,10 @@ from .draws import MixtureDraws
 MONITORED_CELLS = 3
 
 #: The work, in the units of `Plan.cost`, after which a chain that has not converged gives up.
-CHAIN_WORK = 6e10
+CHAIN_WORK = 4e10
 
 #: The most bytes that the partitions of all the draws may take.
-MAX_BYTES = 2**33
+MAX_BYTES = 2**32
 
 
 class _Stream:
