@@ -113,21 +113,9 @@ def gradual() -> Rows:
         yield ["Φ(4w)", "a prior draw", *fit_row(smooth, data, evidence=False)]
 
 
-def rugged() -> Rows:
-    yield ["data", *FIT[:4]]
-    for correlation, n in (0.0, 10**4), (0.15, 3000):
-        data = gaussian(correlation, n)
-        yield [f"Gaussian {correlation:g}", *fit_row(fb.Brownian(), data, evidence=False)]
-
-
-def resolution() -> Rows:
-    yield ["rows", "cells", "mean of rho", "its mcse", "sd of rho", "mean of C(½, ½)", "its mcse"]
-    for n, cells in (2500, None), (2500, 65535):
-        data = strong_draw(fb.Brownian()).rvs(n, rng=0)
-        posterior = fb.Brownian(cells=cells).update(data, rng=0)
-        rho, centre = posterior.spearman_rho(), posterior.cdf(0.5, 0.5)
-        figures = rho.mean(), rho.mcse, rho.std(), centre.mean(), centre.mcse
-        yield [n, cells or "default", *(f"{figure:.5f}" for figure in figures)]
+def independent() -> Rows:
+    yield ["φ", "data", *FIT[:4]]
+    yield ["default", "independent", *fit_row(fb.Brownian(), gaussian(0.0, 10**4), evidence=False)]
 
 
 def sampled() -> Rows:
@@ -145,10 +133,7 @@ def sampled() -> Rows:
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (nuts, sizes, brownian, gradual, rugged, resolution, sampled)
-    }
+    parts = {part.__name__: part for part in (nuts, sizes, brownian, gradual, independent, sampled)}
     for name in arguments(__doc__, parts).parts:
         rows = parts[name]()
         table(list(map(str, next(rows))), rows)
