@@ -66,7 +66,7 @@ class SplineDraws(CopulaDraws):
 
     def _each(self, answer: Callable[..., Array], *arguments: Array, cost: int = 0) -> Array:
         """``answer(tables, *arguments)`` over blocks of draws, each with its own rows."""
-        arguments = tuple(np.require(a, float, "CA") for a in arguments)
+        arguments = tuple(np.require(a, float, ["C", "A"]) for a in arguments)
         cost = max(self.footprint, cost)
         if self.size == 1 or self.size * cost <= BLOCK:
             return answer(self._tables, *arguments)

@@ -15,7 +15,7 @@ REACH = 5.2
 
 #: Frame i is aligned with a Gaussian copula whose correlation is tanh(FRAME_STEP × (i + 1/2)).
 FRAME_STEP = 0.3
-FRAMES = np.arange(-17, 17)
+FRAMES = range(-17, 17)
 
 #: The Hermite functions take the whitened scores times this.
 ZOOM = 1.5
@@ -59,7 +59,7 @@ def frame_angle(frame: Any) -> Any:
 
 def frame_log_prior(frame: int) -> float:
     """The log probability of a frame: normal on Fisher's scale."""
-    return float(special.log_softmax(-0.5 * frame_angle(FRAMES) ** 2)[frame - FRAMES[0]])
+    return float(special.log_softmax(-0.5 * frame_angle(np.array(FRAMES)) ** 2)[frame - FRAMES[0]])
 
 
 def _orders(degree: int) -> Array:
