@@ -21,6 +21,9 @@ type Stored<'py> = (Vector<'py, u8>, Matrix<'py, i64>, Vector<'py, f64>);
 /// The table of counts, and the ends and count of each rectangle that straddles its cells.
 type Counted<'py> = (Matrix<'py, f64>, Matrix<'py, f64>);
 
+/// One chain's partitions and monitored values.
+type Recorded<'py> = (Vec<Bound<'py, PyBytes>>, Flat<'py, f64>);
+
 fn damaged() -> PyErr {
     PyValueError::new_err("the stored draws of this permutation mixture are damaged")
 }
@@ -267,7 +270,7 @@ impl Chains {
         cells: Vec<usize>,
         keep: bool,
         tick: Option<Py<PyAny>>,
-    ) -> PyResult<Vec<(Vec<Bound<'py, PyBytes>>, Flat<'py, f64>)>> {
+    ) -> PyResult<Vec<Recorded<'py>>> {
         let traces = self.each(py, tick, draws, |chain, draws, control| {
             chain.run(draws, thin, &cells, keep, control)
         })?;

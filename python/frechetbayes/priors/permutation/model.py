@@ -45,7 +45,7 @@ class Model(Immutable):
 
     @cached_property
     def kernel(self) -> kernels.Model:
-        listed = None if self.listed is None else (self.listed, self.shares)
+        listed = None if self.listed is None or self.shares is None else (self.listed, self.shares)
         return kernels.Model(self.k, self.low, self.high, listed)
 
     @cached_property

@@ -70,7 +70,7 @@ class _Sampler:
         self.max_sweeps = max(int(min(CHAIN_WORK / cost, 5e5)), 3 * settings.draws, 3000)
 
     def warm_up(self, tick: Tick) -> None:
-        for i in np.flatnonzero(self._chances >= 0.05):
+        for i in np.flatnonzero(self._chances >= 0.05).tolist():
             self._stream(i, tick)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:

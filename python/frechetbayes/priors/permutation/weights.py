@@ -34,7 +34,7 @@ def mean_weights(draws: MixtureDraws, named: Array | None, chains: int) -> Array
         assert rows is not None
         cost = max(len(rows), 0 if model.listed is None else len(model.listed))
         parts = (_given_partitions(draws.select(part), named) for part in blocks(draws.size, cost))
-        means = sum(part.sum(axis=0) for part in parts) / draws.size
+        means = sum((part.sum(axis=0) for part in parts), np.zeros(len(rows))) / draws.size
     if chains and draws.size >= 200 * chains and len(means):
         largest = np.argsort(-means, kind="stable")[:DIAGNOSED]
         rows = model.listed if named is None else named
