@@ -71,7 +71,11 @@ def ordered(folder):
 
 
 def unordered(folder):
-    error_table(real_tables(folder), False, 20)
+    error_table({k: t for k, t in real_tables(folder).items() if min(t.shape) > 2}, False, 20)
+
+
+def small(folder):
+    error_table({k: t for k, t in real_tables(folder).items() if min(t.shape) == 2}, False, 100)
 
 
 def classes(folder):
@@ -119,7 +123,9 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ordered, unordered, classes, california, speed)}
+    parts = {
+        part.__name__: part for part in (ordered, unordered, small, classes, california, speed)
+    }
     options = arguments(__doc__, parts)
     for name in options.parts:
         parts[name](options.data)

@@ -187,9 +187,10 @@ def field(support: Support, ordered: tuple[bool, bool], center: Array | None) ->
         # The older pattern may have grown stronger or weaker as a whole.
         logs = np.log(_scaled(start, rows, columns) / independent)
         features.append(Term(0.4, {"cells": 0.5}, logs[None]))
-    effects = Term(
-        0.1 if ordered[0] else 0.15 if ordered[1] else 0.27 if latent else 0.5, {"cells": 0.9}
-    )
+    # A few effects cannot tell how large effects are, so without a pattern they start wide.
+    alone = 0.5 if center is not None else 0.5 + 1.5 / max((len(rows) - 1) * (len(columns) - 1), 1)
+    own = 0.1 if ordered[0] else 0.15 if ordered[1] else 0.27 if latent else alone
+    effects = Term(own, {"cells": 0.9})
     scored = [Term(0.45, {"association": 0.8})] * latent
     terms = [effects, *curves, *scored, *features]
     hypers = tuple(dict.fromkeys(name for term in terms for name in term.loadings))
