@@ -1,10 +1,10 @@
 """`Table` beside raking: squared error, coverage and time.
 
-``--data`` is the folder of two-column data sets; real tables are read from its folder "tables".
+Real tables are read from the folder "tables" within ``--data``.
 """
 
 import numpy as np
-from harness import arguments, data_sets, table, timed
+from harness import arguments, table, timed
 from scipy import stats
 
 import frechetbayes as fb
@@ -23,15 +23,6 @@ def raked(counts, rows, columns):
 
 def read(path):
     return np.genfromtxt(path, delimiter=",", skip_header=1)[:, 1:]
-
-
-def binned(pairs, shape):
-    """The table of classes of about equal size; ties may merge some."""
-    classes = []
-    for values, count in zip(pairs.T, shape, strict=True):
-        cuts = np.quantile(values, np.arange(1, count) / count)
-        classes.append(np.searchsorted(cuts, values))
-    return stats.contingency.crosstab(*classes).count
 
 
 def real_tables(folder):
@@ -78,11 +69,6 @@ def small(folder):
     error_table({k: t for k, t in real_tables(folder).items() if min(t.shape) == 2}, False, 100)
 
 
-def classes(folder):
-    sets = {name: pairs for name, pairs in data_sets(folder).items() if len(pairs) >= 900}
-    error_table({name: binned(pairs, (6, 6)) for name, pairs in sets.items()}, True, 12)
-
-
 def california(folder):
     def row(path):
         truth = read(path)
@@ -123,9 +109,7 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (ordered, unordered, small, classes, california, speed)
-    }
+    parts = {part.__name__: part for part in (ordered, unordered, small, california, speed)}
     options = arguments(__doc__, parts)
     for name in options.parts:
         parts[name](options.data)
