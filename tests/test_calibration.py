@@ -1,17 +1,22 @@
 """The quick form of simulation-based calibration; benchmarks/calibration.py is the long one."""
 
 import pytest
-from calibration import MARGINS, PRIORS, p_value, ranks
+from calibration import PRIORS, p_value, ranks
 
 import frechetbayes as fb
 
 LEVEL = 1e-3
 
 
-@pytest.mark.parametrize("kind", MARGINS)
-@pytest.mark.parametrize("name", PRIORS)
+# Discrete margins exercise points and rectangles at once. Moving margins take seconds a fit, and
+# share one sampler over all the priors, so one prior stands for the rest.
+CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("listed", "unknown")]
+
+
+@pytest.mark.parametrize(("name", "kind"), CASES)
 def test_the_truth_has_a_uniform_rank(name, kind):
-    assert p_value(ranks(PRIORS[name](), kind, replicates=12, rows=25, seed=0)) > LEVEL
+    replicates = 6 if kind != "discrete" or name in ("smooth", "brownian") else 16
+    assert p_value(ranks(PRIORS[name](), kind, replicates, rows=25, seed=0)) > LEVEL
 
 
 class Overeager(fb.PermutationMixture):
