@@ -29,7 +29,7 @@ class Pieces(Immutable):
 
     @cached_property
     def mean(self) -> float:
-        return self.mass @ (self.low + self.width / 2)
+        return float(self.mass @ (self.low + self.width / 2))
 
     @cached_property
     def variance(self) -> float:

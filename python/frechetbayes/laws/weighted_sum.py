@@ -107,7 +107,7 @@ def _on_lattice(
     values, mass = law.atoms
     atoms = np.bincount(((a * values - edges[0]) / step).astype(int), mass, count)
     # The nodes move by a fraction of a step, so that rounding leaves the mean as it was.
-    return a * law.mean - step * ((diffuse + atoms) @ np.arange(count)), diffuse, atoms
+    return a * law.mean - step * float((diffuse + atoms) @ np.arange(count)), diffuse, atoms
 
 
 def _atoms(offset: float, terms: list[tuple[float, Pieces]]) -> tuple[Array, Array]:
@@ -118,5 +118,5 @@ def _atoms(offset: float, terms: list[tuple[float, Pieces]]) -> tuple[Array, Arr
         if not 0 < len(values) * len(places) <= _MAX_ATOMS:
             return np.empty(0), np.empty(0)
         places, which = np.unique(np.add.outer(places, a * values).ravel(), return_inverse=True)
-        mass = np.bincount(which, np.outer(mass, chances).ravel())
+        mass = np.bincount(which, np.outer(mass, chances).ravel()).astype(float)
     return places, mass

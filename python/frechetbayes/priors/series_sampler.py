@@ -42,7 +42,9 @@ class Chains:
             [np.stack([law.low, law.width, np.log(law.mass)], axis=1) for law in laws]
         )
         self._positions = np.stack([law.positions(rng.random(count)) for law in laws], axis=1)
-        self._diffuse = np.flatnonzero([law.width.all() and law.variance > 1e-100 for law in laws])
+        self._diffuse = np.flatnonzero(
+            [bool(law.width.all() and law.variance > 1e-100) for law in laws]
+        )
 
     def run(
         self,
@@ -70,7 +72,7 @@ class Chains:
         """Conjugate directions, if the terms are so alike that single ones would move slowly."""
         free = self._diffuse
         precision = curvature[np.ix_(free, free)] + np.diag(
-            [1 / self.laws[d].variance for d in free]
+            [1 / self.laws[d].variance for d in free.tolist()]
         )
         scale = 1 / np.sqrt(precision.diagonal())
         values, vectors = np.linalg.eigh(precision * np.outer(scale, scale))
