@@ -104,7 +104,7 @@ def imports() -> None:
         return best_time(lambda: subprocess.run([sys.executable, "-c", code], check=True))
 
     everything = "import frechetbayes as fb; [getattr(fb, name) for name in fb.__all__]"
-    lines = ["import scipy.stats", "import scipy.stats, frechetbayes", f"import scipy.stats; {everything}"]
+    lines = [f"import scipy.stats{more}" for more in ("", ", frechetbayes", f"; {everything}")]
     table(["python -c", "seconds"], ([f"`{line}`", cost(line)] for line in lines))
 
 

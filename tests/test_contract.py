@@ -14,7 +14,6 @@ from support import assert_mean, assert_within
 
 import frechetbayes as fb
 
-
 TRUTH = [[0.3, 0.2], [0.2, 0.3]]
 QUICK = {"draws": 100, "rng": 0}
 

@@ -1,11 +1,10 @@
 """The questions, and the two kinds of object that answer them: fixed and random couplings."""
 
 import math
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -13,14 +12,14 @@ from ._types import Array, Numbers, Seed
 from .checking import PredictiveCheck, datatree, predictive_check
 from .draws.binned import mixture
 from .draws.joint import JointDraws
+from .ensemble import Ensemble
 from .immutable import Immutable
-from .inputs.numbers import MAX_ELEMENTS, floats, generator, integer, seeds
+from .inputs.numbers import MAX_ELEMENTS, generator, integer
 from .laws.base import Law
 from .laws.sampled import SampledLaw
 from .questions import conditionals, dependence, integrals, points, risk
 from .questions.question import Answer, Question
 from .record import Record
-from .sampling import MAX_DRAWS, Diagnostics
 from .summary import Summary, summarise
 
 T = TypeVar("T")
@@ -177,21 +176,10 @@ class Coupling(Questions[Numbers]):
         return self._plot(Record(), "density", scale, ax)
 
 
-class RandomCoupling(Questions[Law]):
+class RandomCoupling(Questions[Law], Ensemble[Coupling]):
     """A prior or a posterior over joint laws. Every question has a `Law` for its answer."""
 
-    _size = 4000
-    _seed = 0
     _record = Record()
-
-    @property
-    @abstractmethod
-    def diagnostics(self) -> Diagnostics:
-        """How far the draws can be trusted."""
-
-    @property
-    @abstractmethod
-    def _log_evidence(self) -> tuple[float, float]: ...
 
     @abstractmethod
     def _coupling(self, draw: JointDraws) -> Coupling:
@@ -229,28 +217,12 @@ class RandomCoupling(Questions[Law]):
     def __len__(self) -> int:
         return self._draws.size
 
-    def __bool__(self) -> bool:
-        return True
+    def _draw(self, position: int) -> Coupling:
+        return self._coupling(self._draws.take(np.array([position])))
 
-    def __getitem__(self, index: int) -> Coupling:
-        """One draw, as a fixed coupling."""
-        position, size = operator.index(index), len(self)
-        if not -size <= position < size:
-            raise IndexError(f"index must be below the number of draws, {size}, not {position}")
-        return self._coupling(self._draws.take(np.array([position % size])))
-
-    def apply(self, f: Callable[[Coupling], Any]) -> Law:
-        """The law of ``f(coupling)``, a number or an array, over the draws."""
-        if not callable(f):
-            raise TypeError(f"f must be a function of a coupling, not {type(f).__name__}")
-        return self._law(floats([f(self[i]) for i in range(len(self))], "the result of f"))
-
-    def with_draws(self, size: int, *, rng: Seed = None) -> Self:
-        """This prior with ``size`` draws; asked directly, it has 4000 from a fixed seed."""
-        if self._record.total:
-            raise ValueError("with_draws is for priors; for a posterior, pass draws= to update")
-        size, seed = integer(size, "size", 1, MAX_DRAWS), int(seeds(generator(rng), 1)[0])
-        return self._with(_size=size, _seed=seed)
+    @property
+    def _has_data(self) -> bool:
+        return self._record.total > 0
 
     def predictive(self) -> Coupling:
         """The mixture of the draws: the law of the next pair, for one figure to decide by."""
@@ -259,16 +231,6 @@ class RandomCoupling(Questions[Law]):
     @cached_property
     def _predictive(self) -> Coupling:
         return self._coupling(mixture(self._draws))
-
-    @property
-    def log_evidence(self) -> float:
-        """The log Bayes factor against independence with the same margins, on all the data."""
-        return float(self._log_evidence[0])
-
-    @property
-    def log_evidence_error(self) -> float:
-        """The standard error of `log_evidence`; 0 where that is exact."""
-        return float(self._log_evidence[1])
 
     def _varying(self) -> dict[str, Array]:
         """The parameters that differ between draws."""

@@ -1,8 +1,6 @@
 """`Table`, the prior on contingency tables with known margins."""
 
 import math
-import operator
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from ..._types import Array, Seed
-from ...inputs.numbers import MAX_ELEMENTS, floats, frozen, generator, integer, seeds, whole_counts
+from ...ensemble import Ensemble
+from ...inputs.numbers import MAX_ELEMENTS, frozen, generator, integer, seeds, whole_counts
 from ...laws.base import Law
 from ...laws.sampled import SampledLaw
 from ...sampling import MAX_DRAWS, Diagnostics, Settings, run_chains
@@ -39,7 +38,7 @@ class Tables(NamedTuple):
     diagnostics: Diagnostics
 
 
-class Table(TableQuestions[Law]):
+class Table(TableQuestions[Law], Ensemble[FixedTable]):
     """A prior on two-way tables with known row and column totals, or the posterior.
 
     The log table is a Gaussian field, plus the row and column effects that give every draw
@@ -60,8 +59,6 @@ class Table(TableQuestions[Law]):
         [[400.0, 200.0], [100.0, 300.0]]
     """
 
-    _size = 4000
-    _seed = 0
     _fit: Tables | None = None
 
     def __init__(
@@ -136,44 +133,27 @@ class Table(TableQuestions[Law]):
         counts = whole_counts(labels.table(table, self._rows, self._columns, "table"), "table")
         return self._updated(counts, "table", settings)
 
-    def with_draws(self, size: int, *, rng: Seed = None) -> Self:
-        """This prior with ``size`` draws; asked directly, it has 4000 from a fixed seed."""
-        if self._fit:
-            raise ValueError("with_draws is for priors; for a posterior, pass draws= to update")
-        size = integer(size, "size", 1, min(MAX_DRAWS, MAX_ELEMENTS // self._counts.size))
-        return self._with(_size=size, _seed=int(seeds(generator(rng), 1)[0]))
-
     @property
     def diagnostics(self) -> Diagnostics:
         """How far the draws can be trusted."""
         return self._fit.diagnostics if self._fit else Diagnostics.independent(self._size)
 
-    @property
-    def log_evidence(self) -> float:
-        """The log Bayes factor against independence with the same margins, on all the data."""
-        return self._log_evidence[0]
-
-    @property
-    def log_evidence_error(self) -> float:
-        """The standard error of `log_evidence`; 0 where that is exact."""
-        return self._log_evidence[1]
-
     def __len__(self) -> int:
         return len(self._fit.masses) if self._fit else self._size
 
-    def __getitem__(self, index: int) -> FixedTable:
-        """One draw, as a fixed table."""
-        if not -len(self) <= (position := operator.index(index)) < len(self):
-            raise IndexError(
-                f"index must be below the number of draws, {len(self)}, not {position}"
-            )
+    def _draw(self, position: int) -> FixedTable:
         return FixedTable(self, self._masses[position].copy())
 
-    def apply(self, f: Callable[[FixedTable], Any]) -> Law:
-        """The law of ``f(table)``, a number or an array, over the draws."""
-        if not callable(f):
-            raise TypeError(f"f must be a function of a table, not {type(f).__name__}")
-        return self._answer(floats([f(self[i]) for i in range(len(self))], "the result of f"))
+    def _law(self, answer: Array) -> Law:
+        return self._answer(answer)
+
+    @property
+    def _has_data(self) -> bool:
+        return self._fit is not None
+
+    @property
+    def _most_draws(self) -> int:
+        return min(MAX_DRAWS, MAX_ELEMENTS // self._counts.size)
 
     def predictive(self) -> FixedTable:
         """The mean of the draws, which has the same margins."""

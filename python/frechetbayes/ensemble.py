@@ -1,0 +1,81 @@
+"""What every prior and posterior has, whether its draws are joint laws or tables."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeVar
+
+from ._types import Array, Seed
+from .immutable import Immutable
+from .inputs.numbers import floats, generator, integer, seeds
+from .laws.base import Law
+from .sampling import MAX_DRAWS, Diagnostics
+
+Draw = TypeVar("Draw")
+
+
+class Ensemble(Immutable, ABC, Generic[Draw]):
+    """A sequence of equally likely draws, with their diagnostics and the evidence."""
+
+    _size = 4000
+    _seed = 0
+
+    @property
+    @abstractmethod
+    def diagnostics(self) -> Diagnostics:
+        """How far the draws can be trusted."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _draw(self, position: int) -> Draw: ...
+
+    @abstractmethod
+    def _law(self, answer: Array) -> Law:
+        """The law of one value for each draw."""
+
+    @property
+    @abstractmethod
+    def _log_evidence(self) -> tuple[float, float]: ...
+
+    @property
+    @abstractmethod
+    def _has_data(self) -> bool: ...
+
+    @property
+    def _most_draws(self) -> int:
+        return MAX_DRAWS
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Draw:
+        """One draw, as a fixed coupling or table."""
+        position, size = operator.index(index), len(self)
+        if not -size <= position < size:
+            raise IndexError(f"index must be below the number of draws, {size}, not {position}")
+        return self._draw(position % size)
+
+    def apply(self, f: Callable[[Draw], Any]) -> Law:
+        """The law of ``f(draw)``, a number or an array, over the draws."""
+        if not callable(f):
+            raise TypeError(f"f must be a function of one draw, not {type(f).__name__}")
+        return self._law(floats([f(self[i]) for i in range(len(self))], "the result of f"))
+
+    def with_draws(self, size: int, *, rng: Seed = None) -> Self:
+        """This prior with ``size`` draws; asked directly, it has 4000 from a fixed seed."""
+        if self._has_data:
+            raise ValueError("with_draws is for priors; for a posterior, pass draws= to update")
+        size = integer(size, "size", 1, self._most_draws)
+        return self._with(_size=size, _seed=int(seeds(generator(rng), 1)[0]))
+
+    @property
+    def log_evidence(self) -> float:
+        """The log Bayes factor against independence with the same margins, on all the data."""
+        return float(self._log_evidence[0])
+
+    @property
+    def log_evidence_error(self) -> float:
+        """The standard error of `log_evidence`; 0 where that is exact."""
+        return float(self._log_evidence[1])
