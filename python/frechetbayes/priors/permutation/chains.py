@@ -18,7 +18,7 @@ from .model import Counts, Model
 MAX_SWEEP = 10**9
 
 #: How many cells are followed, from which the diagnostics take those that mix worst.
-FOLLOWED_CELLS = 64
+FOLLOWED_CELLS = 1024
 
 
 class Plan(NamedTuple):
