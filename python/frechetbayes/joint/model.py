@@ -1,7 +1,6 @@
 """`Joint`, which picks its kind from its parts, and the two kinds that others build on."""
 
-from abc import abstractmethod
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .._types import Seed
 from ..copulas.base import Copula
@@ -12,6 +11,7 @@ from ..draws.margin import Margin
 from ..margins.drawn import DrawnMargin
 from ..margins.known import as_margin
 from ..priors.base import CopulaPrior
+from ..questions.question import Question
 from ..sampling import Settings
 
 
@@ -99,8 +99,14 @@ class Joint(Questions[Any]):
         settings = Settings.checked(draws, chains, rng, threads, progress)
         return self._updated(x, y, nan_policy, settings)
 
-    @abstractmethod
-    def _updated(self, x: Any, y: Any, nan_policy: str, settings: Settings) -> Self: ...
+    if TYPE_CHECKING:
+        # The kind that `__new__` picks has these, so to its callers this class is not abstract.
+        @property
+        def _draws(self) -> JointDraws: ...
+
+        def _ask(self, question: Question) -> Any: ...
+
+        def _updated(self, x: Any, y: Any, nan_policy: str, settings: Settings) -> Self: ...
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and "_copula" in vars(self):

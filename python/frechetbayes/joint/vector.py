@@ -36,7 +36,7 @@ class VectorJoint(Joint):
         vector, other = margins
         if not isinstance(vector, Vector) or isinstance(other, Vector):
             raise TypeError("only margins[0] may be a Vector; make the vector x, and the number y")
-        scalar = Joint(copula, (vector.score_margin, other))  # type: ignore[abstract]
+        scalar = Joint(copula, (vector.score_margin, other))
         self._adopt(vector, scalar)
 
     def _adopt(self, vector: Vector, scalar: Any) -> None:

@@ -221,14 +221,14 @@ impl Scaler {
         }
         // Equal factors on all columns change nothing; this term pins that direction down.
         let total: f64 = self.columns.iter().sum();
-        for h in 0..width {
+        for (h, degree) in degrees.iter_mut().enumerate() {
             let share = self.columns[h] / total;
             add_scaled(
                 &mut laplacian.col_as_slice_mut(h)[h..],
                 share,
                 &self.columns[h..],
             );
-            degrees[h] += share * self.columns[h];
+            *degree += share * self.columns[h];
         }
         let dampings = (0..8).map(|retry| damping.max(LEAST_DAMPING) * 100f64.powi(retry));
         self.factor = dampings.into_iter().find_map(|damping| {
