@@ -104,7 +104,7 @@ def prototype(_: Path | None) -> Rows:
     for k, n in [(10, 10**6), (20, 10**5), (100, 10**4)]:
         if chosen(k):
             table = counts(k, n)
-            cells = np.argsort(table.ravel())[:: -math.ceil(k * k / 400)]
+            cells = np.argsort(table.ravel())[:: -math.ceil(k * k / 400)].copy()
             mine, diagnostics = ours(table, k, cells)
             options = {"rng": np.random.default_rng(0), "cells": cells}
             draws, seconds = harness.timed(lambda: posterior(table, k, **options), cpu=True)  # noqa: B023
