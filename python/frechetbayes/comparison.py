@@ -211,5 +211,5 @@ def compare(posteriors: Mapping[Any, RandomCoupling | Table]) -> Comparison:
             unreliable,
         )
         if unreliable:
-            notes.append(f"{name}: {unreliable} rows weigh so much that their scores are rough.")
+            notes.append(f"{name}: the score is rough on {unreliable} of the rows.")
     return Comparison(scores, notes)
