@@ -24,6 +24,8 @@ const MOST_STEPS: f64 = 48.0;
 /// The acceptance rate to which trajectories are tuned.
 const TRAVEL_RATE: f64 = 0.72;
 
+const EXTRA_NUDGES: usize = 4;
+
 /// With no more observations than this, draws from the prior are worth proposing.
 const FEW: f64 = 20.0;
 
@@ -135,9 +137,17 @@ impl Chain {
     }
 
     /// So many sweeps, or fewer if the job is stopped.
+    ///
+    /// A caller asks for several between draws when the chain is slow, which is nearly always in
+    /// the hyperparameters; these then get more moves.
     pub fn run(&mut self, data: &Data, sweeps: usize, tune: bool, control: &Control) {
         for _ in (0..sweeps).take_while(|_| !control.stopped()) {
             self.sweep(data, tune, control);
+            if sweeps > 1 && !tune {
+                for _ in 0..EXTRA_NUDGES {
+                    self.nudge(data);
+                }
+            }
             control.advance(1);
         }
     }

@@ -55,15 +55,22 @@ impl Proposal {
         step
     }
 
-    /// A step of a symmetric random walk, on the scale of the peak or on that of the prior.
+    /// A step of a symmetric random walk: in the shape of the peak, or along one axis.
+    ///
+    /// Its length varies, as the likelihood's departure from the model often allows only short ones.
     pub fn nudge(&self, from: &[f64], rng: &mut Stream) -> Vec<f64> {
         let mut step = normals(rng, from.len());
         if rng.random_bool(0.5) {
             solve_upper(self.factor.as_ref(), &mut step);
+        } else {
+            let (axis, size) = (rng.random_range(0..from.len()), step[0]);
+            step.fill(0.0);
+            step[axis] = size;
         }
+        let length = 1.5 * 0.2_f64.powf(rng.random());
         from.iter()
             .zip(step)
-            .map(|(x, step)| x + 0.8 * step)
+            .map(|(x, step)| x + length * step)
             .collect()
     }
 
