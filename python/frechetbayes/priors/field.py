@@ -48,6 +48,9 @@ class FieldSampler:
         if min(self._chains.steps) < 0.7:
             # Short steps mean a posterior far from its approximation, so the start was far off.
             self._chains.warm_up(self._data, self.warmup, lambda _: None)
+            # Such sweeps cost many steps each, so the cap allows fewer of them.
+            affordable = int(self.max_sweeps * min(1.0, 5 * min(self._chains.steps)))
+            self.max_sweeps = max(affordable, 4 * self._settings.draws)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         trace = self._chains.run(self._data, draws, thin, self._probes, tick)

@@ -24,8 +24,6 @@ const MOST_STEPS: f64 = 48.0;
 /// The acceptance rate to which trajectories are tuned.
 const TRAVEL_RATE: f64 = 0.72;
 
-const EXTRA_NUDGES: usize = 4;
-
 /// With no more observations than this, draws from the prior are worth proposing.
 const FEW: f64 = 20.0;
 
@@ -139,12 +137,12 @@ impl Chain {
     /// So many sweeps, or fewer if the job is stopped.
     ///
     /// A caller asks for several between draws when the chain is slow, which is nearly always in
-    /// the hyperparameters; these then get more moves.
+    /// the hyperparameters; these then get more moves. So they do when trajectories are costly.
     pub fn run(&mut self, data: &Data, sweeps: usize, tune: bool, control: &Control) {
         for _ in (0..sweeps).take_while(|_| !control.stopped()) {
             self.sweep(data, tune, control);
-            if sweeps > 1 && !tune {
-                for _ in 0..EXTRA_NUDGES {
+            if !tune && (sweeps > 1 || self.step < 0.5) {
+                for _ in 0..(0.4 / self.step).clamp(4.0, 10.0) as usize {
                     self.nudge(data);
                 }
             }
