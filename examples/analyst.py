@@ -26,7 +26,8 @@ right.scatter(radius, concavity, s=4, c="0.55", linewidths=0)
 post.conditional_mean(x=grid).plot(grid, ax=right)
 right.plot(grid, post.predictive().conditional_ppf(0.9, x=grid), "k--", label="90% quantile")
 right.set(title="Regression curve", xlabel="radius", ylabel="concavity")
-right.legend(frameon=False)
+right.set_ylim(top=0.5)
+right.legend(frameon=False, loc="upper left")
 figure.savefig("regression.png", dpi=110)
 
 # Priors are compared under the same margins; here the 569 cases are taken as the population.

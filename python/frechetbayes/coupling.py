@@ -1,6 +1,5 @@
 """The questions, and the two kinds of object that answer them: fixed and random couplings."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,7 +15,6 @@ from .ensemble import Ensemble
 from .immutable import Immutable
 from .inputs.numbers import MAX_ELEMENTS, generator, integer
 from .laws.base import Law
-from .laws.sampled import SampledLaw
 from .questions import conditionals, dependence, integrals, points, risk
 from .questions.question import Answer, Question
 from .record import Record
@@ -203,16 +201,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
     def _law(self, answer: Answer | Array) -> Law:
         """The law of one value for each draw."""
         answer = answer if isinstance(answer, Answer) else Answer.of(answer)
-        chains, ess = self.diagnostics.chains, self.diagnostics.ess
-        return SampledLaw(
-            answer.blocks,
-            len(self),
-            answer.shape,
-            chains=chains,
-            ess=math.inf if chains else ess,
-            error=answer.error,
-            axes=answer.axes,
-        )
+        return answer.law(len(self), self.diagnostics.chains, self.diagnostics.ess)
 
     def __len__(self) -> int:
         return self._draws.size

@@ -192,9 +192,10 @@ def study(
         ``"setting"``), ``"replicate"``, and the results. A task that failed has its traceback under
         ``"error"`` instead, and causes a warning.
 
-    >>> rows = study(lambda n, rng: {"top": rng.random(n).max()}, [10, 100], replicates=2, rng=0)
-    >>> [(row["setting"], row["replicate"]) for row in rows]
-    [(10, 0), (10, 1), (100, 0), (100, 1)]
+    Examples:
+        >>> rows = study(lambda n, rng: {"top": rng.random(n).max()}, [5, 50], replicates=2, rng=0)
+        >>> [(row["setting"], row["replicate"]) for row in rows]
+        [(5, 0), (5, 1), (50, 0), (50, 1)]
     """
     if not callable(task):
         raise TypeError(f"task must be a function of (setting, rng), not {type(task).__name__}")

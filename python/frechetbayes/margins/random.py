@@ -1,6 +1,5 @@
 """What a random margin supplies, and what it gets in return."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -15,7 +14,6 @@ from ..immutable import Immutable
 from ..inputs.numbers import floats, frozen, generator, probabilities, require, seeds
 from ..inputs.pairs import Column, columns
 from ..laws.base import Law
-from ..laws.sampled import SampledLaw
 from ..questions import integrals
 from ..questions.coordinates import independence
 from ..questions.question import Answer, drawwise
@@ -189,15 +187,7 @@ class RandomMargin(Immutable, ABC):
         return self._law(drawwise(self._as_joint(), argument.shape, answer))
 
     def _law(self, answer: Answer) -> Law:
-        chains, ess = self.diagnostics.chains, self.diagnostics.ess
-        return SampledLaw(
-            answer.blocks,
-            len(self),
-            answer.shape,
-            chains=chains,
-            ess=math.inf if chains else ess,
-            error=answer.error,
-        )
+        return answer.law(len(self), self.diagnostics.chains, self.diagnostics.ess)
 
 
 class CentredMargin(RandomMargin):

@@ -9,6 +9,7 @@ import numpy as np
 from .._types import Array, Numbers
 from ..draws.joint import JointDraws
 from ..laws.base import Axes
+from ..laws.sampled import SampledLaw
 
 
 class Answer(NamedTuple):
@@ -26,6 +27,13 @@ class Answer(NamedTuple):
     def of(cls, values: Array, error: Numbers = 0.0) -> "Answer":
         """An answer that is already at hand, with the draw axis first."""
         return cls(lambda: [values], values.shape[1:], error)
+
+    def law(self, size: int, chains: int, ess: float) -> SampledLaw:
+        """The law of these ``size`` draws, from so many chains or of this effective number."""
+        ess, error = math.inf if chains else ess, self.error
+        return SampledLaw(
+            self.blocks, size, self.shape, chains=chains, ess=ess, error=error, axes=self.axes
+        )
 
     def values(self) -> Array:
         """The answers of all the draws."""
