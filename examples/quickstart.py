@@ -33,5 +33,6 @@ for name, fitted in (
     law = fitted.probability(severe)
     low, high = law.interval(0.9)
     print(f"  {name:22}{law.mean():.3f}, 90% interval {low:.3f} to {high:.3f}")
+# The intervals are for the joint law; the share among 569 cases has some noise of its own.
 print(f"  {'the 100 pairs alone':22}{severe(x, y).mean():.3f}")
 print(f"  {'all 569 pairs':22}{severe(all_x, all_y).mean():.3f}")

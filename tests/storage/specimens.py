@@ -141,7 +141,7 @@ def attribute_names(kind):
 
 @cache
 def _own_names(kind):
-    names = set(vars(kind).get("__annotations__", ()))
+    names = set(inspect.get_annotations(kind))
     for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(kind)))):
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             names |= {node.attr} if isinstance(node.value, ast.Name) else set()

@@ -206,6 +206,8 @@ class Concentration(Immutable):
         ends = np.clip(np.multiply(prior.support, [1 + 1e-12, 1 - 1e-12]), _LEAST, _GREATEST)
         with np.errstate(divide="ignore"):
             slivers = np.log([prior.cdf(ends)[0], prior.sf(ends)[1]]) + self.log_likelihood(ends)
+            # Where the density has vanished, what is left of 1 - cdf is rounding.
+            slivers[prior.log_density(ends) == -np.inf] = -np.inf
             quantiles = np.log(prior.ppf(special.expit(np.arange(-9.0, 10, 3))))
         edges = np.concatenate([np.sinh(np.arange(-7, 7, 0.5)), quantiles])
         edges = np.unique(np.clip(edges, *np.log(ends)))
