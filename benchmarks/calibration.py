@@ -2,7 +2,7 @@
 
 A truth is drawn from the prior, pairs from the truth, and a posterior from the pairs. If the
 sampler is right, the rank of the truth among the posterior draws is uniform, for any quantity.
-Each part is a prior; REPLICATES and ROWS in the environment set the size of the run.
+Each part is a prior; in the environment, REPLICATES, ROWS and KINDS (of margins) size the run.
 """
 
 import os
@@ -92,10 +92,11 @@ def p_value(found: np.ndarray) -> float:
 
 if __name__ == "__main__":
     replicates, rows = int(os.environ.get("REPLICATES", 200)), int(os.environ.get("ROWS", 50))
+    kinds = os.environ.get("KINDS", ",".join(MARGINS)).split(",")
     table(
-        [f"p-value, {replicates} replicates of {rows} rows", *MARGINS],
+        [f"p-value, {replicates} replicates of {rows} rows", *kinds],
         (
-            [name, *(p_value(ranks(PRIORS[name](), kind, replicates, rows, 0)) for kind in MARGINS)]
+            [name, *(p_value(ranks(PRIORS[name](), kind, replicates, rows, 0)) for kind in kinds)]
             for name in arguments(__doc__, PRIORS).parts
         ),
     )

@@ -63,15 +63,17 @@ def seconds(models: dict[str, tuple[str, str]]) -> None:
     columns = []
     for name, kind in models.values():
         prior, data = fb.Joint(PRIORS[name](), MARGINS[kind]()), pairs(kind)
-        post, spent = timed(lambda prior=prior, data=data: prior.update(data, rng=0))
-        times = [timed(lambda ask=ask, post=post: ask(post))[1] for ask in QUESTIONS.values()]
+        post, spent = timed(lambda prior=prior, data=data: prior.update(data, rng=0), cpu=True)
+        times = [timed(lambda a=ask, p=post: a(p), cpu=True)[1] for ask in QUESTIONS.values()]
         tracemalloc.start()
         for question in ("cdf, 100 points", "probability", "shortfall"):
             QUESTIONS[question](post)
         columns.append([spent, *times, tracemalloc.get_traced_memory()[1] / 2**20])
         tracemalloc.stop()
     rows = zip(["update", *QUESTIONS, "peak MiB of arrays"], *columns, strict=True)
-    table([f"seconds, n = {ROWS}", *models], ([r[0], *(f"{t:.2f}" for t in r[1:])] for r in rows))
+    table(
+        [f"CPU seconds, n = {ROWS}", *models], ([r[0], *(f"{t:.2f}" for t in r[1:])] for r in rows)
+    )
 
 
 def shortfall() -> None:

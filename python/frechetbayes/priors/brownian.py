@@ -33,8 +33,6 @@ from .reach import check_reach
 MAX_CELLS = 2**16 - 1
 _LEAST_CELLS = 512
 
-#: Up to so many points, each has a node of its own when signs are sampled.
-_NODES = 3000
 
 #: Draws hold one number for each change of φ along a path; this many in all take 1 GiB.
 _MAX_RUNS = 2**28
@@ -129,9 +127,8 @@ class Brownian(DensityPrior):
             return Resolution(self._cell_count(data, draws))
         # The cost is then in the nodes, and cells only have to tell the points apart.
         cells = self._cells or int(np.clip(16 * data.total, _LEAST_CELLS, MAX_CELLS))
-        nodes = cells if self._cells else max(_NODES, data.total // 5)
         self._check_storage(cells, draws)
-        return Resolution(cells, min(nodes, data.total, cells))
+        return Resolution(cells, min(data.total, cells))
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
         cells = self._cell_count(Observations.none(), size)
