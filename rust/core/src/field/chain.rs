@@ -136,12 +136,12 @@ impl Chain {
 
     /// So many sweeps, or fewer if the job is stopped.
     ///
-    /// A caller asks for several between draws when the chain is slow, which is nearly always in
-    /// the hyperparameters; these then get more moves. So they do when trajectories are costly.
+    /// A caller asks for three or more between draws when the chain is slow, which is nearly
+    /// always in the hyperparameters. These then get more moves, as they do when steps are short.
     pub fn run(&mut self, data: &Data, sweeps: usize, tune: bool, control: &Control) {
         for _ in (0..sweeps).take_while(|_| !control.stopped()) {
             self.sweep(data, tune, control);
-            if !tune && (sweeps > 1 || self.step < 0.5) {
+            if !tune && (sweeps > 2 || self.step < 0.5) {
                 for _ in 0..(0.4 / self.step).clamp(4.0, 10.0) as usize {
                     self.nudge(data);
                 }
