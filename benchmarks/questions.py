@@ -77,7 +77,7 @@ def seconds(models: dict[str, tuple[str, str]]) -> None:
 
 
 def shortfall() -> None:
-    """Simulation has to match the integrator's default error on each draw: 3% of the sd."""
+    """The errors show how far so many pairs from each draw still are from the integrator."""
     margins = stats.lognorm(1.0), stats.gamma(2.0)
     data = fb.Joint(fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]), margins).rvs(300, rng=0)
     post = fb.Joint(fb.PermutationMixture(k=8), margins).update(data, rng=0)
