@@ -177,7 +177,8 @@ impl Gaps {
         if bounds.0 > -TINY {
             return 0.0;
         }
-        let start = self.saddle(-0.9 / bounds.0);
+        // Far in a tail the saddle lies close to the pole, and a start short of it would cancel.
+        let start = self.saddle(-0.999 / bounds.0);
         let mut tau = c64::new(start, 0.0);
         self.refine(tau, TOLERANCE, bounds);
         let height = (-self
