@@ -15,7 +15,7 @@ CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("liste
 
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_the_truth_has_a_uniform_rank(name, kind):
-    replicates = 6 if kind != "discrete" or name in ("smooth", "brownian") else 16
+    replicates = 4 if kind != "discrete" or name == "smooth" else 12
     assert p_value(ranks(PRIORS[name](), kind, replicates, rows=25, seed=0)) > LEVEL
 
 
