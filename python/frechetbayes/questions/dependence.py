@@ -1,9 +1,8 @@
 """Questions about the copula alone."""
 
-import numpy as np
-
 from .._types import Array
 from ..draws.copula import CopulaDraws
+from ..draws.grid import even_edges
 from ..draws.joint import JointDraws
 from ..inputs.numbers import integer
 from .question import Answer, Question, drawwise
@@ -30,7 +29,7 @@ def mass(k: int | None) -> Question:
     k = None if k is None else integer(k, "k", 1, MAX_MASS_CELLS)
 
     def ask(draws: JointDraws) -> Answer:
-        x, y = declared_grid(draws.copulas) if k is None else 2 * (np.arange(k + 1) / k,)
+        x, y = declared_grid(draws.copulas) if k is None else (even_edges(k),) * 2
         shape = len(x) - 1, len(y) - 1
         return drawwise(draws, shape, lambda part: part.copulas.mass(x[None], y[None]))
 
