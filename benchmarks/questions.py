@@ -1,14 +1,17 @@
 """The time and memory of every question, and the shortfall beside simulation from each draw.
 
-``priors`` and ``margins`` time default posteriors from ROWS pairs (1000 unless set).
+A part named after a prior asks it every question, under each kind of margin and at three sizes.
+With DETAIL=1 in the environment it prints every time, and not only the worst.
 """
 
+import multiprocessing
 import os
+import resource
 import subprocess
 import sys
-import tracemalloc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,62 +21,95 @@ from scipy import stats
 
 import frechetbayes as fb
 
-ROWS = int(os.environ.get("ROWS", 1000))
-AT = np.linspace(1.0, 2.0, 100)
+#: The rows of data and the draws of each chain. A question about points gets a tenth of the rows.
+SIZES = {"small": (100, 100), "usual": (1000, 1000), "large": (10_000, 1000)}
+
+#: These priors hold only weak dependence.
+CORRELATIONS = {"series": 0.15, "brownian": 0.1}
 
 
 def total(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return x + y
 
 
-QUESTIONS: dict[str, Callable[[Any], Any]] = {
-    "pdf, 100 points": lambda post: post.copula.pdf(AT / 3, 0.5).mean(),
-    "cdf, 100 points": lambda post: post.cdf(AT, 2.0).mean(),
-    "sf, 100 points": lambda post: post.sf(AT, 2.0).mean(),
-    "conditional_cdf, 100 points": lambda post: post.conditional_cdf(2.0, x=AT).mean(),
-    "conditional_ppf, 100 points": lambda post: post.conditional_ppf(0.9, x=AT).mean(),
-    "conditional_mean, 100 points": lambda post: post.conditional_mean(x=AT).mean(),
-    "conditional_rvs, 10⁴": lambda post: post.conditional_rvs(10**4, x=1.0, rng=0),
-    "probability": lambda post: post.probability(lambda x, y: x + y > 5).interval(),
-    "expect": lambda post: post.expect(lambda x, y: x * y).interval(),
-    "quantile": lambda post: post.quantile(total, 0.95).interval(),
-    "shortfall": lambda post: post.shortfall(total, 0.95).interval(),
-    "spearman_rho": lambda post: post.spearman_rho().interval(),
-    "kendall_tau": lambda post: post.kendall_tau().interval(),
-    "mutual_information": lambda post: post.mutual_information().interval(),
-    "mass(10)": lambda post: post.mass(10).mean(),
-    "return_period, Kendall": lambda post: post.return_period(2.0, 3.0, "kendall").median(),
-    "contour, and": lambda post: post.contour(20, "and").median(),
-    "contour, Kendall": lambda post: post.contour(20, "kendall").median(),
-    "predictive().rvs(10⁵)": lambda post: post.predictive().rvs(10**5, rng=0),
-    "summary": lambda post: post.summary(),
+QUESTIONS: dict[str, Callable[[Any, np.ndarray], Any]] = {
+    "pdf": lambda post, at: post.copula.pdf(at / 3, 0.5).mean(),
+    "logpdf": lambda post, at: post.copula.logpdf(at / 3, 0.5).mean(),
+    "cdf": lambda post, at: post.cdf(at, 2.0).mean(),
+    "sf": lambda post, at: post.sf(at, 2.0).mean(),
+    "conditional_cdf": lambda post, at: post.conditional_cdf(2.0, x=at).mean(),
+    "conditional_ppf": lambda post, at: post.conditional_ppf(0.9, x=at).mean(),
+    "conditional_mean": lambda post, at: post.conditional_mean(x=at).mean(),
+    "conditional_rvs": lambda post, at: post.conditional_rvs(100 * len(at), x=1.0, rng=0),
+    "tail_dependence": lambda post, at: post.tail_dependence(0.25 + at / 3).mean(),
+    "return_period, and": lambda post, at: post.return_period(at, 2.0, "and").median(),
+    "return_period, Kendall": lambda post, _: post.return_period(2.0, 3.0, "kendall").median(),
+    "probability": lambda post, _: post.probability(lambda x, y: x + y > 5).interval(),
+    "expect": lambda post, _: post.expect(lambda x, y: x * y).interval(),
+    "quantile": lambda post, _: post.quantile(total, 0.95).interval(),
+    "shortfall": lambda post, _: post.shortfall(total, 0.95).interval(),
+    "spearman_rho": lambda post, _: post.spearman_rho().interval(),
+    "kendall_tau": lambda post, _: post.kendall_tau().interval(),
+    "mutual_information": lambda post, _: post.mutual_information().interval(),
+    "mass(10)": lambda post, _: post.mass(10).mean(),
+    "contour, and": lambda post, _: post.contour(20, "and").median(),
+    "contour, or": lambda post, _: post.contour(20, "or").median(),
+    "contour, Kendall": lambda post, _: post.contour(20, "kendall").median(),
+    "predictive().rvs": lambda post, at: post.predictive().rvs(1000 * len(at), rng=0),
+    "summary": lambda post, _: post.summary(),
 }
 
 
-def pairs(kind: str) -> np.ndarray:
-    margins = MARGINS["discrete" if kind == "discrete" else "continuous"]()
-    scores = stats.multivariate_normal(cov=[[1, 0.15], [0.15, 1]]).rvs(ROWS, random_state=0)
-    levels = stats.norm.cdf(scores).T
-    quantiles = [getattr(margin, "ppf", None) or margin.icdf for margin in margins]
-    return np.column_stack([ppf(level) for ppf, level in zip(quantiles, levels, strict=True)])
+def posteriors(name: str, rows: int, draws: int) -> Iterator[Any]:
+    """One fit of the copula, under each kind of margin.
+
+    A margin that is not known learns from its own values. Sampling it with the copula would take
+    minutes, and would leave the questions the same work.
+    """
+    rho = CORRELATIONS.get(name, 0.5)
+    scores = stats.multivariate_normal(cov=[[1, rho], [rho, 1]]).rvs(rows, random_state=0)
+    copula = PRIORS[name]().update(stats.norm.cdf(scores), draws=draws, rng=0)
+    x, y = np.exp(scores[:, 0] / 2), 3 + 2 * scores[:, 1]
+    for kind, margins in MARGINS.items():
+        if kind in ("random", "unknown"):
+            alone = fb.Joint(fb.Independence(), margins()).update(x, y, draws=draws, rng=0)
+            yield alone._with(_copula=copula)
+        else:
+            yield fb.Joint(copula, margins())
 
 
-def seconds(models: dict[str, tuple[str, str]]) -> None:
-    """A column of times for each (prior, kind of margins), and the most memory of any question."""
-    columns = []
-    for name, kind in models.values():
-        prior, data = fb.Joint(PRIORS[name](), MARGINS[kind]()), pairs(kind)
-        post, spent = timed(lambda prior=prior, data=data: prior.update(data, rng=0), cpu=True)
-        times = [timed(lambda a=ask, p=post: a(p), cpu=True)[1] for ask in QUESTIONS.values()]
-        tracemalloc.start()
-        for question in ("cdf, 100 points", "probability", "shortfall"):
-            QUESTIONS[question](post)
-        columns.append([spent, *times, tracemalloc.get_traced_memory()[1] / 2**20])
-        tracemalloc.stop()
-    rows = zip(["update", *QUESTIONS, "peak MiB of arrays"], *columns, strict=True)
-    table(
-        [f"CPU seconds, n = {ROWS}", *models], ([r[0], *(f"{t:.2f}" for t in r[1:])] for r in rows)
+def measured(post: Any, points: int) -> list[float]:
+    """Each question's CPU seconds, and then the MiB by which a forked process grew for them."""
+
+    def peak() -> float:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+
+    def ask_all() -> None:
+        before, at = peak(), np.linspace(1.0, 2.0, points)
+        times = [timed(lambda ask=ask: ask(post, at), cpu=True)[1] for ask in QUESTIONS.values()]
+        sender.send([*times, peak() - before])
+
+    receiver, sender = multiprocessing.Pipe()
+    multiprocessing.get_context("fork").Process(target=ask_all).start()
+    sender.close()
+    return receiver.recv()
+
+
+def questions(name: str) -> None:
+    """Growth is the greatest ratio of large to usual, among questions that take 0.1 s or more."""
+    found = np.array(
+        [[measured(p, size[0] // 10) for p in posteriors(name, *size)] for size in SIZES.values()]
     )
+    names, rows = list(QUESTIONS), []
+    for kind, results in zip(MARGINS, found.swapaxes(0, 1), strict=True):
+        times, peaks = results[:, :-1], results[:, -1]
+        worst = [f"{row.max():.2f} {names[row.argmax()]}" for row in times]
+        growth = (times[2] / np.maximum(times[1], 0.01))[times[2] >= 0.1].max(initial=1)
+        rows.append([f"{name}, {kind}", *worst, f"{growth:.0f}", f"{peaks[1]:.0f}, {peaks[2]:.0f}"])
+    table(["slowest question, CPU s", *SIZES, "growth", "MiB: usual, large"], rows)
+    if os.environ.get("DETAIL"):
+        cells = [[" / ".join(f"{t:.2f}" for t in kind) for kind in row] for row in found.T]
+        table([name, *MARGINS], ([n, *r] for n, r in zip([*names, "MiB"], cells, strict=True)))
 
 
 def shortfall() -> None:
@@ -111,8 +147,7 @@ def imports() -> None:
 
 
 PARTS = {
-    "priors": lambda: seconds({name: (name, "continuous") for name in PRIORS}),
-    "margins": lambda: seconds({kind: ("smooth", kind) for kind in MARGINS}),
+    **{name: partial(questions, name) for name in PRIORS},
     "shortfall": shortfall,
     "imports": imports,
 }

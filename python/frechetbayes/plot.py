@@ -33,13 +33,11 @@ def _axes(ax: Any) -> Any:
 class _Side:
     """One axis of a density plot: ``edges`` as they are shown, and the draws' levels at them."""
 
-    def __init__(self, margin: MarginDraws, column: Column, scale: str) -> None:
+    def __init__(self, margin: MarginDraws, column: Column, scale: str, seed: int) -> None:
         reference, self.log, self._cuts = margin.reference, False, None
         low, high = reference.covered(column)
         # Tied rows are spread over their atom, in a sequence that looks random and never varies.
-        levels = low + (high - low) * np.random.default_rng(len(low) + int(low.sum())).random(
-            len(low)
-        )
+        levels = low + (high - low) * np.random.default_rng(seed).random(len(low))
         if scale == "uniform":
             self.edges = self._levels = np.linspace(0, 1, _CELLS + 1)
             self.points = levels
@@ -82,7 +80,7 @@ def coupling(draws: JointDraws, record: Record, kind: str, scale: str, ax: Any) 
         raise ValueError(f"kind must be 'density' or 'uncertainty', not {kind!r}")
     if scale not in _AXIS_NAMES:
         raise ValueError(f"scale must be 'data', 'uniform' or 'normal', not {scale!r}")
-    x, y = _Side(draws.x, record.x, scale), _Side(draws.y, record.y, scale)
+    x, y = _Side(draws.x, record.x, scale, 0), _Side(draws.y, record.y, scale, 1)
     pilots = draws.pilots(_DRAWS)
     masses = [p.copulas.mass(x.levels(p.x), y.levels(p.y)) for p in pilots.blocks(_CELLS**2)]
     density = np.concatenate(masses) / np.outer(x.widths(), y.widths())

@@ -20,7 +20,11 @@ class Spline:
         """Each density's mean over each span, as the three arrays of a CSR matrix."""
     def density(self, tables: Array, ends: Sequence[Array], threads: int) -> Array:
         """Mean densities; ``ends`` are the low and high ends in u, then in v."""
-    def cdf(self, tables: Array, points: Sequence[Array], threads: int) -> Array: ...
+    def corners(self, tables: Array, upper: bool, threads: int) -> Array:
+        """The running sums of the tables from 0; those of the survival copulas if ``upper``."""
+    def cdf(self, corners: Array, points: Sequence[Array], threads: int) -> Array: ...
+    def grid(self, tables: Array, x: Sequence[Array], y: Sequence[Array], threads: int) -> Array:
+        """Scaled mean densities over products of spans; a side is (low, high, factor)."""
     def conditional_ppf(self, tables: Array, given: Sequence[Array], threads: int) -> Array:
         """``given`` is the level, then the low and high ends of a span of u."""
 

@@ -1,7 +1,7 @@
 """Independence, and the two Fréchet bounds between which every copula lies."""
 
+from ..draws.grid import independence
 from ..draws.monotone import MonotoneDraws
-from ..questions.coordinates import independence
 from .base import Copula
 
 

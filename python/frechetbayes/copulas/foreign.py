@@ -128,7 +128,7 @@ class ForeignDraws(NumericDraws):
 
     def conditional_ppf(self, q: Array, u: Spans) -> Array:
         if not (u.points and self._own.conditional_ppfs):
-            return np.where(q > 0, super().conditional_ppf(q, u), 0.0)
+            return super().conditional_ppf(q, u)
         q, given = np.broadcast_arrays(q, u.low)
         values = self._call(self._own.conditional_ppfs[self.flipped], given, q)
         return np.where((q > 0) & (q < 1), np.clip(values, 0, 1), q)

@@ -1,12 +1,13 @@
 """The protocol of a batch of copulas."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._types import Array
 from ..immutable import Immutable
+from ..roots import least_float
 from .spans import Observations, Spans
 
 if TYPE_CHECKING:
@@ -26,6 +27,21 @@ def spread(length: int, count: int) -> Array:
     """At most ``count`` evenly spaced positions in ``range(length)``."""
     count = min(count, length)
     return np.arange(count) * length // max(count, 1)
+
+
+def plain(array: Array) -> Array:
+    """As the kernels read it: aligned float64 in row-major order."""
+    array = np.ascontiguousarray(array, dtype=np.float64)
+    return array if array.flags.aligned else array.copy()
+
+
+def rows_of(argument: Any, index: slice | Array) -> Any:
+    """What some draws need of an argument, or a tuple of them, that may have a row for each."""
+    if isinstance(argument, Spans):
+        return argument if len(argument.low) == 1 else argument.take(index)
+    if isinstance(argument, tuple):
+        return tuple(rows_of(part, index) for part in argument)
+    return argument[index] if np.ndim(argument) == 2 and len(argument) > 1 else argument
 
 
 class CopulaDraws(Immutable, ABC):
@@ -120,12 +136,8 @@ class CopulaDraws(Immutable, ABC):
     def conditional_ppf(self, q: Array, u: Spans) -> Array:
         """The least v at which `conditional_cdf` reaches q."""
         shape = np.broadcast_shapes((self.size, 1), q.shape, u.low.shape)
-        low, high = np.zeros(shape), np.ones(shape)
-        for _ in range(53):
-            middle = (low + high) / 2
-            reached = self.conditional_cdf(middle, u) >= q
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return high
+        ends = np.zeros(shape), np.ones(shape)
+        return least_float(lambda v: self.conditional_cdf(v, u) >= q, *ends)
 
     def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
         """E[s(V) | U in u], where s takes ``values[b]`` between ``edges[:, b]`` and the next.

@@ -10,11 +10,15 @@ import numpy as np
 from .._core import checkerboard as kernels
 from .._types import Array
 from ..inputs.numbers import seeds, thread_count
-from .copula import BLOCK, CopulaDraws, blocks
+from .copula import BLOCK, CopulaDraws, blocks, plain, rows_of
 from .spans import Observations, Spans
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+
+#: The edges of one cell.
+WHOLE = np.array([0.0, 1.0])
 
 
 def even_edges(cells: int) -> Array:
@@ -24,7 +28,7 @@ def even_edges(cells: int) -> Array:
 
 def locate(points: Array, edges: Array) -> Array:
     """The right-closed cell of each point, with 0 in the first."""
-    return kernels.locate(_plain(points).ravel(), _plain(edges)).reshape(np.shape(points))
+    return kernels.locate(plain(points).ravel(), plain(edges)).reshape(np.shape(points))
 
 
 class Counted(NamedTuple):
@@ -47,9 +51,9 @@ def count(
     table, rest = kernels.count(
         _ends(data.u.take(None)),
         _ends(data.v.take(None)),
-        None if data.counts is None else _plain(data.counts),
-        _plain(x_edges),
-        _plain(y_edges),
+        None if data.counts is None else plain(data.counts),
+        plain(x_edges),
+        plain(y_edges),
         thread_count(threads),
     )
     a, b, c, d, counts = rest.reshape(-1, 5).T.copy()
@@ -99,29 +103,29 @@ class Grid(CopulaDraws):
             yield slice(0, self.size), self._cells
         else:
             for part in blocks(self.size, self.footprint):
-                yield part, _plain(self.take(part).cells())
+                yield part, plain(self.take(part).cells())
 
     def density(self, u: Spans, v: Spans) -> Array:
         return self._ask(kernels.Boards.density, _ends(u), _ends(v))
 
     def cdf(self, u: Array, v: Array) -> Array:
-        return self._ask(kernels.Boards.cdf, _plain(u), _plain(v), False)
+        return self._ask(kernels.Boards.cdf, plain(u), plain(v), False)
 
     def sf(self, above_u: Array, above_v: Array) -> Array:
-        return self._ask(kernels.Boards.cdf, _plain(above_u), _plain(above_v), True)
+        return self._ask(kernels.Boards.cdf, plain(above_u), plain(above_v), True)
 
     def conditional_cdf(self, v: Array, u: Spans) -> Array:
-        return self._ask(kernels.Boards.conditional_cdf, _plain(v), _ends(u))
+        return self._ask(kernels.Boards.conditional_cdf, plain(v), _ends(u))
 
     def conditional_ppf(self, q: Array, u: Spans) -> Array:
-        return self._ask(kernels.Boards.conditional_ppf, _plain(q), _ends(u))
+        return self._ask(kernels.Boards.conditional_ppf, plain(q), _ends(u))
 
     def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
-        arguments = _ends(u), _plain(edges), _plain(values)
+        arguments = _ends(u), plain(edges), plain(values)
         return self._ask(kernels.Boards.conditional_expectation, *arguments)
 
     def mass(self, x_edges: Array, y_edges: Array) -> Array:
-        return self._ask(kernels.Boards.mass, _plain(x_edges), _plain(y_edges))
+        return self._ask(kernels.Boards.mass, plain(x_edges), plain(y_edges))
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         if count < self._area // 4 and self.size > 1:
@@ -183,18 +187,18 @@ class Grid(CopulaDraws):
 
     @cached_property
     def _cells(self) -> Array:
-        return _plain(self.cells())
+        return plain(self.cells())
 
     @cached_property
     def _boards(self) -> kernels.Boards:
-        return kernels.Boards(self._cells, _plain(self.x_edges), _plain(self.y_edges))
+        return kernels.Boards(self._cells, plain(self.x_edges), plain(self.y_edges))
 
     def _ask(self, kernel: Callable[..., Array], *arguments: Any) -> Array:
         if self._fits:
             return kernel(self._boards, *arguments, thread_count())
         answers = None
         for part in blocks(self.size, self.footprint):
-            answer = self.take(part)._ask(kernel, *(_rows(a, part) for a in arguments))
+            answer = self.take(part)._ask(kernel, *rows_of(arguments, part))
             if answers is None:
                 answers = np.empty((self.size, *answer.shape[1:]))
             answers[part] = answer
@@ -223,8 +227,8 @@ class GridDraws(Grid):
         declared: bool = True,
         parameters: dict[str, Array] | None = None,
     ) -> None:
-        self.masses = _plain(cells)
-        self.x_edges, self.y_edges = _plain(x_edges), _plain(y_edges)
+        self.masses = plain(cells)
+        self.x_edges, self.y_edges = plain(x_edges), plain(y_edges)
         self.declared = declared
         self.named = parameters or {}
 
@@ -281,21 +285,12 @@ class TransposedGrid(Grid):
         return self.source.mean().transposed()
 
 
-def _plain(array: Array) -> Array:
-    """As the kernels read it: aligned float64 in row-major order."""
-    array = np.ascontiguousarray(array, dtype=np.float64)
-    return array if array.flags.aligned else array.copy()
+def independence() -> GridDraws:
+    return GridDraws(np.ones((1, 1, 1)), WHOLE, WHOLE)
 
 
 def _ends(spans: Spans) -> tuple[Array, Array | None]:
-    return _plain(spans.low), None if spans.points else _plain(spans.high)
-
-
-def _rows(argument: Any, part: slice) -> Any:
-    """What a block of draws needs of a kernel's argument."""
-    if isinstance(argument, tuple):
-        return tuple(_rows(end, part) for end in argument)
-    return argument[part] if np.ndim(argument) == 2 and len(argument) > 1 else argument
+    return plain(spans.low), None if spans.points else plain(spans.high)
 
 
 def _holding(spans: Spans, edges: Array) -> Array:

@@ -7,19 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._types import Array
-from .copula import CopulaDraws
+from .copula import CopulaDraws, rows_of
 from .numeric import Averaged
 from .spans import Observations, Spans
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-
-def _rows(argument: Any, rows: Array) -> Any:
-    """The rows of an argument that belong to some of the draws."""
-    if isinstance(argument, Spans):
-        return argument if len(argument.low) == 1 else argument.take(rows)
-    return argument if len(argument) == 1 else argument[rows]
 
 
 class StackedDraws(CopulaDraws):
@@ -72,9 +65,7 @@ class StackedDraws(CopulaDraws):
     def _each(self, method: str, *arguments: Any) -> Array:
         if self.size == 1:
             return getattr(self.single(), method)(*arguments)
-        return self._gather(
-            lambda part, rows: getattr(part, method)(*(_rows(a, rows) for a in arguments))
-        )
+        return self._gather(lambda part, rows: getattr(part, method)(*rows_of(arguments, rows)))
 
     def transposed(self) -> "StackedDraws":
         return self._with(_parts=tuple(part.transposed() for part in self._parts))
@@ -109,13 +100,7 @@ class StackedDraws(CopulaDraws):
         return self._each("conditional_ppf", q, u)
 
     def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
-        if self.size == 1:
-            return self.single().conditional_expectation(u, edges, values)
-        return self._gather(
-            lambda part, rows: part.conditional_expectation(
-                _rows(u, rows), _rows(edges, rows), values
-            )
-        )
+        return self._each("conditional_expectation", u, edges, values)
 
     def mass(self, x_edges: Array, y_edges: Array) -> Array:
         return self._each("mass", x_edges, y_edges)

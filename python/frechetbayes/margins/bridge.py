@@ -8,18 +8,13 @@ import numpy as np
 
 from .._core import margins as kernels
 from .._types import Array
-from ..draws.copula import blocks
+from ..draws.copula import blocks, rows_of
 from ..draws.margin import Margin, MarginDraws
 from ..draws.spans import Spans
 from ..immutable import Immutable
 from ..inputs.numbers import seeds, thread_count
 from .empirical import Empirical
 from .ranks import Ranks
-
-
-def rows_of(values: Array, index: slice | Array) -> Array:
-    """Some draws of an array that has one row for all the draws, or one for each."""
-    return values if len(values) == 1 else np.ascontiguousarray(values[index])
 
 
 def descend(kernel: Callable[..., Array], seed: Array, asked: Array, upper: bool | None) -> Array:

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import special
 
 from .._types import Array, Numbers
-from ..bisection import least_float
 from ..draws.margin import Margin
 from ..laws.base import Law
 from ..laws.beta import BetaMixture
 from ..laws.exact import ExactLaw
 from ..laws.lobatto import beyond
 from ..questions.axis import LAST_REACH, usable_reach
+from ..roots import least_float
 
 #: An open rule, as the cdf steps at the ends of the pieces.
 _NODES, _WEIGHTS = special.roots_sh_legendre(4)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
-from ..bisection import least_float
 from ..draws.margin import Atoms, Margin
 from ..draws.spans import Spans
 from ..inputs.numbers import frozen, non_negative
+from ..roots import least_float
 from .empirical import Empirical
 from .known import as_margin
 

@@ -8,12 +8,13 @@ import numpy as np
 from .._core import margins as kernels
 from .._types import Array
 from ..draws.binned import Reweighted
+from ..draws.copula import rows_of
 from ..draws.margin import Margin, MarginDraws
 from ..draws.spans import Spans
 from ..immutable import Immutable
 from ..inputs.numbers import integer, positive, seeds
 from ..warnings import ModelWarning, warn
-from .bridge import descend, rows_of, with_ends
+from .bridge import descend, with_ends
 from .cells import RECORDED, Cells, Scale, cubic_scale
 from .known import as_margin
 from .random import CentredMargin

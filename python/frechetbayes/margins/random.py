@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._types import Array, Seed
+from ..draws.grid import independence
 from ..draws.joint import JointDraws
 from ..draws.margin import UNIFORM, Margin, MarginDraws
 from ..immutable import Immutable
@@ -15,7 +16,6 @@ from ..inputs.numbers import floats, frozen, generator, probabilities, require, 
 from ..inputs.pairs import Column, columns
 from ..laws.base import Law
 from ..questions import integrals
-from ..questions.coordinates import independence
 from ..questions.question import Answer, drawwise
 from ..sampling import Diagnostics, Settings
 from .cells import Cells

@@ -7,13 +7,14 @@ import numpy as np
 
 from .._types import Array, Seed
 from ..draws.binned import Bins
+from ..draws.grid import WHOLE, independence
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
 from ..draws.monotone import MonotoneDraws
 from ..draws.spans import Spans
 from ..inputs.numbers import MAX_ELEMENTS, floats, generator, integer, probabilities, require
 from ..inputs.pairs import aligned, broadcast
-from .coordinates import WHOLE, Ignored, independence
+from .coordinates import Ignored
 from .cubature import adapt, from_signed_parts, signed_parts
 from .mesh import Gridded
 from .points import on_unit_square, pointwise, refuse_beyond_sample
@@ -119,12 +120,12 @@ def _mean(draws: JointDraws, at: Array, cells: int, tolerance: float) -> Estimat
     else:
         bins = Bins.of(draws.y, draws.copulas.resolved(cells)[2], cells)
     means = bin_means(draws.y.reference, bins.edges, tolerance / 100)
-    columns = signed_parts(means.values).T if np.isinf(means.values).any() else [means.values]
+    columns = signed_parts(means.values).T
 
     def answer(part: JointDraws) -> Array:
         spans, levels = part.x.spans(at), bins.levels(part.y)
         sums = [part.copulas.conditional_expectation(spans, levels, c) for c in columns]
-        values = sums[0] if len(sums) == 1 else from_signed_parts(np.stack(sums, axis=-1))
+        values = from_signed_parts(np.stack(sums, axis=-1))
         if isinstance(part.copulas, MonotoneDraws):
             exact = _ppf(part, np.full((1, 1), 0.5), at)
             return np.where(spans.low == spans.high, exact, values)

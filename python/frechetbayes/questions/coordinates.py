@@ -4,11 +4,8 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
-from ..draws.grid import GridDraws
 from ..draws.margin import Atoms, Margin, Uniform
 from ..draws.spans import Spans
-
-WHOLE = np.array([0.0, 1.0])
 
 
 class Logistic(Margin):
@@ -39,7 +36,3 @@ class Ignored(Uniform):
     @property
     def atoms(self) -> Atoms:
         return Atoms(np.array([0.5]), np.array([1.0]))
-
-
-def independence() -> GridDraws:
-    return GridDraws(np.ones((1, 1, 1)), WHOLE, WHOLE)

@@ -3,14 +3,28 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import block_diag, csr_array
 
 from .._types import Array
+from ..draws.spans import Spans
 from .axis import QuantileAxis
 from .mesh import MAX_NEW_LEAVES, Estimates, Function, Gridded, Leaves, Mesh, total_error, worst
 from .resolution import Estimate
 
 _UNDEFINED = "the expectation is undefined: it diverges to both +inf and -inf"
+
+
+class Terms(NamedTuple):
+    """The arguments of `CopulaDraws.integrate`."""
+
+    u: Spans
+    v: Spans
+    weights: csr_array
+
+    def beside(self, other: "Terms") -> "Terms":
+        """The outputs of both, for one pass over the draws."""
+        weights = block_diag([self.weights, other.weights], "csr")
+        return Terms(self.u.joined(other.u), self.v.joined(other.v), weights)
 
 
 class Rule(NamedTuple):
@@ -22,6 +36,11 @@ class Rule(NamedTuple):
     integrals: Array
     error: float
     scale: float
+
+    def terms(self) -> Terms:
+        """What gives each draw's `signed_parts`."""
+        u, v = self.mesh.x.spans(self.x), self.mesh.y.spans(self.y)
+        return Terms(u, v, csr_array(signed_parts(self.integrals)))
 
 
 def _ends(table: Array) -> list[list[Array]]:
@@ -131,13 +150,17 @@ def adapt(grid: Gridded, function: Function, tolerance: float, bounded: bool = F
 
 
 def signed_parts(integrals: Array) -> Array:
-    """Three finite columns: the finite integrals, and flags on those that are +inf and -inf."""
+    """Finite columns: the finite integrals and, if any are not, flags on +inf and on -inf."""
+    if np.isfinite(integrals).all():
+        return integrals[:, None]
     finite = np.where(np.isfinite(integrals), integrals, 0.0)
     return np.stack([finite, integrals == np.inf, integrals == -np.inf], axis=-1)
 
 
 def from_signed_parts(totals: Array) -> Array:
     """Sums of `signed_parts`, infinite where a flagged part had mass."""
+    if totals.shape[-1] == 1:
+        return totals[..., 0]
     rising, falling = totals[..., 1] > 0, totals[..., 2] > 0
     if (rising & falling).any():
         raise ValueError(_UNDEFINED)
@@ -151,10 +174,5 @@ def integrate(
     rule = adapt(grid, function, tolerance, bounded)
     if not len(rule.x):
         return Estimate(np.zeros(grid.copulas.size), rule.error, rule.scale)
-    u, v = rule.mesh.x.spans(rule.x), rule.mesh.y.spans(rule.y)
-    if np.isfinite(rule.integrals).all():
-        values = grid.copulas.integrate(u, v, csr_array(rule.integrals[:, None]))[:, 0]
-    else:
-        parts = csr_array(signed_parts(rule.integrals))
-        values = from_signed_parts(grid.copulas.integrate(u, v, parts))
+    values = from_signed_parts(grid.copulas.integrate(*rule.terms()))
     return Estimate(values, rule.error, rule.scale)

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..draws.grid import independence
 from ..draws.joint import JointDraws
 from ..draws.monotone import MonotoneDraws
 from ..inputs.numbers import probabilities, require
-from .coordinates import Ignored, Logistic, independence
+from .coordinates import Ignored, Logistic
 from .cubature import integrate
 from .mesh import Function, Gridded
 from .quantiles import tail_measures

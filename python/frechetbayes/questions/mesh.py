@@ -34,7 +34,7 @@ class Leaves(NamedTuple):
     values: Array
     root: Array
 
-    def take(self, index: Array) -> "Leaves":
+    def take(self, index: slice | Array) -> "Leaves":
         return Leaves(*(field[index] for field in self))
 
     @staticmethod
@@ -73,9 +73,7 @@ class Mesh:
         pilots = grid.copulas.take(spread(grid.copulas.size, 32))
         u, v = self.x.spans(self.roots.x).take(None), self.y.spans(self.roots.y).take(None)
         #: The density of a typical draw on each root leaf, by which errors are weighed.
-        self.density = np.zeros(len(root))
-        for part in blocks(pilots.size, pilots.footprint + len(root)):
-            self.density += pilots.take(part).density(u, v).sum(axis=0) / pilots.size
+        self.density = (pilots if pilots.size == 1 else pilots.mean()).density(u, v)[0]
         if pilots.size < grid.copulas.size:
             self.density[self.density == 0] = 1e-3
 
@@ -89,9 +87,9 @@ class Mesh:
 
     def _retreat(self) -> bool:
         """Shorten a tail in which the function overflows, to be extrapolated; say if one was."""
-        bad = np.flatnonzero(~np.isfinite(self.roots.values).all(axis=(1, 2)))
-        if not len(bad):
+        if (finite := np.isfinite(self.roots.values)).all():
             return False
+        bad = np.flatnonzero(~finite.all(axis=(1, 2)))
         depths = np.stack(
             [_depths(self.x)[:, self.roots.x[bad]], _depths(self.y)[:, self.roots.y[bad]]]
         )
@@ -171,7 +169,7 @@ class Mesh:
 
 def _steps(line: Array, errors: Array) -> Array:
     """A floor on the error along a line with flat parts, whose steps two rules may treat alike."""
-    rises = np.abs(np.diff(line.T, axis=0))
+    rises = np.abs(np.diff(np.ascontiguousarray(line.T), axis=0))
     return 0.08 * rises.max(axis=0) * ((rises.min(axis=0) == 0) & (errors[:, 1] != 0))
 
 

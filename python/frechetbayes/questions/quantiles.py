@@ -11,13 +11,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._types import Array
-from ..draws.copula import CopulaDraws, blocks, spread
-from .cubature import integrate
+from ..draws.copula import CopulaDraws, blocks, plain, spread
+from .cubature import Terms, adapt, from_signed_parts
 from .mesh import MAX_NEW_LEAVES, Function, Gridded, Leaves, Mesh, total_error, worst
 from .resolution import Estimate, Tolerance
 
 _PILOTS = 12
 _RUNGS = 96
+_RUN = 256
 
 #: How far outside a tie the level is put, so that rounding cannot move a quantile off an atom.
 _FUZZ = 1e-10
@@ -34,7 +35,8 @@ class _Band(NamedTuple):
 class _Solver:
     """Finds the value of the function at which the mass from the top first exceeds ``tail``."""
 
-    def __init__(self, grid: Gridded, function: Function, tail: float) -> None:
+    def __init__(self, grid: Gridded, function: Function, tail: float, shortfall: bool) -> None:
+        self._shortfall, self._allowed = shortfall, 0.0
         self.mesh, self.tail = Mesh(grid, lambda x, y: _capped(function(x, y))), tail
         self.leaves = self.mesh.roots
         self.low, self.high = _ranges(self.leaves)
@@ -48,18 +50,14 @@ class _Solver:
         return _Band(leaves.values.ravel()[order], near[order // 25], share)
 
     def _pilot_quantiles(self, masses: Array, tails: Array) -> Array:
-        """For leaf masses of shape (pilots, leaves), the quantiles at each of a row of tails."""
+        """For leaf masses of shape (leaves, pilots), the quantiles at each of a row of tails."""
         bounds = []
         for ends, tail in ((self.low, tails.max()), (self.high, tails.min())):
             order = np.argsort(-ends)
-            reached = (np.cumsum(masses[:, order], axis=1) <= tail).sum(axis=1)
-            bounds.append(ends[order[np.minimum(reached, len(order) - 1)]])
+            bounds.append(ends[order[_passing(masses, order, np.ones(len(order)), tail)]])
         band = self._nodes(bounds[0].min(), bounds[1].max())
-        found = np.empty((len(masses), len(tails)))
-        for row, mass in zip(found, masses, strict=True):
-            sums = mass[self.low > bounds[1].max()].sum() + np.cumsum(mass[band.leaf] * band.share)
-            row[:] = band.values[np.minimum(np.searchsorted(sums, tails, "right"), len(sums) - 1)]
-        return found
+        above = (self.low > bounds[1].max()) @ masses
+        return band.values[_passing(masses, band.leaf, band.share, tails - above[:, None])]
 
     def _tail_error(self, level: float) -> float:
         """The error of the mass above a level."""
@@ -69,8 +67,11 @@ class _Solver:
         above = above._replace(values=((above.values > level) | (above.values == top)) * 1.0)
         return total_error(above, self.mesh.estimates(above), self.mesh.chance(above))[0]
 
-    def _split(self, low: float, high: float) -> int:
-        """Split the leaves that do most harm to a level in the band; return how many."""
+    def _split(self, low: float, high: float) -> Array:
+        """Split the leaves that do most harm to a level in the band, and say which were kept.
+
+        The halves go after those.
+        """
         near = np.flatnonzero((self.high >= low) & (self.low <= high) & (self.high > self.low))
         leaves = self.leaves.take(near)
         width = self.high[near] - self.low[near]
@@ -83,43 +84,55 @@ class _Solver:
             for part in [a / (across[0] + across[1])]
         ]
         chosen, along_x = worst(self.mesh, leaves, *gains)
+        kept = np.ones(len(self.low), bool)
+        kept[near[chosen]] = False
         if chosen.any():
-            kept = np.ones(len(self.low), bool)
-            kept[near[chosen]] = False
             halves = self.mesh.halves(leaves.take(chosen), along_x)
             self.leaves = Leaves.joined([self.leaves.take(kept), halves])
             ranges = zip((self.low, self.high), _ranges(halves), strict=True)
             self.low, self.high = (np.concatenate([old[kept], new]) for old, new in ranges)
-        return int(chosen.sum())
+        return kept
 
-    def _masses(self, pilots: CopulaDraws) -> Array:
-        u, v = self.mesh.x.spans(self.leaves.x), self.mesh.y.spans(self.leaves.y)
+    def _masses(self, pilots: CopulaDraws, first: int) -> Array:
+        """Each pilot's mass on the leaves from ``first`` on, of shape (leaves, pilots)."""
+        leaves = self.leaves.take(slice(first, None))
+        u, v = self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y)
         parts = blocks(pilots.size, pilots.footprint + len(u.low))
         density = [pilots.take(part).density(u.take(None), v.take(None)) for part in parts]
-        return np.concatenate(density) * self.mesh.mass(self.leaves)
+        return plain((np.concatenate(density) * self.mesh.mass(leaves)).T)
 
     def refine(self, pilots: CopulaDraws, tolerance: Tolerance) -> Estimate:
-        """Refine the mesh until the pilots' quantiles are good enough."""
-        stuck = False
+        """Refine the mesh until the pilots' quantiles are good enough for the answer."""
+        masses = self._masses(pilots, 0)
         while True:
-            masses = self._masses(pilots)
-            found = self._pilot_quantiles(masses, np.array([self.tail]))[:, 0]
-            slip = np.sqrt(np.mean([self._tail_error(level) ** 2 for level in found[:4]]))
+            found = self._pilot_quantiles(plain(masses[:, :4]), np.array([self.tail]))[:, 0]
+            slip = np.sqrt(np.mean([self._tail_error(level) ** 2 for level in found]))
             # The probes lie far enough out to get past the next node on either side.
             tails = self.tail + np.array([-1, 0, 1]) * min(3 * slip, self.tail / 2)
             upper, found, lower = self._pilot_quantiles(masses, tails).T
             slope = float(np.mean(upper - lower)) / max(tails[2] - tails[0], 1e-300)
             # A quantile near 0 is judged against how far it moves as the tail doubles.
             error, scale = slope * slip, max(float(np.abs(np.median(found))), slope * self.tail)
-            allowed = tolerance.allowed(scale, found)
-            if error <= allowed or stuck or len(self.low) > len(self.mesh.roots.x) + MAX_NEW_LEAVES:
-                return Estimate(found, error, scale)
+            if self._shortfall and error:
+                # It is stationary in the quantile, so only the mass along the ladder can be wrong.
+                error *= min(1.0, (2 * np.ptp(found) + 6 * error) / (slope * self.tail))
+            # The few draws that go round again are judged by the spread of the first pilots.
+            allowed = max(tolerance.allowed(scale, found), self._allowed)
+            if error <= allowed or len(self.low) > len(self.mesh.roots.x) + MAX_NEW_LEAVES:
+                break
+            whole = np.arange(len(masses))
             # Two splits of each leaf cut the error to about a third.
-            rounds = int(np.clip(1.5 * np.log2(error / max(allowed, 1e-300)), 1, 4))
-            stuck = not sum(self._split(*_widened(lower, upper)) for _ in range(rounds))
+            for _ in range(int(np.clip(1.5 * np.log2(error / max(allowed, 1e-300)), 1, 4))):
+                whole = whole[self._split(*_widened(lower, upper))[: len(whole)]]
+            if len(whole) == len(masses):
+                break
+            masses = np.concatenate([masses[whole], self._masses(pilots, len(whole))])
+        if not tolerance.strict:
+            self._allowed = self._allowed or tolerance.allowed(0.0, found)
+        return Estimate(found, error, scale)
 
-    def ladder(self, copulas: CopulaDraws, found: Array) -> tuple[Array, Array]:
-        """Rungs from the top down, and each draw's mass above and at each, in turn, cumulated."""
+    def ladder(self, found: Array) -> tuple[Array, Terms]:
+        """Rungs from the top down, each twice; and the mass above and then at each, in turn."""
         low, high = _widened(found, found, 0.6)
         band = self._nodes(low, high)
         inside = (band.values >= low) & (band.values <= high)
@@ -134,10 +147,25 @@ class _Solver:
         share = np.concatenate([band.share[on], np.ones(len(above))]) * self.mesh.mass(leaves)[row]
         column = np.concatenate([step[on], np.zeros(len(above), int)])
         weights = csr_array((share, (row, column)), shape=(len(used), 2 * len(rungs)))
-        masses = copulas.integrate(
-            self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y), weights
-        )
-        return np.repeat(rungs, 2), np.cumsum(masses, axis=1)
+        u, v = self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y)
+        return np.repeat(rungs, 2), Terms(u, v, weights)
+
+
+def _passing(masses: Array, leaf: Array, share: Array, tails: Array) -> Array:
+    """Where each pilot's running sum of ``masses[leaf] * share`` first exceeds each of its tails.
+
+    The result has shape (pilots, tails); it is the last place if the sum never does.
+    """
+    last, pilot = len(leaf) - 1, np.arange(masses.shape[1])[:, None]
+    # One product sums every run, and only the runs that hold an answer are gone through.
+    starts = np.append(np.arange(0, len(leaf), _RUN), len(leaf))
+    totals = csr_array((share, leaf, starts), (len(starts) - 1, len(masses))) @ masses
+    before = np.cumsum(np.vstack([0 * totals[:1], totals[:-1]]), axis=0)
+    run = (before[1:, :, None] <= tails).sum(axis=0)
+    at = np.minimum(_RUN * run[..., None] + np.arange(_RUN), last)
+    running = np.cumsum(masses[leaf[at], pilot[..., None]] * share[at], axis=-1)
+    within = (running <= (tails - before[run, pilot])[..., None]).sum(axis=-1)
+    return np.minimum(_RUN * run + within, last)
 
 
 def _capped(values: Array) -> Array:
@@ -178,22 +206,25 @@ def tail_measures(
     # A low quantile is a high one of the negated function, with ties broken the other way.
     sign = 1 if level >= 0.5 or shortfall else -1
     tail = 1 - level if sign == 1 else level
-    solver = _Solver(grid, lambda x, y: sign * function(x, y), tail * (1 + sign * _FUZZ))
+    solver = _Solver(grid, lambda x, y: sign * function(x, y), tail * (1 + sign * _FUZZ), shortfall)
     values, pending = np.empty(grid.copulas.size), np.arange(grid.copulas.size)
     error = scale = 0.0
     while len(pending):
         copulas, pilots = grid.copulas.take(pending), spread(len(pending), _PILOTS)
         found, slip, size = solver.refine(copulas.take(pilots), tolerance)
-        rungs, sums = solver.ladder(copulas, found)
-        answers, solved, area = _crossings(rungs, sums, solver.tail)
-        answers[pilots], solved[pilots] = np.where(solved[pilots], answers[pilots], found), True
+        rungs, terms = solver.ladder(found)
         if shortfall:
-            excess = integrate(
+            excess = adapt(
                 grid._replace(copulas=copulas),
                 lambda x, y, top=rungs[0]: np.maximum(function(x, y) - top, 0.0),  # type: ignore[misc]
                 tolerance.relative,
             )
-            answers += (area + excess.values) / tail
+            terms = terms.beside(excess.terms())
+        masses, beyond = np.hsplit(copulas.integrate(*terms), [len(rungs)])
+        answers, solved, area = _crossings(rungs, np.cumsum(masses, axis=1), solver.tail)
+        answers[pilots], solved[pilots] = np.where(solved[pilots], answers[pilots], found), True
+        if shortfall:
+            answers += (area + from_signed_parts(beyond)) / tail
             slip, size = slip + excess.error / tail, size + excess.scale / tail
         values[pending[solved]] = sign * answers[solved]
         weight = solved.sum() / len(values)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._types import Array
 from ..draws.binned import BinnedDraws
+from ..draws.copula import spread
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
 from ..inputs.numbers import positive
@@ -98,19 +99,22 @@ def settle(
         result, bias, rough = estimate(draws, 0), 0.0, False
     else:
         pilots, cells = draws.pilots(_PILOTS), 64
-        coarse = estimate(pilots, cells // 2)
+        # The first grid most often suffices, so all the draws are put on it at once.
+        coarse, result = estimate(pilots, cells // 2).values, estimate(draws, cells)
+        fine = result.values[spread(draws.size, _PILOTS)]
         while True:
-            result = estimate(pilots, cells)
             # The error falls between once and twice as fast as the step.
-            change = _finite(result.values - _finite(coarse.values)) / 2
+            change = _finite(fine - _finite(coarse)) / 2
             bias, noise = np.abs(change.mean(axis=0)), change.std(axis=0)
-            allowed = tolerance.allowed(result.scale, result.values)
+            allowed = tolerance.allowed(result.scale, fine)
             # Noise that is unrelated to the answer adds to its sd only in the second order.
             rough = bool(np.any(np.maximum(bias, noise / (1 if tolerance.strict else 4)) > allowed))
             if not rough or cells >= (1024 if tolerance.strict or draws.size == 1 else 512):
                 break
-            coarse, cells = result, 2 * cells
-        if pilots.size < draws.size:
+            cells *= 2
+            result = estimate(pilots, cells)
+            coarse, fine = fine, result.values
+        if len(result.values) < draws.size:
             result = estimate(draws, cells)
     error = result.error + bias
     allowed = tolerance.allowed(result.scale, result.values)

@@ -1,15 +1,15 @@
 """Questions about joint extremes: tail dependence, return periods and their contours."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._types import Array
-from ..draws.copula import CopulaDraws
+from ..draws.copula import CopulaDraws, blocks
 from ..draws.joint import JointDraws
 from ..inputs.numbers import integer, positive, probabilities, require
 from ..inputs.pairs import points
+from ..roots import crossing
 from ..warnings import AccuracyWarning, warn
 from .points import pointwise, refuse_beyond_sample
 from .question import Answer, Question, drawwise
@@ -65,20 +65,6 @@ def _either(copulas: CopulaDraws, above_u: Array, above_v: Array) -> Array:
     return above_u + above_v - _above(copulas, above_u, above_v)
 
 
-def _root(rising: Callable[[Array], Array], low: Array, high: Array, rounds: int) -> Array:
-    """Where ``rising`` passes 0 between two bounds. It is probed on a new last axis."""
-    before, after = np.moveaxis(rising(np.stack([low, high], axis=-1)), -1, 0)
-    low, high = (np.broadcast_to(end, before.shape) for end in (low, high))
-    for _ in range(rounds):
-        trial = low[..., None] + (high - low)[..., None] * np.linspace(0, 1, 6)
-        gaps = np.concatenate([before[..., None], rising(trial[..., 1:-1]), after[..., None]], -1)
-        met = np.clip((gaps < 0).sum(axis=-1), 1, 5)
-        at = met + 6 * np.arange(met.size).reshape(met.shape)
-        low, high, before, after = (a.ravel()[at + i] for a in (trial, gaps) for i in (-1, 0))
-    share = np.divide(-before, after - before, out=np.zeros_like(before), where=after > before)
-    return low + np.clip(share, 0, 1) * (high - low)
-
-
 def _above(copulas: CopulaDraws, above_u: Array, above_v: Array) -> Array:
     """`CopulaDraws.sf` for arguments that broadcast, with any axes after the first."""
     u, v = np.broadcast_arrays(above_u, above_v)
@@ -86,18 +72,19 @@ def _above(copulas: CopulaDraws, above_u: Array, above_v: Array) -> Array:
 
 
 def _kendall_tail(copulas: CopulaDraws, either: Array) -> Array:
-    """P(C(U, V) > 1 - either), for a column of one value a draw."""
+    """P(C(U, V) > 1 - either), for a row of values a draw."""
     # The level curve bends most near its ends, so the strips narrow toward them.
     turns = np.sin(np.pi / 2 * np.linspace(0, 1, 2 * _STRIPS + 1)) ** 2
+    either = either[..., None]
     sides, middles = either * turns[::2], either * turns[1::2]
-    curve = _root(
+    curve = crossing(
         lambda v: _either(copulas, middles[..., None], v) - either[..., None],
         either - middles,
         np.broadcast_to(either, middles.shape),
         rounds=2,
     )
-    ends = _above(copulas, np.stack([sides[:, 1:], sides[:, :-1]], axis=1), curve[:, None])
-    return (ends[:, 0] - ends[:, 1]).sum(axis=1, keepdims=True)
+    ends = _above(copulas, np.stack([sides[..., 1:], sides[..., :-1]], axis=1), curve[:, None])
+    return (ends[:, 0] - ends[:, 1]).sum(axis=-1)
 
 
 def _exceedance(copulas: CopulaDraws, above_u: Array, above_v: Array, kind: str) -> Array:
@@ -106,7 +93,8 @@ def _exceedance(copulas: CopulaDraws, above_u: Array, above_v: Array, kind: str)
     either = _either(copulas, above_u, above_v)
     if kind == "or":
         return either
-    return np.hstack([_kendall_tail(copulas, column[:, None]) for column in either.T])
+    parts = blocks(either.shape[1], 24 * _STRIPS * len(either))
+    return np.hstack([_kendall_tail(copulas, either[:, part]) for part in parts])
 
 
 def return_period(x: Any, y: Any, kind: str, rate: float) -> Question:
@@ -158,9 +146,9 @@ def _contour(copulas: CopulaDraws, level: Array, both: bool, count: int) -> tupl
             above = _above(copulas, *(np.exp(scale * r[:, None]) for r in ray))
             return np.log(np.maximum(above / levels[..., None], 1e-300))
 
-        scale = _root(gap, np.log(levels), np.zeros_like(levels), rounds=3)
+        scale = crossing(gap, np.log(levels), np.zeros_like(levels), rounds=3)
         return np.exp(scale * ray[0]), np.exp(scale * ray[1])
-    scale = _root(
+    scale = crossing(
         lambda s: _either(copulas, *(s * r[:, None] for r in ray[::-1])) - levels[..., None],
         levels / 2,
         levels,

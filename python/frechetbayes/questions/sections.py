@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
-from ..bisection import least_float
 from ..draws.copula import blocks, spread
+from ..draws.grid import WHOLE
 from ..draws.margin import Atoms, Margin
+from ..roots import least_float
 from .axis import FIRST_REACH, LAST_REACH, AtomAxis, Axis, axis_of, usable_reach
-from .coordinates import WHOLE
 from .image import Curve, Scout, bumps
 from .mesh import Function
 

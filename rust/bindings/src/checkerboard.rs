@@ -4,24 +4,18 @@ use frechetbayes_core::checkerboard::{self, Axis, Batch, Grid, Rows, Spans, Sums
 use frechetbayes_core::weights;
 use numpy::ndarray::{Dimension, IntoDimension};
 use numpy::{
-    Element, IntoPyArray, PyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
+    IntoPyArray, PyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
     PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods,
 };
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::runtime::row_major;
+use crate::runtime::{filled, require, row_major};
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Matrix<'py> = PyReadonlyArray2<'py, f64>;
 type Ends<'py> = (Matrix<'py>, Option<Matrix<'py>>);
 type Flat<'py> = Bound<'py, PyArray1<f64>>;
 type Answer<'py> = PyResult<Bound<'py, PyArray2<f64>>>;
-
-pub fn require(good: bool, message: &'static str) -> PyResult<()> {
-    good.then_some(())
-        .ok_or_else(|| PyValueError::new_err(message))
-}
 
 fn rows<'a>(matrix: &'a Matrix) -> PyResult<Rows<'a>> {
     let (values, width) = (row_major(matrix)?, matrix.shape()[1]);
@@ -41,24 +35,6 @@ fn grid(x_edges: &Vector, y_edges: &Vector) -> PyResult<Grid> {
         "a grid needs a cell",
     )?;
     Ok(Grid::new(row_major(x_edges)?, row_major(y_edges)?))
-}
-
-/// A new array, written off the interpreter.
-pub fn filled<T: Element, D: Dimension>(
-    py: Python<'_>,
-    shape: impl IntoDimension<Dim = D>,
-    fill: impl FnOnce(&mut [T]) + Send,
-) -> PyResult<Bound<'_, PyArray<T, D>>> {
-    // NumPy's own function raises MemoryError where the constructors in Rust would panic.
-    let shape = shape.into_dimension().slice().to_vec();
-    let array = py
-        .import("numpy")?
-        .call_method1("empty", (shape, T::get_dtype(py)))?;
-    let array = array.cast_into::<PyArray<T, D>>()?;
-    let mut view = array.readwrite();
-    let out = view.as_slice_mut()?;
-    py.detach(|| fill(out));
-    Ok(array)
 }
 
 /// Checkerboards on one grid; a batch of one keeps its running sums between calls.

@@ -7,8 +7,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 
-use crate::checkerboard::{filled, require};
-use crate::runtime::{interruptible, row_major};
+use crate::runtime::{filled, interruptible, require, row_major};
 
 type Integers<'py> = PyResult<Bound<'py, PyArray2<i64>>>;
 

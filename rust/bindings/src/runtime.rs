@@ -1,22 +1,43 @@
-//! What every binding shares: row-major views of arrays, and long jobs that Ctrl-C can stop.
+//! What every binding shares: checks, arrays in and out, and long jobs that Ctrl-C can stop.
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use frechetbayes_core::parallel::Control;
-use numpy::ndarray::Dimension;
-use numpy::{Element, PyReadonlyArray, PyUntypedArrayMethods};
+use numpy::ndarray::{Dimension, IntoDimension};
+use numpy::{Element, PyArray, PyArrayMethods, PyReadonlyArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+
+pub fn require(good: bool, message: &'static str) -> PyResult<()> {
+    good.then_some(())
+        .ok_or_else(|| PyValueError::new_err(message))
+}
 
 /// The elements in row-major order. `as_slice` alone would also accept Fortran order.
 pub fn row_major<'a, T: Element, D: Dimension>(
     array: &'a PyReadonlyArray<'_, T, D>,
 ) -> PyResult<&'a [T]> {
-    if !array.is_c_contiguous() {
-        return Err(PyValueError::new_err("the array must be C-contiguous"));
-    }
+    require(array.is_c_contiguous(), "the array must be C-contiguous")?;
     Ok(array.as_slice()?)
+}
+
+/// A new array, written off the interpreter.
+pub fn filled<T: Element, D: Dimension>(
+    py: Python<'_>,
+    shape: impl IntoDimension<Dim = D>,
+    fill: impl FnOnce(&mut [T]) + Send,
+) -> PyResult<Bound<'_, PyArray<T, D>>> {
+    // NumPy's own function raises MemoryError where the constructors in Rust would panic.
+    let shape = shape.into_dimension().slice().to_vec();
+    let array = py
+        .import("numpy")?
+        .call_method1("empty", (shape, T::get_dtype(py)))?;
+    let array = array.cast_into::<PyArray<T, D>>()?;
+    let mut view = array.readwrite();
+    let out = view.as_slice_mut()?;
+    py.detach(|| fill(out));
+    Ok(array)
 }
 
 /// Runs `job` off the interpreter, while this thread polls for signals and reports progress.

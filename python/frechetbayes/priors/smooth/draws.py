@@ -9,7 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..._types import Array
-from ...draws.copula import BLOCK, CopulaDraws, blocks
+from ...draws.copula import BLOCK, CopulaDraws, blocks, plain, rows_of
+from ...draws.grid import GridDraws
 from ...draws.numeric import tail_edges
 from ...draws.spans import Spans
 from ...inputs.numbers import thread_count
@@ -64,24 +65,27 @@ class SplineDraws(CopulaDraws):
     def _tables(self) -> Array:
         return np.ascontiguousarray(self.tables())
 
+    @cached_property
+    def _below(self) -> Array:
+        return spline(self.splines).corners(self._tables, False, thread_count())
+
+    @cached_property
+    def _above(self) -> Array:
+        return spline(self.splines).corners(self._tables, True, thread_count())
+
     def _each(self, answer: Callable[..., Array], *arguments: Array, cost: int = 0) -> Array:
-        """``answer(tables, *arguments)`` over blocks of draws, each with its own rows."""
-        arguments = tuple(np.require(a, float, ["C", "A"]) for a in arguments)
-        cost = max(self.footprint, cost)
+        """``answer(block, *arguments)`` over blocks of draws, each with its own rows."""
+        arguments, cost = tuple(map(plain, arguments)), max(self.footprint, cost)
         if self.size == 1 or self.size * cost <= BLOCK:
-            return answer(self._tables, *arguments)
-        return np.concatenate(
-            [
-                answer(self.take(part)._tables, *(a if len(a) == 1 else a[part] for a in arguments))
-                for part in blocks(self.size, cost)
-            ]
-        )
+            return answer(self, *arguments)
+        parts = blocks(self.size, cost)
+        return np.concatenate([answer(self.take(p), *rows_of(arguments, p)) for p in parts])
 
     def _linear(self, weights: Array | csr_array) -> Array:
-        return self._each(lambda tables: tables.reshape(len(tables), -1) @ weights)
+        return self._each(lambda block: block._tables.reshape(block.size, -1) @ weights)
 
     def mean(self) -> "StoredSplines":
-        total = self._each(lambda tables: tables.sum(axis=0, keepdims=True))
+        total = self._each(lambda block: block._tables.sum(axis=0, keepdims=True))
         return StoredSplines(total.sum(axis=0, keepdims=True) / self.size)
 
     def corner(self, upper: bool) -> tuple[float, float]:
@@ -94,41 +98,38 @@ class SplineDraws(CopulaDraws):
 
     def density(self, u: Spans, v: Spans) -> Array:
         kernel = spline(self.splines).density
-        return self._each(lambda tables, *ends: kernel(tables, ends, thread_count()), *u, *v)
+        return self._each(lambda block, *ends: kernel(block._tables, ends, thread_count()), *u, *v)
 
     def cdf(self, u: Array, v: Array) -> Array:
         kernel = spline(self.splines).cdf
-        return self._each(lambda tables, *at: kernel(tables, at, thread_count()), u, v).clip(0, 1)
+        return self._each(lambda block, *at: kernel(block._below, at, thread_count()), u, v)
 
     def sf(self, above_u: Array, above_v: Array) -> Array:
-        # The splines are symmetric about 1/2, so reversed tables are the survival copulas.
-        def answer(tables: Array, u: Array, v: Array) -> Array:
-            return StoredSplines(tables[:, ::-1, ::-1]).cdf(u, v)
-
-        return self._each(answer, above_u, above_v)
+        kernel, points = spline(self.splines).cdf, (above_u, above_v)
+        return self._each(lambda block, *at: kernel(block._above, at, thread_count()), *points)
 
     def conditional_ppf(self, q: Array, u: Spans) -> Array:
         kernel = spline(self.splines).conditional_ppf
-        return self._each(lambda tables, *given: kernel(tables, given, thread_count()), q, *u)
+        return self._each(lambda block, *given: kernel(block._tables, given, thread_count()), q, *u)
 
     def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
-        def answer(tables: Array, low: Array, high: Array, edges: Array) -> Array:
-            by_row = tables @ (values @ shares(self.splines, edges))[..., None]
+        def answer(block: SplineDraws, low: Array, high: Array, edges: Array) -> Array:
+            by_row = block._tables @ (values @ shares(self.splines, edges))[..., None]
             given = means(self.splines, Spans(low, high))
             if len(low) == 1:
                 return (given @ by_row[..., 0].T).T
             return (given.toarray().reshape(*low.shape, -1) @ by_row)[..., 0]
 
-        return self._each(answer, *u, edges, cost=self._dense_cost(u.low, edges))
+        return self._each(answer, *u, edges, cost=self.splines * (u.low.shape[1] + edges.shape[1]))
+
+    def _grid(self, *sides: Array) -> Array:
+        """Mean densities on a grid, times factors; each side is low ends, high ends and factors."""
+        kernel = spline(self.splines).grid
+        return self._each(lambda b, *a: kernel(b._tables, a[:3], a[3:], thread_count()), *sides)
 
     def mass(self, x_edges: Array, y_edges: Array) -> Array:
-        def answer(tables: Array, x: Array, y: Array) -> Array:
-            return shares(self.splines, x) @ tables @ shares(self.splines, y).swapaxes(1, 2)
-
-        return self._each(answer, x_edges, y_edges, cost=self._dense_cost(x_edges, y_edges))
-
-    def _dense_cost(self, *arguments: Array) -> int:
-        return self.splines * sum(argument.shape[1] for argument in arguments)
+        x, y = ((edges[:, :-1], edges[:, 1:], np.diff(edges)) for edges in (x_edges, y_edges))
+        return self._grid(*x, *y)
 
     def integrate(self, u: Spans, v: Spans, weights: csr_array) -> Array:
         x, y = means(self.splines, u), means(self.splines, v)
@@ -155,17 +156,17 @@ class SplineDraws(CopulaDraws):
         u, weights, densities = quadrature(self.splines, 3)
         cdfs = means(self.splines, Spans(np.zeros_like(u), u)).toarray() * u[:, None]
         signs = densities.T @ (weights[:, None] * (2 * cdfs - 1))
-        return self._each(lambda tables: np.einsum("djh,djh->d", signs @ tables, tables @ signs))
+        return self._each(lambda b: np.einsum("djh,djh->d", signs @ b._tables, b._tables @ signs))
 
     def mutual_information(self) -> Array:
-        _, weights, densities = quadrature(self.splines, 4 if self.size == 1 else 2)
+        # Gauss's rule is the information of a checkerboard whose widths are the rule's weights.
+        u, weights, _ = quadrature(self.splines, 4 if self.size == 1 else 2)
+        side, edges = (u[None], u[None], weights[None]), np.append(0.0, np.cumsum(weights))
 
-        def answer(tables: Array) -> Array:
-            density = densities @ tables @ densities.T
-            density *= np.log(density)
-            return np.maximum(density @ weights @ weights, 0)
+        def answer(block: SplineDraws) -> Array:
+            return GridDraws(block._grid(*side, *side), edges, edges).mutual_information()
 
-        return self._each(answer, cost=16 * len(weights) ** 2)
+        return self._each(answer, cost=2 * len(u) ** 2)
 
 
 class StoredSplines(SplineDraws):

@@ -1,13 +1,14 @@
 //! Bindings of spline copulas.
 
 use frechetbayes_core::field;
-use numpy::{PyArray1, PyReadonlyArray3, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArray3, PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::{Matrix, Rows, Vector, require, shaped};
-use crate::runtime::row_major;
+use super::{Matrix, Rows, Vector};
+use crate::runtime::{filled, require, row_major};
 
 type Tables<'py> = PyReadonlyArray3<'py, f64>;
+type Stack<'py> = PyResult<Bound<'py, PyArray3<f64>>>;
 type Sparse<'py> = (
     Bound<'py, PyArray1<f64>>,
     Bound<'py, PyArray1<i64>>,
@@ -26,39 +27,53 @@ impl Spline {
         Ok(bands)
     }
 
+    /// The copulas of `tables`, whose side is `extra` longer than the number of splines.
+    fn copulas<'a>(
+        &'a self,
+        tables: &'a Tables,
+        extra: usize,
+        points: usize,
+        threads: usize,
+    ) -> PyResult<field::Copulas<'a>> {
+        let width = self.0.count() + extra;
+        require(
+            tables.shape()[1..] == [width; 2],
+            "the tables must match the splines",
+        )?;
+        Ok(field::Copulas {
+            spline: &self.0,
+            tables: row_major(tables)?,
+            width,
+            points,
+            threads,
+        })
+    }
+
     fn ask<'py, const N: usize>(
         &self,
-        tables: Tables<'py>,
+        (tables, extra): (Tables<'py>, usize),
         arguments: [Matrix; N],
         threads: usize,
         work: impl FnOnce(field::Copulas, &[&[f64]], &mut [f64]) + Send,
     ) -> PyResult<Rows<'py>> {
-        let heights = arguments
-            .iter()
-            .map(|a| a.shape()[0])
-            .chain([tables.shape()[0]]);
-        let rows = heights.clone().find(|&height| height != 1).unwrap_or(1);
-        let points = arguments[0].shape()[1];
-        let agree = heights
-            .into_iter()
-            .all(|height| height == 1 || height == rows)
-            && arguments.iter().all(|a| a.shape()[1] == points)
-            && tables.shape()[1..] == [self.0.count(); 2];
-        require(agree, "the shapes of the tables and the points must agree")?;
-        let slices = arguments
-            .iter()
-            .map(row_major)
-            .collect::<PyResult<Vec<_>>>()?;
-        let copulas = field::Copulas {
-            spline: &self.0,
-            tables: row_major(&tables)?,
-            points,
-            threads,
-        };
-        let mut out = vec![0.0; rows * points];
-        tables.py().detach(|| work(copulas, &slices, &mut out));
-        shaped(tables.py(), out, [rows, points])
+        let (slices, [rows, points]) = broadcast(tables.shape()[0], &arguments)?;
+        let copulas = self.copulas(&tables, extra, points, threads)?;
+        filled(tables.py(), [rows, points], |out| {
+            work(copulas, &slices, out)
+        })
     }
+}
+
+/// The values of equally long arguments, and their common shape beside so many `rows`.
+fn broadcast<'a>(rows: usize, arguments: &'a [Matrix]) -> PyResult<(Vec<&'a [f64]>, [usize; 2])> {
+    let mut heights = arguments.iter().map(|a| a.shape()[0]).chain([rows]);
+    let rows = heights.clone().find(|&height| height != 1).unwrap_or(1);
+    let points = arguments[0].shape()[1];
+    let agree = heights.all(|height| height == 1 || height == rows)
+        && arguments.iter().all(|a| a.shape()[1] == points);
+    require(agree, "the shapes of the tables and the points must agree")?;
+    let slices = arguments.iter().map(row_major).collect::<PyResult<_>>()?;
+    Ok((slices, [rows, points]))
 }
 
 #[pymethods]
@@ -98,18 +113,40 @@ impl Spline {
         ends: [Matrix; 4],
         threads: usize,
     ) -> PyResult<Rows<'py>> {
-        self.ask(tables, ends, threads, |copulas, e, out| {
+        self.ask((tables, 0), ends, threads, |copulas, e, out| {
             copulas.density([e[0], e[1]], [e[2], e[3]], out)
+        })
+    }
+
+    fn corners<'py>(&self, tables: Tables<'py>, upper: bool, threads: usize) -> Stack<'py> {
+        let copulas = self.copulas(&tables, 0, 0, threads)?;
+        let shape = [tables.shape()[0], copulas.width + 1, copulas.width + 1];
+        filled(tables.py(), shape, |out| copulas.corners(upper, out))
+    }
+
+    fn grid<'py>(
+        &self,
+        tables: Tables<'py>,
+        x: [Matrix; 3],
+        y: [Matrix; 3],
+        threads: usize,
+    ) -> Stack<'py> {
+        let (x, [size, rows]) = broadcast(tables.shape()[0], &x)?;
+        let (y, [size, columns]) = broadcast(size, &y)?;
+        let copulas = self.copulas(&tables, 0, 0, threads)?;
+        let sides = [x, y].map(|side| [side[0], side[1], side[2]]);
+        filled(tables.py(), [size, rows, columns], |out| {
+            copulas.grid(sides, [rows, columns], out)
         })
     }
 
     fn cdf<'py>(
         &self,
-        tables: Tables<'py>,
+        corners: Tables<'py>,
         points: [Matrix; 2],
         threads: usize,
     ) -> PyResult<Rows<'py>> {
-        self.ask(tables, points, threads, |copulas, p, out| {
+        self.ask((corners, 1), points, threads, |copulas, p, out| {
             copulas.cdf(p[0], p[1], out)
         })
     }
@@ -120,7 +157,7 @@ impl Spline {
         given: [Matrix; 3],
         threads: usize,
     ) -> PyResult<Rows<'py>> {
-        self.ask(tables, given, threads, |copulas, g, out| {
+        self.ask((tables, 0), given, threads, |copulas, g, out| {
             copulas.conditional_ppf(g[0], [g[1], g[2]], out)
         })
     }

@@ -14,6 +14,14 @@ pub struct Bands {
 }
 
 impl Bands {
+    /// Room for so many short vectors.
+    pub fn with_capacity(count: usize) -> Self {
+        Self {
+            runs: Vec::with_capacity(count),
+            weights: Vec::with_capacity(4 * count),
+        }
+    }
+
     /// The vectors that turn the masses of cells with these `widths` into densities.
     pub fn cells(widths: &[f64]) -> Self {
         let mut bands = Self::default();
@@ -81,7 +89,14 @@ impl Bands {
         }
     }
 
+    /// Multiplies the last vector by `factor`.
+    pub fn scale_last(&mut self, factor: f64) {
+        let at = self.runs.last().map_or(0, |run| run.2);
+        self.weights[at..].iter_mut().for_each(|w| *w *= factor);
+    }
+
     /// Starts a new vector of zeros.
+    #[inline(always)]
     fn open(&mut self, first: usize, length: usize) -> &mut [f64] {
         let at = self.weights.len();
         self.runs.push((first, length, at));
@@ -90,15 +105,26 @@ impl Bands {
     }
 }
 
+/// What the three densities of one piece need, so that evaluating them takes no division.
+#[derive(Clone)]
+struct Piece {
+    /// The reciprocal of the width.
+    scale: f64,
+    /// The value of the first spline at the start, and of the last at the end.
+    corners: [f64; 2],
+    /// A third of the factor that normalises each spline.
+    thirds: [f64; 3],
+    /// The mass of each density before the start.
+    passed: [f64; 3],
+}
+
 /// The quadratic B-splines on pieces of [0, 1]. Piece i carries splines i, i + 1 and i + 2.
 #[derive(Clone)]
 pub struct Spline {
     breaks: Vec<f64>,
-    /// For each piece, the value of its first spline at its start and of its last at its end.
-    corners: Vec<[f64; 2]>,
+    pieces: Vec<Piece>,
     /// The integral of each spline before it is normalised.
     pub weights: Vec<f64>,
-    heights: Vec<f64>,
 }
 
 impl Spline {
@@ -106,18 +132,25 @@ impl Spline {
     pub fn new(breaks: &[f64]) -> Self {
         let pieces = breaks.len() - 1;
         let knot = |i: usize| breaks[i.saturating_sub(2).min(pieces)];
-        let share =
-            |i: usize, from: usize| (knot(i + 3) - knot(i + 2)) / (knot(from + 2) - knot(from));
-        let weights: Vec<f64> = (0..pieces + 2)
-            .map(|j| (knot(j + 3) - knot(j)) / 3.0)
-            .collect();
+        let span = |from: usize, knots: usize| knot(from + knots) - knot(from);
+        let piece = |i: usize| {
+            let (width, before) = (span(i + 2, 1), span(i + 1, 1));
+            let corners = [width / span(i + 1, 2), width / span(i + 2, 2)];
+            Piece {
+                scale: width.recip(),
+                corners,
+                thirds: [i, i + 1, i + 2].map(|j| span(j, 3).recip()),
+                passed: [
+                    1.0 - corners[0] * (width / span(i, 3)),
+                    before / span(i + 1, 2) * (before / span(i + 1, 3)),
+                    0.0,
+                ],
+            }
+        };
         Self {
             breaks: breaks.to_vec(),
-            corners: (0..pieces)
-                .map(|i| [share(i, i + 1), share(i, i + 2)])
-                .collect(),
-            heights: weights.iter().map(|w| w.recip()).collect(),
-            weights,
+            pieces: (0..pieces).map(piece).collect(),
+            weights: (0..pieces + 2).map(|j| span(j, 3) / 3.0).collect(),
         }
     }
 
@@ -125,6 +158,7 @@ impl Spline {
         self.weights.len()
     }
 
+    #[inline(always)]
     fn piece(&self, u: f64) -> usize {
         self.breaks[1..self.breaks.len() - 1].partition_point(|&edge| edge < u)
     }
@@ -133,19 +167,22 @@ impl Spline {
     #[inline(always)]
     fn local(&self, piece: usize, low: f64, high: f64) -> [f64; 3] {
         let (start, end) = (self.breaks[piece], self.breaks[piece + 1]);
-        let scale = (end - start).recip();
+        let Piece {
+            scale,
+            corners: [left, right],
+            thirds,
+            ..
+        } = self.pieces[piece];
         let (t0, t1) = ((low - start) * scale, (high - start) * scale);
         let (s0, s1) = ((end - low) * scale, (end - high) * scale);
         let falling = s0 * (s0 + s1) + s1 * s1;
         let rising = t0 * (t0 + t1) + t1 * t1;
         let arch = s0 * (2.0 * t0 + t1) + s1 * (t0 + 2.0 * t1);
-        let [left, right] = self.corners[piece];
         let middle = falling * (1.0 - left) + arch + rising * (1.0 - right);
-        let heights = &self.heights[piece..piece + 3];
         [
-            falling * left * heights[0] / 3.0,
-            middle * heights[1] / 3.0,
-            rising * right * heights[2] / 3.0,
+            falling * left * thirds[0],
+            middle * thirds[1],
+            rising * right * thirds[2],
         ]
     }
 
@@ -178,25 +215,19 @@ impl Spline {
     }
 
     /// The cdfs at `u` of the three densities of its piece. Earlier ones are at 1, later at 0.
+    #[inline(always)]
     fn cdfs(&self, piece: usize, u: f64) -> [f64; 3] {
-        let (start, end) = (self.breaks[piece], self.breaks[piece + 1]);
-        let mut cdfs = self.local(piece, start, u).map(|mean| mean * (u - start));
-        if piece > 0 {
-            let before = self.breaks[piece - 1];
-            cdfs[0] += 1.0 - (end - start) * self.corners[piece][0] * self.heights[piece] / 3.0;
-            cdfs[1] +=
-                (start - before) * self.corners[piece - 1][1] * self.heights[piece + 1] / 3.0;
-        }
-        cdfs
+        let (start, passed) = (self.breaks[piece], self.pieces[piece].passed);
+        let means = self.local(piece, start, u);
+        std::array::from_fn(|i| passed[i] + means[i] * (u - start))
     }
 
-    /// Appends the vector that takes the running sums of weights, from 0, to the cdf at `u`.
-    pub fn push_cdf(&self, bands: &mut Bands, u: f64) {
+    /// The weights that take four running sums of a mixture, from the place given, to its cdf.
+    #[inline(always)]
+    pub fn cdf_weights(&self, u: f64) -> (usize, [f64; 4]) {
         let piece = self.piece(u);
         let [a, b, c] = self.cdfs(piece, u);
-        bands
-            .open(piece, 4)
-            .copy_from_slice(&[1.0 - a, a - b, b - c, c]);
+        (piece, [1.0 - a, a - b, b - c, c])
     }
 
     /// The `q`-quantile of the mixture with these `weights`, whose running sums from 0 are `sums`.
