@@ -19,6 +19,10 @@ from .ranks import Ranks
 
 def descend(kernel: Callable[..., Array], seed: Array, asked: Array, upper: bool | None) -> Array:
     """The mass below each key, or above it if ``upper``; for None, the step at each level."""
+    if len(seed) > 1 and len(asked) == 1:
+        distinct, which = np.unique(asked[0], return_inverse=True)
+        if len(distinct) < len(which):
+            return descend(kernel, seed, distinct[None], upper).take(which, axis=1)
     rows = asked.reshape(1, -1) if len(seed) == 1 else asked
     # Short calls leave room for Ctrl-C.
     parts = [np.ascontiguousarray(rows[:, p]) for p in blocks(rows.shape[1], 8 * len(seed))]

@@ -118,9 +118,13 @@ class SplineDraws(CopulaDraws):
             given = means(self.splines, Spans(low, high))
             if len(low) == 1:
                 return (given @ by_row[..., 0].T).T
-            return (given.toarray().reshape(*low.shape, -1) @ by_row)[..., 0]
+            by_row = np.broadcast_to(by_row[..., 0], (len(low), self.splines))
+            draw = np.repeat(np.arange(len(low)), np.diff(given.indptr[:: low.shape[1]]))
+            terms = given.data * by_row[draw, given.indices]
+            return np.add.reduceat(terms, given.indptr[:-1]).reshape(low.shape)
 
-        return self._each(answer, *u, edges, cost=self.splines * (u.low.shape[1] + edges.shape[1]))
+        cost = 16 * u.low.shape[1] + self.splines * edges.shape[1]
+        return self._each(answer, *u, edges, cost=cost)
 
     def _grid(self, *sides: Array) -> Array:
         """Mean densities on a grid, times factors; each side is low ends, high ends and factors."""
