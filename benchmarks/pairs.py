@@ -10,7 +10,7 @@ from scipy import stats
 
 import frechetbayes as fb
 from frechetbayes.inputs.pairs import pairs
-from frechetbayes.joint.pairs.inference import prepared
+from frechetbayes.joint.pairs.inference import APART, prepared
 from frechetbayes.joint.pairs.sampler import PairChain
 from frechetbayes.joint.pairs.sides import Data
 
@@ -72,10 +72,10 @@ def fits() -> None:
                 seconds,
                 f"{found.rhat:.3f}",
                 round(found.ess),
-                posterior._fit.classes or "",
+                {None: "exact", APART: "apart"}.get(posterior._fit.classes, "in classes"),
             ]
 
-    table(["model, n = 10,000", "CPU s", "R-hat", "ESS", "classes"], rows())
+    table(["model, n = 10,000", "CPU s", "R-hat", "ESS", "margins"], rows())
 
 
 def draws() -> None:

@@ -17,15 +17,19 @@ import frechetbayes as fb
 TRUTH = [[0.3, 0.2], [0.2, 0.3]]
 QUICK = {"draws": 100, "rng": 0}
 
-each_prior = pytest.mark.parametrize("name", PRIORS)
-each_model = pytest.mark.parametrize(
-    ("name", "kind"),
-    [
+
+def with_posterior(*kinds):
+    """Each prior under these margins. Tests of one model go to one worker, and share its fit."""
+    cases = [
         pytest.param(name, kind, marks=pytest.mark.xdist_group(f"{name}-{kind}"))
         for name in PRIORS
-        for kind in MARGINS
-    ],
-)
+        for kind in kinds
+    ]
+    return pytest.mark.parametrize(("name", "kind"), cases)
+
+
+each_prior = pytest.mark.parametrize("name", PRIORS)
+each_model = with_posterior(*MARGINS)
 
 
 @cache
@@ -131,20 +135,20 @@ def test_it_can_be_read(name, kind):
     assert np.isfinite(post.predictive_check(replicates=5, rng=0).replicated).all()
 
 
-@each_prior
-def test_threads_and_containers_change_nothing(name):
-    prior, (x, y) = fb.Joint(PRIORS[name](), MARGINS["continuous"]()), data("continuous").T
-    expected = posterior(name, "continuous").spearman_rho().draws
+@with_posterior("continuous")
+def test_threads_and_containers_change_nothing(name, kind):
+    prior, (x, y) = fb.Joint(PRIORS[name](), MARGINS[kind]()), data(kind).T
+    expected = posterior(name, kind).spearman_rho().draws
     for threads, pairs in ((1, (list(x), pd.Series(y))), (4, (pd.Series(x), pd.Series(y)[::-1]))):
         found = prior.update(*pairs, threads=threads, **QUICK)
         assert np.array_equal(found.spearman_rho().draws, expected)
 
 
-@each_prior
-def test_two_updates_equal_one(name):
-    prior, pairs = fb.Joint(PRIORS[name](), MARGINS["discrete"]()), data("discrete")
+@with_posterior("discrete")
+def test_two_updates_equal_one(name, kind):
+    prior, pairs = fb.Joint(PRIORS[name](), MARGINS[kind]()), data(kind)
     twice = prior.update(pairs[:10], **QUICK).update(pairs[10:], **QUICK).spearman_rho()
-    once = posterior(name, "discrete").spearman_rho()
+    once = posterior(name, kind).spearman_rho()
     assert_within(twice.mean(), once.mean(), np.hypot(twice.mcse, once.mcse))
 
 

@@ -149,6 +149,31 @@ def test_a_wrong_fixed_copula_biases_the_margin_as_theory_says():
     assert_within(law.mean(), special.ndtr(np.sqrt(1 - 0.8**2) * t), law.std(), 1)
 
 
+@pytest.mark.parametrize(
+    ("copula", "margins"),
+    [
+        (fb.PermutationMixture(2, 2), (None, None)),
+        (D, (fb.PolyaTree(NORMAL, 0.01, depth=8), fb.DirichletProcess(1, NORMAL))),
+    ],
+    ids=["prior", "fixed"],
+)
+def test_a_grid_that_only_approximates_the_data_does_not_pin_the_margins(copula, margins):
+    n, rho = 4000, 0.7
+    pairs = np.random.default_rng(0).multivariate_normal([0, 0], [[1, rho], [rho, 1]], n)
+    posterior = fb.Joint(copula, margins).update(pairs, draws=400, rng=0)
+    assert posterior.diagnostics.converged and "its own values alone" in posterior.summary()
+    levels = posterior.cdf([0, np.inf], [np.inf, 0])
+    assert_mean(levels, (pairs <= 0).mean(axis=0))
+    assert levels.std() == pytest.approx(0.5 / np.sqrt(n), rel=0.1)
+    # The sampling theory of the two shares, and of Blomqvist's beta.
+    beta = 2 / np.pi * np.arcsin(rho)
+    assert np.corrcoef(levels.draws.T)[0, 1] == pytest.approx(beta, abs=0.1)
+    if copula is not D:
+        found = posterior.spearman_rho()
+        assert found.std() == pytest.approx(0.75 * np.sqrt((1 - beta**2) / n), rel=0.1)
+        assert_within(found.mean(), 0.75 * beta, found.std(), 3)
+
+
 RANDOM = [
     fb.DirichletProcess(None, NORMAL),
     fb.PitmanYor(1, 0.3, NORMAL),

@@ -24,7 +24,7 @@ from ..record import NO_ROWS
 from ..sampling import Diagnostics, Settings
 from .closed_forms import closed_form
 from .model import FixedJoint, RandomJoint
-from .pairs.inference import PairFit, evidence, infer
+from .pairs.inference import APART, PairFit, evidence, infer
 from .pairs.sides import Variable
 
 _NAMES = "x", "y"
@@ -125,7 +125,12 @@ class RandomMarginsJoint(RandomJoint):
 
     def _margin_notes(self) -> list[str]:
         notes = RandomJoint._margin_notes(self._with(_margins=tuple(self._posteriors)))
-        if self._fit and self._fit.classes:
+        if self._fit and self._fit.classes == APART:
+            notes.append(
+                "The data vary within the grid's cells, so each such margin learned from its own "
+                "values alone. Smooth() would describe the dependence better."
+            )
+        elif self._fit and self._fit.classes:
             notes.append(f"The copula saw such a margin's values in {self._fit.classes} classes.")
         return notes
 

@@ -56,7 +56,8 @@ class Chain(Protocol):
     def step(self, data: Observations, tune: bool) -> None:
         """Make one transition that leaves the posterior given ``data`` invariant.
 
-        Row i of ``data`` is the same observation in every call. ``tune`` is true in warm-up.
+        Row i of ``data`` is the same observation in every call, unless the prior has a declared
+        grid. ``tune`` is true in warm-up.
         """
 
     def record(self) -> dict[str, Array]:
@@ -114,6 +115,15 @@ class CopulaPrior(RandomCoupling):
     ) -> tuple[float, float]:
         """`_evidence` for a fit by `_infer_ranks`; whoever overrides that overrides this."""
         raise NotImplementedError
+
+    def _alternatives(
+        self, data: Observations, settings: Settings
+    ) -> list[tuple["CopulaPrior", float, float]] | None:
+        """For a mixture of priors that no `_chain` can cross, those that matter for ``data``.
+
+        Each comes with its log prior probability and its log evidence.
+        """
+        return None
 
     def _check_reach(self, data: Observations) -> None:
         """Warn if the data clearly lie beyond what this prior can hold."""

@@ -1,6 +1,7 @@
 """From a copula and two variables to joint draws, by the quickest way that the copula offers."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,7 +12,8 @@ from ...draws.spans import Spans
 from ...draws.stacked import StackedDraws
 from ...margins.ranks import Ranks
 from ...priors.base import CopulaPrior, RankFit
-from ...sampling import Diagnostics, Settings, Trace, run_chains
+from ...sampling import Diagnostics, Sampler, Settings, Trace, run_chains
+from .apart import Apart, ApartSampler, only_approximates
 from .evidence import log_evidence
 from .likelihood import Likelihood, of_fixed
 from .sampler import MOST_EXACT_ROWS, PairSampler, Stuck, part_of
@@ -22,13 +24,17 @@ from .sides import Data, Variable
 _ROUGHLY_BEHIND, _BEHIND = 7.0, 5.0
 
 
+APART = 0
+
+
 class PairFit(NamedTuple):
     """The draws, and how they came about.
 
     Attributes:
         draws: Of the copula and of each margin that is not known.
         by_prior: Whether the prior's `_infer_ranks` made them.
-        classes: Into how many classes the values of a margin were put, if they were.
+        classes: Into how many classes the values of a margin were put, if they were; `APART` if
+            the margins learned from their own values alone.
         parts: For a mixture of priors, those that matter, each with its log probability.
         evidence: The log Bayes factor and its error, if they were needed on the way.
     """
@@ -60,18 +66,20 @@ def infer(
     if isinstance(copula, CopulaPrior):
         start = copula._data.joined(data.trial(settings.rng))
         copula._check_reach(copula._condense(start))
-        if listed := getattr(copula, "_alternatives", lambda *_: None)(start, settings):
+        if listed := copula._alternatives(start, settings):
             logs = np.array([chance + rough for _, chance, rough in listed])
             kept = np.flatnonzero(logs > logs.max() - _ROUGHLY_BEHIND)
             parts = [(listed[i][0]._with(_data=copula._data), listed[i][1]) for i in kept]
             copulas, logs = [prior for prior, _ in parts], logs[kept]
             if len(parts) > 1 and len(data.weights) <= MOST_EXACT_ROWS:
                 logs, found = _weighed(parts, data, settings)
+    if only_approximates(copulas[logs.argmax()], data, settings.rng):
+        draws = _apart(copulas, logs, Apart(x, y, data.rho, settings), settings)
+        return PairFit(draws, False, APART, parts, found)
     while True:
         try:
-            return PairFit(
-                _sampled(copulas, logs, data, settings), False, data.classes, parts, found
-            )
+            draws = _together(copulas, logs, data, settings)
+            return PairFit(draws, False, data.classes, parts, found)
         except Stuck as stuck:
             data = Data.of(x, y, stuck.classes)
 
@@ -101,13 +109,38 @@ def _weighed(
     return logs, (float(special.logsumexp(logs)), float(error))
 
 
-def _sampled(
+def _together(copulas: list[Any], logs: Array, data: Data, settings: Settings) -> RankFit:
+    draws, trace, diagnostics = _mixed(
+        copulas, logs, lambda c, s: PairSampler(c, data, s), settings
+    )
+    x, y = (
+        side.draws(part_of(trace, n), settings.rng)
+        for n, side in zip("xy", data.sides, strict=True)
+    )
+    return RankFit(draws, x, y, diagnostics)
+
+
+def _apart(copulas: list[Any], logs: Array, stock: Apart, settings: Settings) -> RankFit:
+    if isinstance(copulas[0], Likelihood):
+        x, y = stock.margins(np.arange(settings.size))
+        return RankFit(copulas[0].copula, x, y, Diagnostics.independent(settings.size))
+    draws, trace, diagnostics = _mixed(
+        copulas, logs, lambda c, s: ApartSampler(c, stock, s), settings
+    )
+    x, y = stock.margins(trace["margins"])
+    return RankFit(draws, x, y, diagnostics)
+
+
+def _mixed(
     copulas: list[CopulaPrior | Likelihood],
     logs: Array,
-    data: Data,
+    sampler: Callable[[Any, Settings], Sampler],
     settings: Settings,
-) -> RankFit:
-    """Run each copula apart, and mix their draws in proportion to ``exp(logs)``."""
+) -> tuple[CopulaDraws, Trace, Diagnostics]:
+    """Run each copula by itself, and mix their draws in proportion to ``exp(logs)``.
+
+    The trace has what the samplers recorded of the margins.
+    """
     shares = special.softmax(np.where(logs > logs.max() - _BEHIND, logs, -np.inf))
     used, which = np.unique(
         settings.rng.choice(len(logs), settings.size, p=shares), return_inverse=True
@@ -116,7 +149,7 @@ def _sampled(
     for part, copula in enumerate(copulas[i] for i in used):
         chosen = (which == part).reshape(settings.chains, -1)
         own = settings._replace(draws=int(chosen.sum(axis=1).max()))
-        run, report = run_chains(PairSampler(copula, data, own), own)
+        run, report = run_chains(sampler(copula, own), own)
         # Each chain takes its draws from the same chain of the part, in their order.
         rows = (chosen.cumsum(axis=1) - 1 + own.draws * np.arange(own.chains)[:, None])[chosen]
         index[which == part] = rows
@@ -135,10 +168,4 @@ def _sampled(
         all(report.converged for report in reports),
         settings.chains,
     )
-    x, y = (
-        side.draws(part_of(trace, n), settings.rng)
-        for n, side in zip("xy", data.sides, strict=True)
-    )
-    return RankFit(
-        batches[0] if len(used) == 1 else StackedDraws(batches, which, index), x, y, diagnostics
-    )
+    return batches[0] if len(used) == 1 else StackedDraws(batches, which, index), trace, diagnostics

@@ -203,7 +203,7 @@ class RedrawnState(State):
 Variable = Spans | Ranks | tuple[RandomMargin, Array]
 
 
-def _ranked(variable: Variable) -> Ranks:
+def ranked(variable: Variable) -> Ranks:
     if isinstance(variable, Ranks):
         return variable
     if isinstance(variable, Spans):
@@ -215,7 +215,7 @@ class _Rows:
     """A variable's rows in groups that the likelihood cannot tell apart."""
 
     def __init__(self, variable: Variable, classes: int | None) -> None:
-        self.variable, self.ranks = variable, _ranked(variable)
+        self.variable, self.ranks = variable, ranked(variable)
         self.cells: Cells | None = None
         if isinstance(variable, Ranks):
             self.cells = RankCells(variable)
