@@ -18,7 +18,7 @@ post = fb.fit(wave, surge, margins=margins, rng=0)
 
 levels = np.array([0.9, 0.99, 0.999])
 print("P(high surge | high wave)")
-print(post.tail_dependence(levels).to_frame(0.9).set_axis(levels).round(3))
+print(post.tail_dependence(levels).to_frame(0.9).round(3))
 
 print("\nReturn period in years of a wave of 8 m with a surge of 0.7 m")
 for kind in ("or", "kendall", "and"):

@@ -68,8 +68,12 @@ def test_the_plotted_density_integrates_to_one(post, ax, scale):
 def test_other_plots_show_their_answers(post, ax):
     grid = np.linspace(0.5, 4, 9)
     curve = post.conditional_mean(x=grid)
-    curve.plot(grid, ax=ax)
-    assert np.array_equal(ax.lines[0].get_ydata(), curve.median())
+    curve.plot(ax=ax)
+    curve.plot(2 * grid, ax=ax, label="wide")
+    assert np.array_equal(ax.lines[0].get_xydata().T, [grid, curve.median()])
+    assert np.array_equal(ax.lines[1].get_xdata(), 2 * grid) and ax.lines[1].get_label() == "wide"
+    assert ax.lines[0].get_color() != ax.lines[1].get_color()
+    assert np.array_equal(curve.to_frame().index, grid)
     assert post.plot("uncertainty").axes[0].collections[0].get_array().min() > 0
     assert post.spearman_rho().plot().axes[0].get_ylabel() == "density"
     contour = post.contour(2, "or")

@@ -196,7 +196,9 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
             return self._law(question.ask(self._draws))
 
         exact = self._closed_form(question, sampled)
-        return sampled() if exact is None else exact
+        law = sampled() if exact is None else exact
+        law.axes = law.axes or question.axes(law.shape)
+        return law
 
     def _law(self, answer: Answer | Array) -> Law:
         """The law of one value for each draw."""

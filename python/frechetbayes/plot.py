@@ -21,7 +21,8 @@ except ImportError as error:
 
 _CELLS = 96
 _DRAWS = 400
-_INK = "#1f4e79"
+_INKS = "#1f4e79", "#b3541e", "#2e7d4f", "#7a3e9d", "#555555"
+_INK = _INKS[0]
 _DENSITY = colors.LinearSegmentedColormap.from_list("density", ["white", "#8fbfe0", "#1f5fa8"])
 _AXIS_NAMES = {"data": "{}", "uniform": "cdf of {}", "normal": "normal score of {}"}
 
@@ -42,8 +43,10 @@ class _Side:
             self.edges = self._levels = np.linspace(0, 1, _CELLS + 1)
             self.points = levels
         elif scale == "normal":
-            self.edges = np.linspace(-3.5, 3.5, _CELLS + 1)
-            self._levels, self.points = special.ndtr(self.edges), special.ndtri(levels)
+            self.points = special.ndtri(np.clip(levels, 1e-7, 1 - 1e-7))
+            reach = np.abs(self.points).max(initial=3.4) + 0.1
+            self.edges = np.linspace(-reach, reach, _CELLS + 1)
+            self._levels = special.ndtr(self.edges)
         else:
             self.points = np.where(column.low == column.high, column.low, reference.ppf(levels))
             self.edges = self._cuts = self._data_edges(reference)
@@ -102,7 +105,6 @@ def coupling(draws: JointDraws, record: Record, kind: str, scale: str, ax: Any) 
         size, opacity = np.clip(2500 / count, 1.5, 14), np.clip(500 / count, 0.3, 0.9)
         ax.scatter(x.points, y.points, s=size, c="black", alpha=opacity, linewidths=0)
     ax.set(xscale="log" if x.log else "linear", yscale="log" if y.log else "linear")
-    ax.set(xlim=x.edges[[0, -1]], ylim=y.edges[[0, -1]])
     ax.set(xlabel=_AXIS_NAMES[scale].format("x"), ylabel=_AXIS_NAMES[scale].format("y"))
     return ax.figure
 
@@ -122,23 +124,27 @@ def _number(answer: Law, confidence: float, ax: Any) -> None:
     ax.legend(frameon=False)
 
 
-def _curve(answer: Law, x: Array, confidence: float, ax: Any) -> None:
-    order = np.argsort(x)
+def _next_ink(ax: Any) -> str:
+    return _INKS[len(ax.lines) % len(_INKS)]
+
+
+def _curve(answer: Law, x: Array, confidence: float, ax: Any, label: str | None) -> None:
+    order, ink = np.argsort(x), _next_ink(ax)
     for simultaneous, name, opacity in ((True, "simultaneous", 0.15), (False, "pointwise", 0.3)):
         low, high = answer.interval(confidence, simultaneous=simultaneous)
-        label = f"{100 * confidence:g}% {name}"
+        band = None if ax.lines else f"{100 * confidence:g}% {name}"
         ax.fill_between(
-            x[order], low[order], high[order], color=_INK, alpha=opacity, lw=0, label=label
+            x[order], low[order], high[order], color=ink, alpha=opacity, lw=0, label=band
         )
-    ax.plot(x[order], answer.median()[order], color=_INK, label="median")
+    ax.plot(x[order], answer.median()[order], color=ink, label=label or "median")
     ax.legend(frameon=False)
 
 
-def _contour(answer: Law, confidence: float, ax: Any) -> None:
-    low, high = answer.interval(confidence)
-    outline, label = np.concatenate([low, high[::-1]]), f"{100 * confidence:g}% band"
-    ax.fill(*outline.T, color=_INK, alpha=0.25, lw=0, label=label)
-    ax.plot(*answer.median().T, color=_INK, label="median")
+def _contour(answer: Law, confidence: float, ax: Any, label: str | None) -> None:
+    (low, high), ink = answer.interval(confidence), _next_ink(ax)
+    band = None if ax.lines else f"{100 * confidence:g}% band"
+    ax.fill(*np.concatenate([low, high[::-1]]).T, color=ink, alpha=0.25, lw=0, label=band)
+    ax.plot(*answer.median().T, color=ink, label=label or "median")
     ax.legend(frameon=False)
 
 
@@ -160,12 +166,15 @@ def _table(answer: Law, ax: Any) -> None:
             ax.text(column, row, text, ha="center", va="center", color=color, size="small")
 
 
-def law(answer: Law, x: Any, confidence: float, ax: Any) -> Any:
+def law(answer: Law, x: Any, confidence: float, ax: Any, label: str | None) -> Any:
     """A number as a density, a curve or a contour as a band, a table as a heat map."""
     shape = answer.shape
     if len(shape) > 2:
         raise ValueError(f"a law of shape {shape} has too many axes to plot")
+    name = None
     if len(shape) == 1:
+        if x is None and answer.axes and isinstance(answer.axes[0][1], np.ndarray):
+            name, x = answer.axes[0]
         x = np.arange(shape[0]) if x is None else floats(x, "x")
         if x.shape != shape:
             raise ValueError(f"x must have the answer's shape {shape}, not {x.shape}")
@@ -173,9 +182,10 @@ def law(answer: Law, x: Any, confidence: float, ax: Any) -> Any:
     if not shape:
         _number(answer, confidence, ax)
     elif len(shape) == 1:
-        _curve(answer, x, confidence, ax)
+        _curve(answer, x, confidence, ax, label)
+        ax.set_xlabel(ax.get_xlabel() or name)
     elif answer.axes and answer.axes[1] == CONTOUR_AXIS:
-        _contour(answer, confidence, ax)
+        _contour(answer, confidence, ax, label)
     else:
         _table(answer, ax)
     return ax.figure

@@ -67,6 +67,16 @@ def test_an_answer_from_the_corner_cell_says_so():
     assert board.return_period(0.25, 0.5, "or") == pytest.approx(1 / 0.8)
 
 
+def test_a_contour_keeps_within_the_sample_of_an_unknown_margin():
+    values = np.arange(1000.0)
+    posterior = fb.Joint(fb.Independence(), (None, None)).update(values, values, draws=50, rng=0)
+    assert posterior.contour(25, "or").median().max() < 997
+    with pytest.warns(fb.AccuracyWarning, match="cut short"):
+        posterior.contour(500, "and")
+    with pytest.warns(fb.AccuracyWarning, match="only about 2.0 rows"):
+        posterior.quantile(lambda x, y: x, 0.998)
+
+
 def test_bad_arguments_are_named():
     copula = fb.Independence()
     with pytest.raises(ValueError, match="kind must be"):

@@ -84,7 +84,7 @@ def positive(value: Any, name: str) -> float:
 
 def integer(value: Any, name: str, low: int = 0, high: int | None = None) -> int:
     """``value`` as an int from ``low`` to ``high``; a whole float such as 1e6 will do."""
-    whole = isinstance(value, numbers.Integral) or (
+    whole = isinstance(value, (int, numbers.Integral)) or (
         isinstance(value, float | np.floating) and float(value).is_integer()
     )
     if not whole or isinstance(value, bool):

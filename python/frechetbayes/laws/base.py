@@ -10,7 +10,7 @@ from .._types import Array, Numbers
 from ..inputs.numbers import floats, probabilities
 
 #: The name and the labels of each axis of an array-valued answer.
-Axes = Sequence[tuple[Any, Sequence[Any]]]
+Axes = Sequence[tuple[Any, Sequence[Any] | Array]]
 
 
 class Law(ABC):
@@ -127,14 +127,18 @@ class Law(ABC):
             index=index if len(axes) > 1 else index.get_level_values(0),
         )
 
-    def plot(self, x: Any = None, *, confidence: float = 0.95, ax: Any = None) -> Any:
-        """Draw a number's density, a curve's bands against ``x``, or a table's heat map.
+    def plot(
+        self, x: Any = None, *, confidence: float = 0.95, ax: Any = None, label: str | None = None
+    ) -> Any:
+        """Draw a number's density, a curve's or a contour's bands, or a table's heat map.
 
-        Returns the Matplotlib figure.
+        A curve runs along ``x``; by default, along the values that were asked about. Each curve
+        or contour on one ``ax`` gets its own colour, and ``label`` in the legend. Returns the
+        Matplotlib figure.
         """
         from .. import plot
 
-        return plot.law(self, x, confidence, ax)
+        return plot.law(self, x, confidence, ax, label)
 
     def __repr__(self) -> str:
         kind = "exact" if self.exact else "sampled"

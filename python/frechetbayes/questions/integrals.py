@@ -14,6 +14,7 @@ from ..inputs.numbers import probabilities, require
 from .coordinates import Ignored, Logistic
 from .cubature import integrate
 from .mesh import Function, Gridded
+from .points import check_rows_beyond
 from .quantiles import tail_measures
 from .question import Answer, Question
 from .resolution import Estimate, Tolerance, checked_function, gridded, settle
@@ -114,6 +115,7 @@ def tail_measure(name: str, f: Any, q: Any, tolerance: float | None) -> Question
                 n = margin.sample_range[2]
                 need = f"leave at least 1/n = {1 / n:.2g} in the tail, under an unknown margin"
                 require(tails * n >= 1 - 1e-9, levels, "q", need)
+        check_rows_beyond(draws.x if draws.x.sample_range else draws.y, tails)
         return _stacked([ask_one(draws, level) for level in levels.flat], levels.shape, draws.size)
 
     return Question(name, {"f": function, "q": levels, "tolerance": tolerance}, False, ask)

@@ -11,7 +11,11 @@ from ..draws.joint import JointDraws
 from ..draws.margin import MarginDraws
 from ..draws.spans import Spans
 from ..inputs.pairs import points
+from ..warnings import AccuracyWarning, warn
 from .question import Answer, Question
+
+#: A tail in which so many rows are expected holds none of them in only 2% of samples.
+SAFE_ROWS = 4
 
 
 def refuse_beyond_sample(
@@ -25,6 +29,19 @@ def refuse_beyond_sample(
             raise ValueError(
                 f"{name} has {t[beyond].flat[0]:g}, beyond the sample ({least:g} to {greatest:g}), "
                 "where an unknown margin says nothing; declare a known or a random margin"
+            )
+
+
+def check_rows_beyond(margin: MarginDraws, tails: Array) -> None:
+    """Warn of quantiles of an unknown margin that may well lie beyond its whole sample."""
+    if margin.sample_range is not None and tails.size:
+        rows = tails.min() * margin.sample_range[2]
+        if rows < SAFE_ROWS - 0.5:
+            warn(
+                f"only about {rows:.1f} rows lie beyond this answer, and an unknown margin stops "
+                "at the last of them, so the interval is cut short on that side; declare a known "
+                "or a random margin",
+                AccuracyWarning,
             )
 
 

@@ -53,6 +53,16 @@ class Question(NamedTuple):
     linear: bool
     ask: Callable[[JointDraws], Answer]
 
+    def axes(self, shape: tuple[int, ...]) -> Axes | None:
+        """The argument along which a curve of answers runs, if just one of them varies."""
+        varying = [
+            (name, values.copy())
+            for name, values in self.arguments.items()
+            if isinstance(values, np.ndarray) and len(shape) == 1 and values.shape == shape
+            if (values != values[:1]).any()
+        ]
+        return varying if len(varying) == 1 else None
+
 
 def drawwise(
     draws: JointDraws, shape: tuple[int, ...], answer: Callable[[JointDraws], Array], cost: int = 0

@@ -11,7 +11,7 @@ from ..inputs.numbers import integer, positive, probabilities, require
 from ..inputs.pairs import points
 from ..roots import crossing
 from ..warnings import AccuracyWarning, warn
-from .points import pointwise, refuse_beyond_sample
+from .points import SAFE_ROWS, check_rows_beyond, pointwise, refuse_beyond_sample
 from .question import Answer, Question, drawwise
 
 #: The name and labels of the last axis of a contour.
@@ -135,11 +135,19 @@ def _kendall_level(copulas: CopulaDraws, chance: float, start: Array) -> Array:
     return np.exp(guess)
 
 
-def _contour(copulas: CopulaDraws, level: Array, both: bool, count: int) -> tuple[Array, Array]:
+def _turns(draws: JointDraws, level: float, both: bool, count: int) -> Array:
+    """The directions of a contour's rays, which keep within the sample of an unknown margin."""
+    first, last = (
+        min(SAFE_ROWS / (level * m.sample_range[2]), 0.25) if m.sample_range and not both else 0
+        for m in (draws.y, draws.x)
+    )
+    return first + (1 - first - last) * (np.arange(count) + 0.5) / count
+
+
+def _contour(copulas: CopulaDraws, level: Array, both: bool, turn: Array) -> tuple[Array, Array]:
     """The chances above x and above y along the curve on which both, or either, have ``level``."""
-    turn = (np.arange(count) + 0.5) / count
     ray = np.stack([turn, 1 - turn]) / np.maximum(turn, 1 - turn)
-    levels = np.repeat(level, count, axis=1)
+    levels = np.repeat(level, len(turn), axis=1)
     if both:
         # The rays are straight in the logarithms of the two chances.
         def gap(scale: Array) -> Array:
@@ -169,8 +177,8 @@ def contour(period: float, kind: str, rate: float, count: int) -> Question:
             return _kendall_level(copulas, chance, start)
         return np.full((1, 1), chance)
 
-    def answer(part: JointDraws, start: Array) -> Array:
-        above_x, above_y = _contour(part.copulas, level(part.copulas, start), kind == "and", count)
+    def answer(part: JointDraws, start: Array, turns: Array) -> Array:
+        above_x, above_y = _contour(part.copulas, level(part.copulas, start), kind == "and", turns)
         coordinates = part.x.ppf(1 - above_x), part.y.ppf(1 - above_y)
         return np.stack(np.broadcast_arrays(*coordinates), axis=-1)
 
@@ -183,10 +191,14 @@ def contour(period: float, kind: str, rate: float, count: int) -> Question:
                 )
         typical = draws.pilots(16).copulas.mean()
         start = level(typical, np.array(chance**0.75))
-        _check_corner(draws.copulas, *_contour(typical, start, kind == "and", 3))
+        turns = _turns(draws, start.item(), kind == "and", count)
+        above = _contour(typical, start, kind == "and", turns)
+        _check_corner(draws.copulas, *above)
+        for margin, tails in zip((draws.x, draws.y), above, strict=True):
+            check_rows_beyond(margin, tails)
         cost = 24 * count + 24 * _STRIPS * (kind == "kendall")
         axes = [("point", range(count)), CONTOUR_AXIS]
-        found = drawwise(draws, (count, 2), lambda part: answer(part, start), cost)
+        found = drawwise(draws, (count, 2), lambda part: answer(part, start, turns), cost)
         return found._replace(axes=axes)
 
     arguments = {"period": period, "kind": kind, "rate": rate, "points": count}
