@@ -25,7 +25,7 @@ import frechetbayes as fb
 SIZES = {"small": (100, 100), "usual": (1000, 1000), "large": (10_000, 1000)}
 
 #: These priors hold only weak dependence.
-CORRELATIONS = {"series": 0.15, "brownian": 0.1}
+CORRELATIONS = {"series": 0.15, "brownian": 0.1, "random-density": 0.25}
 
 
 def total(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -196,9 +196,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
             return self._law(question.ask(self._draws))
 
         exact = self._closed_form(question, sampled)
-        law = sampled() if exact is None else exact
-        law.axes = law.axes or question.axes(law.shape)
-        return law
+        return question.labelled(sampled() if exact is None else exact)
 
     def _law(self, answer: Answer | Array) -> Law:
         """The law of one value for each draw."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._types import Array, Numbers
 from ..draws.joint import JointDraws
-from ..laws.base import Axes
+from ..laws.base import Axes, Law
 from ..laws.sampled import SampledLaw
 
 
@@ -53,15 +53,17 @@ class Question(NamedTuple):
     linear: bool
     ask: Callable[[JointDraws], Answer]
 
-    def axes(self, shape: tuple[int, ...]) -> Axes | None:
-        """The argument along which a curve of answers runs, if just one of them varies."""
+    def labelled(self, law: Law) -> Law:
+        """A curve of answers gets for its axis the argument that varies, if just one does."""
         varying = [
             (name, values.copy())
             for name, values in self.arguments.items()
-            if isinstance(values, np.ndarray) and len(shape) == 1 and values.shape == shape
+            if isinstance(values, np.ndarray) and values.ndim == 1 and values.shape == law.shape
             if (values != values[:1]).any()
         ]
-        return varying if len(varying) == 1 else None
+        if len(varying) == 1 and not law.axes:
+            law.axes = varying
+        return law
 
 
 def drawwise(
