@@ -128,6 +128,18 @@ class _NoBar:
         pass
 
 
+def _evenly(values: Array, draws: int) -> Array:
+    """So many of each chain's draws, spread over its whole run."""
+    stored = values.shape[1]
+    return values if stored == draws else values[:, np.arange(draws) * stored // draws]
+
+
+def _growth(diagnostics: Diagnostics) -> float:
+    """How many times longer a run should be, to pass with a little to spare."""
+    short = max(MIN_ESS / max(diagnostics.ess, 1.0), (diagnostics.rhat - 1) / (MAX_RHAT - 1))
+    return min(1.3 * max(short, 1.1), 3.0)
+
+
 def run_chains(sampler: Sampler, settings: Settings) -> tuple[Trace, Diagnostics]:
     """Sample, then thin and run on until the diagnostics pass or the sampler's cap is met.
 
@@ -142,14 +154,16 @@ def run_chains(sampler: Sampler, settings: Settings) -> tuple[Trace, Diagnostics
         thin = sampler.thin
         bar.total = settings.chains * (sampler.warmup + draws * thin)
         trace, spent = sampler.run(draws, thin, bar.update), draws * thin
-        while not (diagnostics := diagnose(trace["monitor"])).converged:
-            factor = int(np.clip(math.ceil(2 * MIN_ESS / max(diagnostics.ess, 1.0)), 2, 4))
-            # The first fifth is dropped, in case the warm-up was too short.
-            kept = np.arange(draws - 1, draws // 5, -factor)[::-1]
-            thin, fresh = thin * factor, draws - len(kept)
-            spent += fresh * thin
-            if spent > sampler.max_sweeps:
+        while not (diagnostics := diagnose(_evenly(trace["monitor"], draws))).converged:
+            sweeps = math.ceil(spent * (_growth(diagnostics) - 1))
+            if (spent := spent + sweeps) > sampler.max_sweeps:
                 break
+            # The start of the run is dropped, in case the warm-up was too short.
+            stored = trace["monitor"].shape[1]
+            dropped = min(sweeps // (10 * thin), stored // 2)
+            factor = max(1, (stored - dropped + sweeps // thin) // draws)
+            kept, thin = np.arange(stored - 1, dropped - 1, -factor)[::-1], thin * factor
+            fresh = max(sweeps // thin, draws - len(kept), 1)
             bar.total += settings.chains * fresh * thin
             more = sampler.run(fresh, thin, bar.update)
             trace = {key: np.concatenate([trace[key][:, kept], more[key]], 1) for key in trace}
@@ -160,9 +174,7 @@ def run_chains(sampler: Sampler, settings: Settings) -> tuple[Trace, Diagnostics
             ConvergenceWarning,
         )
     del trace["monitor"]
-    if draws > settings.draws:
-        chosen = np.arange(settings.draws) * draws // settings.draws
-        trace = {key: values[:, chosen] for key, values in trace.items()}
     return {
-        key: values.reshape(settings.size, *values.shape[2:]) for key, values in trace.items()
+        key: _evenly(values, settings.draws).reshape(settings.size, *values.shape[2:])
+        for key, values in trace.items()
     }, diagnostics
