@@ -111,7 +111,11 @@ impl Scaler {
                 continue;
             }
             stalled += 1;
-            if stalled > PATIENCE || !now.error.is_finite() {
+            // Only zeros can put the margins out of reach, so a matrix without any gets longer.
+            if (stalled > PATIENCE && mass.contains(&0.0))
+                || stalled > 20 * PATIENCE
+                || !now.error.is_finite()
+            {
                 return Err(Unscalable { error: best });
             }
             if now.error >= 0.5 {
