@@ -52,7 +52,7 @@ def test_no_stored_class_has_changed_without_a_migration():
     changed = {
         tag: (names, now.get(tag)) for tag, names in released.items() if now.get(tag) != names
     }
-    assert not changed, "add a migration to storage/archive.py, then run specimens.py"
+    assert not changed, "add a migration to storage/migrations.py, then run specimens.py"
 
 
 @pytest.mark.parametrize("version", range(1, format_version() + 1))

@@ -31,7 +31,7 @@ class Spline:
 class Surface:
     """Tables with positive margins: exp(offset + features + row and column effects).
 
-    ``dense`` is float32, of shape (features, cells); an offset of -inf is a structural zero.
+    ``dense`` is float32, of shape (features, cells).
     ``rotated`` adds features of a square table: functions of j + h and of h - j, each a row of
     2 size - 1 values, and the pair of them that makes each feature.
     """
@@ -42,29 +42,34 @@ class Surface:
         columns: Array,
         offset: Array,
         dense: Array,
-        rotated: tuple[Array, Array, list[list[int]]] | None = None,
+        rotated: tuple[Array, Array, list[list[int]]],
     ) -> None: ...
     def expand(self, coefficients: Array, shifts: Array, threads: int) -> tuple[Array, Array]:
         """Flat masses and column effects for each row; ``shifts`` is a guess at the effects."""
 
-#: Classes: spans under a spline, so many runs of ranks, or the table's own cells by their widths.
-_Side: TypeAlias = tuple[Spline, Array, Array] | tuple[Spline, int] | Array
+#: Classes: spans under a spline, or so many runs of ranks.
+_Side: TypeAlias = tuple[Spline, Array, Array] | tuple[Spline, int]
 
 class Data:
     """``counts[i]`` observations lie in class ``first[i]`` (sorted) of x and ``second[i]`` of y."""
 
     def __init__(self, x: _Side, y: _Side, first: Array, second: Array, counts: Array) -> None: ...
 
-class Approximation:
-    """Laplace's approximation, for normal coefficients with log sd ``base + design @ hyper``.
+class Scales:
+    """Normal coefficients with precision exp(-2 (``base + design @ hyper``)) + 1 / ``ceiling``²."""
 
-    ``scales`` is (base, design), and ``hyper`` is standard normal. ``start`` is (point, hyper).
-    """
+    def __init__(self, base: Array, design: Array, ceiling: Array) -> None: ...
+    def __len__(self) -> int: ...
+    def sd(self, hyper: Array) -> Array:
+        """The standard deviations for each row of hyperparameters."""
+
+class Approximation:
+    """Laplace's approximation, with standard normal ``hyper``. ``start`` is (point, hyper)."""
 
     def __init__(
         self,
         surface: Surface,
-        scales: tuple[Array, Array],
+        scales: Scales,
         data: Data,
         start: tuple[Array, Array],
         threads: int,
@@ -86,8 +91,13 @@ class Approximation:
     ) -> list[float]:
         """For each seed, the log of an unbiased estimate of the Bayes factor."""
 
+def refine(
+    models: list[Approximation], data: Data, seeds: Array, threads: int
+) -> list[Approximation]:
+    """Each model refitted to pilot draws of its posterior, unless it is already close to them."""
+
 class Chains:
-    """Chains over models of one dimension, each with its log prior; they start in the first."""
+    """Chains over models of one dimension, each with its log prior; neighbours are alike."""
 
     def __init__(
         self, models: list[tuple[Approximation, float]], data: Data, seeds: Array, threads: int
@@ -95,8 +105,8 @@ class Chains:
     @property
     def steps(self) -> list[float]: ...
     @property
-    def jumps(self) -> list[list[float]]:
-        """For each chain, the summed chances of its jumps between models, and their number."""
+    def changes(self) -> list[list[float]]:
+        """For each chain, the summed chances of its changes of model, and their number."""
     def step(self, data: Data, tune: bool) -> None:
         """One sweep, on data that may have changed."""
     def warm_up(self, data: Data, sweeps: int, tick: Callable[[int], object]) -> None: ...

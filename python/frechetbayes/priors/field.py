@@ -10,11 +10,24 @@ from .._types import Array
 from ..inputs.numbers import seeds, thread_count
 from ..sampling import Settings, Tick, Trace
 
-#: Alternative fields of one dimension, each with its log prior probability; the likeliest first.
+#: Alternative fields of one dimension, each with its log prior probability; neighbours are alike.
 Models = list[tuple[kernels.Approximation, float]]
 
-#: Chains that jump less often than this cannot weigh the models, and keep to the likeliest.
-LEAST_JUMP_RATE = 0.08
+#: Chains whose changes of model succeed less often than this cannot weigh the models, and keep
+#: to the likeliest. The data then decide the table, whichever model holds it.
+LEAST_JUMP_RATE = 0.1
+
+
+def log_shares(models: Models) -> Array:
+    """The approximate log posterior probabilities of the models."""
+    return special.log_softmax([model.log_evidence + weight for model, weight in models])
+
+
+def refined(models: Models, data: kernels.Data, rng: np.random.Generator, threads: int) -> Models:
+    """The models, each brought closer to its posterior by a pilot chain."""
+    fits, weights = zip(*models, strict=True)
+    closer = kernels.refine(list(fits), data, seeds(rng, len(fits)), threads)
+    return list(zip(closer, weights, strict=True))
 
 
 class FieldSampler:
@@ -24,7 +37,7 @@ class FieldSampler:
     ``probes`` times the flat masses.
     """
 
-    warmup = 75
+    warmup = 100
     thin = 1
     max_sweeps = 40_000
 
@@ -32,6 +45,7 @@ class FieldSampler:
         self, models: Models, data: kernels.Data, probes: Array, settings: Settings
     ) -> None:
         self._models, self._data, self._settings = models, data, settings
+        self._first = 0
         self._probes = np.ascontiguousarray(probes, dtype=float)
         self.max_sweeps = max(self.max_sweeps, 4 * settings.draws)
 
@@ -41,20 +55,20 @@ class FieldSampler:
         self._chains.warm_up(self._data, self.warmup, tick)
 
     def warm_up(self, tick: Tick) -> None:
-        self._start(self._models, tick)
-        accepted, proposed = np.sum(self._chains.jumps, axis=0)
+        models = refined(self._models, self._data, self._settings.rng, self._settings.threads)
+        self._start(models, tick)
+        accepted, proposed = np.sum(self._chains.changes, axis=0)
         if accepted < LEAST_JUMP_RATE * proposed:
-            self._start(self._models[:1], lambda _: None)
-        if min(self._chains.steps) < 0.7:
-            # Short steps mean a posterior far from its approximation, so the start was far off.
-            self._chains.warm_up(self._data, self.warmup, lambda _: None)
-            # Such sweeps cost many steps each, so the cap allows fewer of them.
-            affordable = int(self.max_sweeps * min(1.0, 5 * min(self._chains.steps)))
-            self.max_sweeps = max(affordable, 4 * self._settings.draws)
+            self._first = int(np.argmax(log_shares(models)))
+            self._start([models[self._first]], lambda _: None)
+        # Sweeps of short steps cost many of them, so the cap allows fewer.
+        affordable = int(self.max_sweeps * min(1.0, 2 * min(self._chains.steps)))
+        self.max_sweeps = max(affordable, 4 * self._settings.draws)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         trace = self._chains.run(self._data, draws, thin, self._probes, tick)
         trace["monitor"] = monitored(trace)
+        trace["model"] += self._first
         chains = self._settings.chains
         return {name: rows.reshape(chains, draws, *rows.shape[1:]) for name, rows in trace.items()}
 
@@ -69,12 +83,12 @@ def log_evidence(
 ) -> tuple[float, float]:
     """The log Bayes factor against independence and its error, by annealed importance sampling."""
     threads, runs = thread_count(), 96
-    pilot = kernels.Chains(models[:1], data, seeds(rng, 1), threads)
+    models = refined(models, data, rng, threads)
+    pilot = kernels.Chains(models, data, seeds(rng, 1), threads)
     pilot.warm_up(data, 60, lambda _: None)
     step = pilot.steps[0]
     # Each model gets runs in proportion to its approximate share, and at least one.
-    shares = special.softmax([model.log_evidence + weight for model, weight in models])
-    counts = np.ceil(runs * shares).astype(int)
+    counts = np.ceil(runs * np.exp(log_shares(models))).astype(int)
     for stages in (20, 100, 500):
         logs = np.concatenate(
             [

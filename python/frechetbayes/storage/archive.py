@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,7 @@ from ..immutable import Immutable
 from . import container
 from .decoding import Decoder
 from .encoding import Encoder
-
-#: Entry i rewrites, in place, the header of a version i + 1 file as that of the next version.
-#: A change to what any class stores adds one, and so raises the version.
-MIGRATIONS: list[Callable[[dict[str, Any]], None]] = []
+from .migrations import MIGRATIONS
 
 
 def format_version() -> int:

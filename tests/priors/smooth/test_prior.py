@@ -5,9 +5,14 @@ from support import assert_within
 
 import frechetbayes as fb
 from frechetbayes.draws.spans import Observations, Spans
+from frechetbayes.inputs.numbers import seeds
 from frechetbayes.margins.ranks import Ranks
+from frechetbayes.priors.field import FieldSampler, log_shares, log_sum
 from frechetbayes.priors.smooth.classes import Grouped
+from frechetbayes.priors.smooth.draws import probes
 from frechetbayes.priors.smooth.features import normal_edges
+from frechetbayes.priors.smooth.search import search
+from frechetbayes.sampling import Settings
 
 
 def gaussian(n, rho, seed=0):
@@ -59,8 +64,10 @@ def test_rectangles_give_the_exact_posterior_and_evidence(reference):
     )
 
 
-def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference):
-    table = np.array([[8, 3, 1], [2, 6, 3], [0, 2, 5]])
+# The second is large and lopsided enough for its quadratic models to be refitted to pilot draws.
+@pytest.mark.parametrize("table", [[[8, 3, 1], [2, 6, 3], [0, 2, 5]], [[40, 25, 0], [0, 15, 30]]])
+def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table):
+    table = np.array(table)
     x, y = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
     posterior = fb.fit(x, y, draws=500, rng=0)
     rng = np.random.default_rng(2)
@@ -71,6 +78,24 @@ def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference):
     got = np.c_[features(posterior._draws.copulas), posterior.cdf([0, 0], [0, 2]).draws]
     values = np.c_[features(reference), mass[:, 0, 0], rows[:, 0]]
     assert_posterior(posterior, got, values, log_weights)
+
+
+def test_chains_visit_the_frames_of_rough_data_in_proportion_to_their_evidence():
+    """Here the chains change frame by aligned hops, in refitted models. Annealing uses neither."""
+    rng = np.random.default_rng(0)
+    u = rng.random(150)
+    found = search(Spans.at(u), Spans.at((u + rng.beta(3, 3, 150)) % 1), None, 1)
+    models = [found.models[i] for i in np.sort(np.argsort(log_shares(found.models))[-2:])]
+    logs, errors = np.transpose(
+        [log_sum(np.add(m.anneal(found.data, 60, 0.5, seeds(rng, 60), 1), w)) for m, w in models]
+    )
+    sampler = FieldSampler(models, found.data, probes(56), Settings.checked(1, 4, rng, 1, False))
+    sampler.warm_up(lambda _: None)
+    second = sampler.run(600, 1, lambda _: None)["model"].reshape(12, -1).mean(1)
+    error = second.std(ddof=1) / np.sqrt(12) / (second.mean() * (1 - second.mean()))
+    assert_within(
+        special.logit(second.mean()), logs[1] - logs[0], np.hypot(error, np.hypot(*errors))
+    )
 
 
 def test_a_chain_on_changing_data_keeps_the_joint_law():
@@ -103,7 +128,7 @@ def test_unknown_margins_are_as_uncertain_as_sampling_theory_says():
 
 
 def test_the_result_depends_on_neither_threads_nor_row_order_nor_scale():
-    x, y = np.round(gaussian(150, 0.4), 1)
+    x, y = np.round(gaussian(150, 0.7, 1), 1)
     first = fb.fit(x, y, draws=20, rng=3, threads=1)
     second = fb.fit(np.exp(x)[::-1], y[::-1], draws=20, rng=3, threads=2)
     np.testing.assert_array_equal(first.kendall_tau().draws, second.kendall_tau().draws)

@@ -17,18 +17,24 @@ REACH = 5.2
 FRAME_STEP = 0.3
 FRAMES = range(-17, 17)
 
-#: The Hermite functions take the whitened scores times this.
-ZOOM = 1.5
-
 #: Each is standard normal under the prior.
 HYPERPARAMETERS = ("amplitude", "decay", "shape_scale")
 
 
 class Resolution(NamedTuple):
-    """The number of splines on each axis, and the total degree at which the series is cut."""
+    """The basis in which a draw's coefficients are given. It is saved with them."""
 
+    #: The number of splines on each axis.
     size: int = 56
+    #: The total degree at which the Hermite series is cut.
     degree: int = 14
+    #: The Hermite functions take the whitened scores s times this...
+    zoom: float = 1.7
+    #: ...and are multiplied by 1 + swell × s², as the tails are less certain than the middle.
+    swell: float = 0.25
+    #: Waves fade from this many radians a knot. The splines would average faster ones away, and
+    #: data could then tell nothing of them but their effect on the mean.
+    band: float = 2.0
 
     @property
     def step(self) -> float:
@@ -67,13 +73,17 @@ def _orders(degree: int) -> Array:
     return np.array([(a, total - a) for total in range(degree + 1) for a in range(total + 1)])
 
 
-def _hermite(z: Array, degree: int) -> Array:
+def _hermite(scores: Array, resolution: Resolution) -> Array:
+    """The functions of each degree, at evenly spaced whitened scores."""
+    z, degree = resolution.zoom * scores, resolution.degree
     functions = np.empty((degree + 1, len(z)))
     functions[0] = np.exp(-z * z / 4)
     functions[1] = z * functions[0]
     for i in range(1, degree):
         functions[i + 1] = (z * functions[i] - np.sqrt(i) * functions[i - 1]) / np.sqrt(i + 1)
-    return functions
+    phase = np.sqrt(np.arange(degree + 1))[:, None] * (z[1] - z[0])
+    fading = np.exp(-((phase / resolution.band) ** 4))
+    return functions * (1 + resolution.swell * scores**2) * fading
 
 
 @lru_cache(maxsize=32)
@@ -90,8 +100,8 @@ def surface(resolution: Resolution, frame: int) -> kernels.Surface:
     ]
     # A negative frame is the mirror image of a positive one, so sum and difference swap roles.
     mirror = -1 if frame < 0 else 1
-    line = ZOOM * resolution.step * np.arange(1 - resolution.size, resolution.size)
-    sums, differences = (_hermite(line / sd, resolution.degree) for sd in (long, short)[::mirror])
+    line = resolution.step * np.arange(1 - resolution.size, resolution.size)
+    sums, differences = (_hermite(line / sd, resolution) for sd in (long, short)[::mirror])
     weights = spline(resolution.size).weights
     return kernels.Surface(
         weights,
@@ -103,15 +113,17 @@ def surface(resolution: Resolution, frame: int) -> kernels.Surface:
 
 
 @lru_cache
-def scales(degree: int) -> tuple[Array, Array]:
-    """The coefficients' log prior standard deviations are ``base + design @ hyper``."""
+def scales(degree: int) -> kernels.Scales:
+    """The prior of the coefficients, given the hyperparameters."""
     order = np.log((3 + _orders(degree).sum(axis=1)) / 6)
-    # A row for each feature: the median scale, then the effects of `HYPERPARAMETERS` on its log.
+    # A row for each feature: the ceiling of its scale, the median scale, then the effects of
+    # `HYPERPARAMETERS` on the scale's log. Without ceilings, rough data would be fitted by huge
+    # terms that cancel, in many different ways.
     rows = [
-        [0.13, 0, 0, 0],
-        *([0.25 * scale, 0, 0, 0.8] for scale in shapes.CLASSICAL),
-        *[[0.06, 1.5, 0, 0]] * shapes.GROWING,
-        *([0.035 * np.exp(-2.5 * level), 1.8, -0.8 * level, 0] for level in order),
+        [np.inf, 0.13, 0, 0, 0],
+        *([0.7, 0.25 * scale, 0.2, 0, 0.7] for scale in shapes.CLASSICAL),
+        *[[1.2, 0.14, 1.8, 0, 0]] * shapes.GROWING,
+        *([1, 0.025 * np.exp(-2.5 * x), 1.8 + 0.35 * x, -0.8 * x, 0] for x in order),
     ]
     table = np.array(rows)
-    return np.log(table[:, 0]), table[:, 1:].copy()
+    return kernels.Scales(np.log(table[:, 1]), table[:, 2:].copy(), table[:, 0])

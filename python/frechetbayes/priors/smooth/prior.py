@@ -16,7 +16,7 @@ from ..base import CopulaPrior, Fit, RankFit
 from ..field import FieldSampler, log_evidence, log_sum, monitored
 from .classes import Classes, ungrouped
 from .draws import FieldDraws, probes
-from .features import FRAMES, Resolution, frame_log_prior, scales, spline
+from .features import FRAMES, HYPERPARAMETERS, Resolution, frame_log_prior, scales, spline
 from .search import STRONGEST, Found, search
 
 
@@ -40,13 +40,12 @@ class Smooth(CopulaPrior):
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> FieldDraws:
         resolution = Resolution()
-        base, design = scales(resolution.degree)
-        hyper = rng.standard_normal((size, design.shape[1]))
+        hyper = rng.standard_normal((size, len(HYPERPARAMETERS)))
+        sd = scales(resolution.degree).sd(hyper)
         states = {
             "frame": rng.choice(FRAMES, size, p=np.exp([frame_log_prior(f) for f in FRAMES])),
             "hyper": hyper,
-            "coefficients": np.exp(base + hyper @ design.T)
-            * rng.standard_normal((size, len(base))),
+            "coefficients": sd * rng.standard_normal(sd.shape),
             "shift": np.tile(np.log(spline(resolution.size).weights), (size, 1)),
         }
         draws = FieldDraws(resolution, states)
@@ -170,4 +169,4 @@ class _Chain:
     def record(self) -> dict[str, Array]:
         state = self._state | {"monitor": monitored(self._state)}
         rows = {name: values[0] for name, values in state.items()}
-        return rows | {"resolution": np.array(self._found.resolution)}
+        return rows | {"resolution": np.array(self._found.resolution[:2])}

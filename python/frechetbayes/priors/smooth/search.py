@@ -39,7 +39,7 @@ RIDGE_SHARE = 0.6
 
 
 class Found(NamedTuple):
-    """The grouped data, and the frames that matter with their models, the likeliest first."""
+    """The grouped data, and the frames that matter, in order, with their models."""
 
     resolution: Resolution
     grouped: Grouped
@@ -100,7 +100,7 @@ def _likely_frames(
         kept = [frame for frame in ranked if score(frame) >= score(ranked[0]) - negligible]
         beside = [(f + d, fits[f]) for f in kept for d in (-1, 1) if f + d in untried]
         if not beside:
-            return kept
+            return sorted(kept)
         frame, near = beside[0]
         untried.remove(frame)
         features = surface(resolution, frame)
@@ -125,11 +125,11 @@ def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: i
         if wanted.size != resolution.size:
             grouped, cuts = Grouped.of(x, y, weights, _cells(wanted.size)), np.zeros(0)
         resolution, data, prior = wanted, grouped.data(wanted.size), scales(wanted.degree)
-        start = np.concatenate([coefficients, np.zeros(len(prior[0]) - len(coefficients)), cuts])
+        start = np.concatenate([coefficients, np.zeros(len(prior) - len(coefficients)), cuts])
         fit = kernels.Approximation(
             surface(resolution, frame), prior, data, (start, hyper), threads
         )
-        (coefficients, cuts), hyper = np.split(fit.point, [len(prior[0])]), fit.hyper
+        (coefficients, cuts), hyper = np.split(fit.point, [len(prior)]), fit.hyper
         if hopeless or (wanted := _wanted(resolution, frame, fit, count)) == resolution:
             break
     fits, negligible = {frame: fit}, NEGLIGIBLE * (2 if count < 50 else 1)

@@ -2,10 +2,9 @@
 
 use frechetbayes_core::scaling;
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::runtime::row_major;
+use crate::runtime::{require, row_major};
 
 mod model;
 mod spline;
@@ -13,12 +12,6 @@ mod spline;
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Matrix<'py> = PyReadonlyArray2<'py, f64>;
 type Rows<'py> = Bound<'py, PyArray2<f64>>;
-
-fn require(holds: bool, message: &'static str) -> PyResult<()> {
-    holds
-        .then_some(())
-        .ok_or_else(|| PyValueError::new_err(message))
-}
 
 fn shaped(py: Python<'_>, values: Vec<f64>, shape: [usize; 2]) -> PyResult<Rows<'_>> {
     PyArray1::from_vec(py, values).reshape(shape)
@@ -44,9 +37,11 @@ fn scale<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scale, module)?)?;
+    module.add_function(wrap_pyfunction!(model::refine, module)?)?;
     module.add_class::<spline::Spline>()?;
     module.add_class::<model::Surface>()?;
     module.add_class::<model::Data>()?;
+    module.add_class::<model::Scales>()?;
     module.add_class::<model::Approximation>()?;
     module.add_class::<model::Chains>()
 }

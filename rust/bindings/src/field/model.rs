@@ -21,13 +21,12 @@ pub struct Surface(Arc<field::Surface>);
 #[pymethods]
 impl Surface {
     #[new]
-    #[pyo3(signature = (rows, columns, offset, dense, rotated=None))]
     fn new(
         rows: Vec<f64>,
         columns: Vec<f64>,
         offset: Matrix,
         dense: PyReadonlyArray2<f32>,
-        rotated: Option<(Matrix, Matrix, Vec<[usize; 2]>)>,
+        rotated: (Matrix, Matrix, Vec<[usize; 2]>),
     ) -> PyResult<Self> {
         let agree =
             offset.shape() == [rows.len(), columns.len()] && dense.shape()[1] == offset.len();
@@ -35,15 +34,9 @@ impl Surface {
             agree && !offset.is_empty(),
             "the margins, the offset and the features must agree",
         )?;
-        let rotated = match rotated {
-            Some((along, across, pairs)) => Some(field::Rotated::new(
-                rows.len(),
-                row_major(&along)?,
-                row_major(&across)?,
-                pairs,
-            )),
-            None => None,
-        };
+        let (along, across, pairs) = rotated;
+        let rotated =
+            field::Rotated::new(rows.len(), row_major(&along)?, row_major(&across)?, pairs);
         let (offset, dense) = (row_major(&offset)?.to_vec(), row_major(&dense)?.to_vec());
         Ok(Self(Arc::new(field::Surface {
             rows,
@@ -85,7 +78,6 @@ impl Surface {
 enum Side<'py> {
     Spans(PyRef<'py, Spline>, Vector<'py>, Vector<'py>),
     Ranks(PyRef<'py, Spline>, usize),
-    Cells(Vector<'py>),
 }
 
 impl Side<'_> {
@@ -93,7 +85,6 @@ impl Side<'_> {
         Ok(match self {
             Self::Spans(spline, low, high) => field::Side::Known(spline.bands(&low, &high)?),
             Self::Ranks(spline, classes) => field::Side::Ranked(spline.0.clone(), classes),
-            Self::Cells(widths) => field::Side::Known(field::Bands::cells(row_major(&widths)?)),
         })
     }
 }
@@ -133,6 +124,43 @@ impl Data {
 }
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]
+pub struct Scales(field::Scales);
+
+#[pymethods]
+impl Scales {
+    #[new]
+    fn new(base: Vec<f64>, design: Matrix, ceiling: Vec<f64>) -> PyResult<Self> {
+        let (rows, count) = (design.shape()[0], design.shape()[1]);
+        require(
+            base.len() == rows && ceiling.len() == rows,
+            "each coefficient needs a base, a row of the design and a ceiling",
+        )?;
+        Ok(Self(field::Scales::new(
+            base,
+            row_major(&design)?,
+            ceiling,
+            count,
+        )))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.shape().0
+    }
+
+    fn sd<'py>(&self, hyper: Matrix<'py>) -> PyResult<Rows<'py>> {
+        let (features, count) = self.0.shape();
+        require(
+            hyper.shape()[1] == count,
+            "the hyperparameters must fit the design",
+        )?;
+        let rows = row_major(&hyper)?
+            .chunks(count)
+            .flat_map(|row| self.0.sd(row));
+        shaped(hyper.py(), rows.collect(), [hyper.shape()[0], features])
+    }
+}
+
+#[pyclass(frozen, module = "frechetbayes._core.field")]
 pub struct Approximation(Arc<field::Approximation>);
 
 #[pymethods]
@@ -141,18 +169,17 @@ impl Approximation {
     fn new(
         py: Python<'_>,
         surface: &Surface,
-        scales: (Vec<f64>, Matrix),
+        scales: &Scales,
         data: &Data,
         start: (Vec<f64>, Vec<f64>),
         threads: usize,
     ) -> PyResult<Self> {
-        let ((base, design), features) = (scales, surface.0.features());
-        let agree = base.len() == features && design.shape() == [features, start.1.len()];
+        let (scales, features) = (scales.0.clone(), surface.0.features());
+        let agree = scales.shape() == (features, start.1.len());
         require(
             agree && start.0.len() >= features,
             "the scales and the start must fit the surface",
         )?;
-        let scales = field::Scales::new(base, row_major(&design)?, start.1.len());
         let fit = interruptible(py, None, |control| {
             field::approximate(surface.0.clone(), scales, &data.0, start, threads, control)
         })?;
@@ -213,6 +240,30 @@ impl Approximation {
     }
 }
 
+#[pyfunction]
+pub fn refine(
+    py: Python<'_>,
+    models: Vec<PyRef<Approximation>>,
+    data: &Data,
+    seeds: Vec<u64>,
+    threads: usize,
+) -> PyResult<Vec<Approximation>> {
+    let models: Vec<_> = models
+        .iter()
+        .map(|model| model.0.clone())
+        .zip(seeds)
+        .collect();
+    let refined = interruptible(py, None, |control| {
+        parallel::map(models, threads, |(model, seed)| {
+            field::refine(model, &data.0, seed, control).map(Approximation)
+        })
+    })?;
+    refined
+        .into_iter()
+        .collect::<Option<_>>()
+        .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))
+}
+
 #[pyclass(module = "frechetbayes._core.field")]
 pub struct Chains {
     chains: Vec<field::Chain>,
@@ -232,9 +283,10 @@ impl Chains {
             .iter()
             .map(|(fit, weight)| (fit.0.clone(), *weight))
             .collect();
+        let family = Arc::new(field::Family::new(models));
         let chains = seeds
             .into_iter()
-            .map(|seed| field::Chain::new(models.clone(), &data.0, seed));
+            .map(|seed| field::Chain::new(family.clone(), &data.0, seed));
         let chains = chains
             .collect::<Option<_>>()
             .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?;
@@ -247,8 +299,8 @@ impl Chains {
     }
 
     #[getter]
-    fn jumps(&self) -> Vec<[f64; 2]> {
-        self.chains.iter().map(|chain| chain.jumps).collect()
+    fn changes(&self) -> Vec<[f64; 2]> {
+        self.chains.iter().map(|chain| chain.changes).collect()
     }
 
     fn step(&mut self, py: Python<'_>, data: &Data, tune: bool) -> PyResult<()> {

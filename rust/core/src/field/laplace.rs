@@ -79,7 +79,8 @@ pub fn approximate(
     let mut value = work.evaluate(&surface, data, &Mat::new(), &point)?;
     let mut summit = false;
     for round in 1.. {
-        let local = Curvature::at(&surface, data, &work, threads, control)?;
+        let (full, response) = information(&surface, data, &work, threads, control);
+        let local = Curvature::new(full, response, data).filter(|_| !control.stopped())?;
         let mut gain = 0.0;
         let mut climb = |hyper: &[f64], work: &mut Workspace| {
             let precision: Vec<f64> = scales.sd(hyper).iter().map(|sd| sd.powi(-2)).collect();
@@ -100,13 +101,13 @@ pub fn approximate(
         let before = hyper.clone();
         let steps = if summit { HYPER_STEPS } else { 0 };
         let (derivatives, arrived) = local
-            .quadratic(&scales, &work)
+            .quadratic(&scales, &work.point, &work.gradient)
             .maximise(&mut hyper, steps)?;
         if hyper != before {
             summit = climb(&hyper, &mut work)?;
         }
         if (gain <= SETTLED && arrived) || round == MOST_ROUNDS {
-            let quadratic = local.quadratic(&scales, &work);
+            let quadratic = local.quadratic(&scales, &work.point, &work.gradient);
             return local.finish(surface, quadratic, (hyper, derivatives), work, value);
         }
     }
@@ -114,7 +115,7 @@ pub fn approximate(
 }
 
 /// The curvature of the log posterior, but for the coefficients' prior.
-struct Curvature {
+pub struct Curvature {
     full: Mat<f64>,
     /// That in the coefficients, with the classes' parameters integrated out.
     reduced: Mat<f64>,
@@ -124,18 +125,9 @@ struct Curvature {
 }
 
 impl Curvature {
-    fn at(
-        surface: &Surface,
-        data: &Data,
-        work: &Workspace,
-        threads: usize,
-        control: &Control,
-    ) -> Option<Self> {
-        let (mut full, response) = information(surface, data, work, threads, control);
-        if control.stopped() {
-            return None;
-        }
-        let features = surface.features();
+    /// From what `information` returns.
+    pub fn new(mut full: Mat<f64>, response: Mat<f64>, data: &Data) -> Option<Self> {
+        let features = response.ncols();
         for (k, count) in (features..).zip(data.nuisance()) {
             full[(k, k)] += ranks::precision(count);
         }
@@ -151,16 +143,48 @@ impl Curvature {
         })
     }
 
-    fn quadratic(&self, scales: &Scales, work: &Workspace) -> Quadratic {
+    fn quadratic(&self, scales: &Scales, point: &[f64], gradient: &[f64]) -> Quadratic {
         let features = self.reduced.nrows();
-        let (slope, by_class) = ColRef::from_slice(&work.gradient).split_at_row(features);
+        let (slope, by_class) = ColRef::from_slice(gradient).split_at_row(features);
         let gradient = slope + self.drift.transpose() * by_class;
         Quadratic::new(
             scales.clone(),
             self.reduced.clone(),
-            &work.point[..features],
+            &point[..features],
             gradient,
         )
+    }
+
+    /// What takes the place of `old`, given the posterior's mean point, gradient and `hyper`.
+    pub fn centred(
+        self,
+        old: &Approximation,
+        data: &Data,
+        (point, gradient): (&[f64], &[f64]),
+        hyper: Vec<f64>,
+    ) -> Option<Approximation> {
+        let features = self.reduced.nrows();
+        let mut quadratic = self.quadratic(&old.quadratic.scales, point, gradient);
+        let derivatives = quadratic.level_at(hyper.clone())?;
+        let (mut centre, mut work) = (point.to_vec(), old.mode.clone());
+        let rise = self
+            .classes
+            .solve(ColRef::from_slice(&gradient[features..]));
+        centre[features..]
+            .iter_mut()
+            .zip(rise.iter())
+            .for_each(|(x, rise)| *x += rise);
+        let value = work.evaluate(&old.surface, data, &self.response, &centre)?;
+        let mut new = self.finish(
+            old.surface.clone(),
+            quadratic,
+            (hyper, derivatives),
+            work,
+            value,
+        )?;
+        new.level += old.log_evidence - new.log_evidence;
+        new.log_evidence = old.log_evidence;
+        Some(new)
     }
 
     /// The approximation around `mode`, where `Workspace::evaluate` gave `value`.
@@ -192,6 +216,7 @@ impl Curvature {
             surface,
             quadratic,
             proposal,
+            top,
             mode,
             log_determinant,
         })

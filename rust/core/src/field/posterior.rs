@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use faer::Mat;
 use faer::linalg::solvers::Llt;
+use faer::{ColMut, Mat};
 use multiversion::multiversion;
 
 use super::data::{Data, Placed};
@@ -87,6 +87,8 @@ pub struct Approximation {
     pub surface: Arc<Surface>,
     pub(super) quadratic: Quadratic,
     pub(super) proposal: Proposal,
+    /// The quadratic model at the mode of the hyperparameters.
+    pub(super) top: Conditional,
     /// The mode at the hyperparameters' marginal mode, and its table.
     pub(super) mode: Workspace,
     pub(super) response: Mat<f64>,
@@ -111,6 +113,19 @@ impl Approximation {
     /// The mode of the hyperparameters' marginal posterior.
     pub fn hyper(&self) -> &[f64] {
         &self.proposal.mode
+    }
+
+    /// The position at which `excess` evaluates `point`.
+    pub(super) fn position(&self, given: &Conditional, point: &[f64]) -> Vec<f64> {
+        let (features, mut position) = (given.sd.len(), point.to_vec());
+        given.whiten(&point[..features], &mut position);
+        let classes = &mut position[features..];
+        add_scaled(classes, -1.0, &self.mode.point[features..]);
+        follow(&self.drift, point, &self.mode.point, classes);
+        let mut classes = ColMut::from_slice_mut(classes);
+        let whitened = self.classes.L().transpose() * &classes;
+        classes.copy_from(whitened);
+        position
     }
 
     /// The log of prior × likelihood over the standard normal density, at `position`.

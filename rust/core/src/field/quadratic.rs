@@ -5,37 +5,52 @@ use faer::{Col, ColMut, ColRef, Mat, MatRef, Side};
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
+use super::surface::exp;
 use crate::random::Stream;
 use crate::scaling::vector::{add_scaled, dot, solve_lower, solve_upper};
+use crate::weights::ln;
 
 /// Trailing coefficients that together hold less information than this keep their prior law.
 const UNINFORMED: f64 = 0.1;
 
 /// The prior of the coefficients: independent normals whose log standard deviations are
-/// `base + design × hyper`, for standard normal hyperparameters.
+/// `base + design × hyper`, for standard normal hyperparameters, bent to stay under a ceiling.
 #[derive(Clone)]
 pub struct Scales {
     base: Vec<f64>,
     design: Mat<f64>,
+    /// The largest standard deviations. Their precisions add to those of the linear form.
+    ceiling: Vec<f64>,
 }
 
 impl Scales {
     /// `design` has a row for each coefficient and `count` columns.
-    pub fn new(base: Vec<f64>, design: &[f64], count: usize) -> Self {
+    pub fn new(base: Vec<f64>, design: &[f64], ceiling: Vec<f64>, count: usize) -> Self {
         let design = Mat::from_fn(base.len(), count, |k, j| design[k * count + j]);
-        Self { base, design }
-    }
-
-    fn log_sd(&self, hyper: &[f64]) -> Vec<f64> {
-        let mut log_sd = self.base.clone();
-        for (j, &value) in hyper.iter().enumerate() {
-            add_scaled(&mut log_sd, value, self.design.col_as_slice(j));
+        Self {
+            base,
+            design,
+            ceiling,
         }
-        log_sd
     }
 
-    pub(super) fn sd(&self, hyper: &[f64]) -> Vec<f64> {
-        self.log_sd(hyper).into_iter().map(f64::exp).collect()
+    /// The numbers of coefficients and of hyperparameters.
+    pub fn shape(&self) -> (usize, usize) {
+        self.design.shape()
+    }
+
+    /// The standard deviations at these hyperparameters.
+    pub fn sd(&self, hyper: &[f64]) -> Vec<f64> {
+        let mut linear = self.base.clone();
+        for (j, &value) in hyper.iter().enumerate() {
+            add_scaled(&mut linear, value, self.design.col_as_slice(j));
+        }
+        let bent = |(x, top): (&f64, &f64)| {
+            (exp((-2.0 * x).clamp(-600.0, 600.0)) + top.powi(-2))
+                .sqrt()
+                .recip()
+        };
+        linear.iter().zip(&self.ceiling).map(bent).collect()
     }
 
     /// Metropolis steps from `hyper` that keep its law given the `coefficients`.
@@ -46,9 +61,9 @@ impl Scales {
         rng: &mut Stream,
     ) -> Option<Vec<f64>> {
         let log_density = |hyper: &[f64]| {
-            let terms = self.log_sd(hyper).into_iter().zip(coefficients);
+            let terms = self.sd(hyper).into_iter().zip(coefficients);
             -terms
-                .map(|(s, x)| s + 0.5 * (x * (-s).exp()).powi(2))
+                .map(|(s, x)| ln(s) + 0.5 * (x / s).powi(2))
                 .sum::<f64>()
                 - 0.5 * dot(hyper, hyper)
         };
@@ -92,6 +107,8 @@ pub struct Quadratic {
     slope: Col<f64>,
     /// How much the data say of each coefficient, per unit of its prior variance.
     influence: Vec<f64>,
+    /// A slope in the hyperparameters, for what the model misses of their log posterior.
+    tilt: Vec<f64>,
 }
 
 /// The normal law of the coefficients over their prior scales, given the hyperparameters.
@@ -134,6 +151,7 @@ impl Quadratic {
             .collect();
         let slope = gradient + &curvature * ColRef::from_slice(point);
         Self {
+            tilt: vec![0.0; scales.design.ncols()],
             scales,
             curvature,
             slope,
@@ -162,7 +180,8 @@ impl Quadratic {
         let mut mean: Vec<f64> = (0..size).map(|k| sd[k] * self.slope[k]).collect();
         solve_lower(factor.L(), &mut mean);
         let log_determinant = log_diagonal(factor.L());
-        let marginal = 0.5 * (dot(&mean, &mean) - dot(&hyper, &hyper)) - log_determinant;
+        let marginal = 0.5 * (dot(&mean, &mean) - dot(&hyper, &hyper)) - log_determinant
+            + dot(&self.tilt, &hyper);
         solve_upper(factor.L(), &mut mean);
         Some(Conditional {
             hyper,
@@ -181,13 +200,22 @@ impl Quadratic {
         let fisher = Mat::from_fn(size, size, |i, j| {
             2.0 * (f64::from(i == j) - covariance[(i, j)]).powi(2)
         });
-        let design = self.scales.design.subrows(0, size);
+        let design = &Mat::from_fn(size, at.hyper.len(), |k, j| {
+            self.scales.design[(k, j)] * (1.0 - (at.sd[k] / self.scales.ceiling[k]).powi(2))
+        });
         let prior = Mat::<f64>::identity(at.hyper.len(), at.hyper.len());
         Some(Derivatives {
             gradient: design.transpose() * by_scale - ColRef::from_slice(&at.hyper),
             curvature: factorise(design.transpose() * (fisher * design) + prior)?,
             variances: (0..at.sd.len()).map(variance).collect(),
         })
+    }
+
+    /// Tilts the hyperparameters' log posterior so that it is level at `hyper`.
+    pub fn level_at(&mut self, hyper: Vec<f64>) -> Option<Derivatives> {
+        let derivatives = self.derivatives(&self.conditional(hyper)?)?;
+        self.tilt = derivatives.gradient.iter().map(|slope| -slope).collect();
+        Some(derivatives)
     }
 
     /// Moves `hyper` toward its mode by Fisher scoring, and says whether it got there.

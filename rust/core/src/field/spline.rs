@@ -22,15 +22,6 @@ impl Bands {
         }
     }
 
-    /// The vectors that turn the masses of cells with these `widths` into densities.
-    pub fn cells(widths: &[f64]) -> Self {
-        let mut bands = Self::default();
-        for (j, width) in widths.iter().enumerate() {
-            bands.open(j, 1)[0] = width.recip();
-        }
-        bands
-    }
-
     pub fn count(&self) -> usize {
         self.runs.len()
     }

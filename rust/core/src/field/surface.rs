@@ -10,7 +10,7 @@ use crate::scaling::{Scaler, Unscalable};
 
 /// The relative error in the margins of a finished draw.
 pub const EXACT: f64 = 1e-11;
-/// No possible cell has less than e to this power of the largest mass in its row.
+/// No cell has less than e to this power of the largest mass in its row.
 const FLOOR: f64 = -200.0;
 
 /// Features of a square table that are a function of j + h times a function of h - j.
@@ -125,11 +125,10 @@ pub struct Surface {
     /// The positive margins of every table.
     pub rows: Vec<f64>,
     pub columns: Vec<f64>,
-    /// Minus infinity makes a cell impossible.
     pub offset: Vec<f64>,
     /// The first features, one table after another.
     pub dense: Vec<f32>,
-    pub rotated: Option<Rotated>,
+    pub rotated: Rotated,
 }
 
 /// A table, with what makes the next one quick to find.
@@ -143,11 +142,7 @@ pub struct Table {
 
 impl Surface {
     pub fn features(&self) -> usize {
-        self.dense_features()
-            + self
-                .rotated
-                .as_ref()
-                .map_or(0, |rotated| rotated.pairs.len())
+        self.dense_features() + self.rotated.pairs.len()
     }
 
     fn dense_features(&self) -> usize {
@@ -174,9 +169,8 @@ impl Surface {
         for _ in 0..32 {
             table.mass.copy_from_slice(&self.offset);
             combine(&self.dense, coefficients, &mut table.mass);
-            if let Some(rotated) = &self.rotated {
-                rotated.add(&coefficients[self.dense_features()..], &mut table.mass);
-            }
+            self.rotated
+                .add(&coefficients[self.dense_features()..], &mut table.mass);
             exponentiate(&mut table.mass, &table.shift);
             table.scaler.scale(&mut table.mass, tolerance)?;
             add_scaled(&mut table.shift, 1.0, &table.scaler.shift);
@@ -227,16 +221,15 @@ impl Surface {
     pub fn pull_back(&self, table: &mut Table, gradient: &mut [f64], out: &mut [f64]) {
         table.project(gradient, 1e-4);
         correlate(&self.dense, gradient, out);
-        if let Some(rotated) = &self.rotated {
-            rotated.adjoint(gradient, &mut out[self.dense_features()..]);
-        }
+        self.rotated
+            .adjoint(gradient, &mut out[self.dense_features()..]);
     }
 
     /// Writes the values of feature `k`.
     pub fn feature(&self, k: usize, out: &mut [f64]) {
-        match (k.checked_sub(self.dense_features()), &self.rotated) {
-            (Some(k), Some(rotated)) => rotated.feature(k, out),
-            _ => {
+        match k.checked_sub(self.dense_features()) {
+            Some(k) => self.rotated.feature(k, out),
+            None => {
                 let values = &self.dense[k * out.len()..];
                 out.iter_mut()
                     .zip(values)
@@ -287,12 +280,7 @@ fn exponentiate(field: &mut [f64], shift: &[f64]) {
         });
         let top = tops.iter().chain(rest).copied().fold(f64::MIN, larger);
         for value in row {
-            let power = exp(larger(FLOOR, *value - top));
-            *value = if *value == f64::NEG_INFINITY {
-                0.0
-            } else {
-                power
-            };
+            *value = exp(larger(FLOOR, *value - top));
         }
     }
 }
