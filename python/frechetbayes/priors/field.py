@@ -37,7 +37,7 @@ class FieldSampler:
     ``probes`` times the flat masses.
     """
 
-    warmup = 100
+    warmup = 60
     thin = 1
     max_sweeps = 40_000
 
@@ -61,6 +61,9 @@ class FieldSampler:
         if accepted < LEAST_JUMP_RATE * proposed:
             self._first = int(np.argmax(log_shares(models)))
             self._start([models[self._first]], lambda _: None)
+        if min(self._chains.steps) < 0.9:
+            # Short steps mean a posterior far from its approximation, so the start was far off.
+            self._chains.warm_up(self._data, self.warmup, lambda _: None)
         # Sweeps of short steps cost many of them, so the cap allows fewer.
         affordable = int(self.max_sweeps * min(1.0, 2 * min(self._chains.steps)))
         self.max_sweeps = max(affordable, 4 * self._settings.draws)

@@ -32,7 +32,7 @@ pub fn anneal(
     let start = model
         .quadratic
         .conditional(hyper)
-        .map(|given| State::new(&family, 0, given, position));
+        .map(|given| State::new(0, given, position, &model.mode));
     let Some(state) = start.and_then(|state| state.evaluated(&family, data)) else {
         return f64::NEG_INFINITY;
     };

@@ -56,7 +56,7 @@ impl Chain {
                 .map(|(to, from)| from + reach * (to - from));
             let given = model.quadratic.conditional(between.collect())?;
             let position = noise.iter().map(|x| reach * x).collect();
-            let state = State::new(&family, first, given, position).evaluated(&family, data)?;
+            let state = State::new(first, given, position, &model.mode).evaluated(&family, data)?;
             (reach == 0.0 || state.surprise(&family) > -20.0).then_some(state)
         })?;
         Some(Self::from(family, state, rng, 0.6))
@@ -81,9 +81,7 @@ impl Chain {
             .quadratic
             .conditional(self.state.given.hyper.clone())?;
         let position = model.position(&given, &self.state.work.point);
-        let mut state = State::new(&family, 0, given, position);
-        state.work.clone_from(&self.state.work);
-        let state = state.evaluated(&family, data)?;
+        let state = State::new(0, given, position, &self.state.work).evaluated(&family, data)?;
         Some(Self::from(family, state, self.rng.clone(), self.step))
     }
 

@@ -15,11 +15,12 @@ use crate::scaling::vector::{add_scaled, dot};
 impl Chain {
     /// The state at the current position under another model or other hyperparameters.
     fn moved(&self, data: &Data, model: usize, given: Conditional) -> Option<State> {
-        let mut state = State::new(&self.family, model, given, self.state.position.clone());
-        if model == self.state.model {
-            state.work.clone_from(&self.state.work);
-        }
-        state.evaluated(&self.family, data)
+        let near = if model == self.state.model {
+            &self.state.work
+        } else {
+            &self.family.model(model).mode
+        };
+        State::new(model, given, self.state.position.clone(), near).evaluated(&self.family, data)
     }
 
     /// Moves the hyperparameters with the coefficients held, which leaves the likelihood alone.
@@ -59,7 +60,7 @@ impl Chain {
             .iter()
             .map(|sd| sd * self.rng.sample::<f64, _>(StandardNormal))
             .collect();
-        let mut state = State::new(&self.family, target, given, self.state.position.clone());
+        let mut state = State::new(target, given, self.state.position.clone(), &model.mode);
         state.given.whiten(&coefficients, &mut state.position);
         let state = state.evaluated(&self.family, data)?;
         let log_weight = |State {
@@ -140,7 +141,7 @@ impl Chain {
         self.family.carry(source, target, &mut position);
         let log_odds = log_prior - self.family.models[source].1;
         let state =
-            State::new(&self.family, target, given, position).evaluated(&self.family, data)?;
+            State::new(target, given, position, &model.mode).evaluated(&self.family, data)?;
         Some(self.offer(log_odds + state.excess - self.state.excess, state))
     }
 }

@@ -23,7 +23,7 @@ const CURVATURES: usize = 6;
 const PILOTS: [(usize, f64); 3] = [(36, 0.8), (72, 0.3), (144, 0.0)];
 
 /// A model whose surprise varies by less than this variance is left as it is.
-const CLOSE: f64 = 1.0;
+const CLOSE: f64 = 1.5;
 
 /// With fewer observations the hyperparameters range too widely for any one model to fit.
 const ENOUGH: f64 = 100.0;

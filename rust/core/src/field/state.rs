@@ -21,9 +21,9 @@ pub struct State {
 }
 
 impl State {
-    /// A state that is yet to be evaluated.
-    pub fn new(family: &Family, model: usize, given: Conditional, position: Vec<f64>) -> Self {
-        let (gradient, work) = (vec![0.0; position.len()], family.model(model).mode.clone());
+    /// A state that is yet to be evaluated, starting from `near`.
+    pub fn new(model: usize, given: Conditional, position: Vec<f64>, near: &Workspace) -> Self {
+        let (gradient, work) = (vec![0.0; position.len()], near.clone());
         Self {
             model,
             given: Arc::new(given),

@@ -167,8 +167,7 @@ impl Surface {
     ) -> Result<(), Unscalable> {
         // After a poor guess at the effects, the floor has cut the wrong cells.
         for _ in 0..32 {
-            table.mass.copy_from_slice(&self.offset);
-            combine(&self.dense, coefficients, &mut table.mass);
+            combine(&self.offset, &self.dense, coefficients, &mut table.mass);
             self.rotated
                 .add(&coefficients[self.dense_features()..], &mut table.mass);
             exponentiate(&mut table.mass, &table.shift);
@@ -285,17 +284,37 @@ fn exponentiate(field: &mut [f64], shift: &[f64]) {
     }
 }
 
+/// Writes `offset` plus a sum of `features`. These are small where the mass lies, so single
+/// precision does for the sum.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn combine(features: &[f32], coefficients: &[f64], field: &mut [f64]) {
+fn combine(offset: &[f64], features: &[f32], coefficients: &[f64], field: &mut [f64]) {
+    let mut sum = vec![0.0_f32; field.len()];
     for (feature, &coefficient) in features.chunks_exact(field.len()).zip(coefficients) {
-        add_scaled(field, coefficient, feature);
+        for (sum, value) in sum.iter_mut().zip(feature) {
+            *sum += coefficient as f32 * value;
+        }
+    }
+    for ((out, offset), sum) in field.iter_mut().zip(offset).zip(sum) {
+        *out = offset + f64::from(sum);
     }
 }
 
+/// The inner product of each feature with `weights`, to single precision.
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn correlate(features: &[f32], weights: &[f64], out: &mut [f64]) {
+    const LANES: usize = 32;
+    // Subnormal numbers would slow the processor down.
+    let single = |&w: &f64| if w.abs() > 1e-25 { w as f32 } else { 0.0 };
+    let singles: Vec<f32> = weights.iter().map(single).collect();
     for (feature, out) in features.chunks_exact(weights.len()).zip(out) {
-        *out = dot(feature, weights);
+        let (blocks, rest) = feature.as_chunks::<LANES>();
+        let mut sums = [0.0_f32; LANES];
+        for (values, weights) in blocks.iter().zip(singles.as_chunks::<LANES>().0) {
+            for lane in 0..LANES {
+                sums[lane] += values[lane] * weights[lane];
+            }
+        }
+        *out = dot(&sums, &[1.0; LANES]) + dot(rest, &weights[LANES * blocks.len()..]);
     }
 }
 
