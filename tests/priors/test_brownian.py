@@ -10,6 +10,7 @@ from support import assert_mean, assert_within, reference_cases
 import frechetbayes as fb
 from frechetbayes.draws.spans import Observations, Spans
 from frechetbayes.laws import occupation
+from frechetbayes.priors.brownian_sampler import Chains
 
 SHAPES = {
     "indicator": None,
@@ -18,9 +19,9 @@ SHAPES = {
 }
 
 
-def prior_of(case):
-    phi = case["inputs"]["phi"]
-    return fb.Brownian((lambda w: special.ndtr(w / phi["scale"])) if "scale" in phi else None)
+def prior_of(case, **options):
+    scale = case["inputs"]["phi"].get("scale")
+    return fb.Brownian(scale and (lambda w: special.ndtr(w / scale)), **options)
 
 
 def assert_sd(draws, expected):
@@ -67,6 +68,17 @@ def test_reference_prior_moments(case):
         np.testing.assert_allclose(law.std(), expected["rectangle_sd"], rtol=1e-8)
 
 
+@pytest.mark.parametrize("case", reference_cases("brownian", "prior_moments"))
+def test_reference_means_with_one_path(case):
+    prior, expected = prior_of(case, same_path=True).with_draws(8000, rng=0), case["expected"]
+    corners = np.array(case["inputs"]["rectangles"])
+    law, rho = prior.cdf(corners), prior.spearman_rho()
+    assert_mean(law, expected["same_path_rectangle_mean"])
+    assert_mean(rho, expected["same_path_spearman_mean"])
+    np.testing.assert_allclose(law.draws, prior.cdf(corners[:, ::-1]).draws, rtol=1e-12)
+    assert rho.draws.min() >= 0
+
+
 @pytest.mark.parametrize("case", reference_cases("brownian", "posterior", "evidence"))
 def test_reference_posteriors(case):
     given, expected = case["inputs"], case["expected"]
@@ -78,16 +90,18 @@ def test_reference_posteriors(case):
 
 
 @pytest.mark.parametrize(
-    ("shape", "form"),
+    ("shape", "form", "same_path"),
     [
-        ("indicator", "points"),
-        ("indicator", "censored"),
-        ("smooth", "points"),
-        ("threshold", "counted"),
+        ("indicator", "points", False),
+        ("indicator", "rounded", False),
+        ("indicator", "censored", False),
+        ("smooth", "points", False),
+        ("threshold", "counted", False),
+        ("indicator", "censored", True),
     ],
 )
-def test_samplers_agree_with_weighted_prior_draws(shape, form):
-    prior = fb.Brownian(SHAPES[shape], cells=96)
+def test_samplers_agree_with_weighted_prior_draws(shape, form, same_path):
+    prior = fb.Brownian(SHAPES[shape], same_path=same_path, cells=96)
     u, v = fb.Checkerboard([[0.33, 0.17], [0.17, 0.33]]).rvs(150, rng=0).T.copy()
     x, y = Spans.at(u), Spans.at(v)
     if form == "censored":
@@ -95,8 +109,8 @@ def test_samplers_agree_with_weighted_prior_draws(shape, form):
             Spans(u, np.where(np.arange(150) % 3, u, 1.0)),
             Spans(*(np.floor(20 * v) + np.c_[[0, 1]]) / 20),
         )
-    if form == "counted":
-        x, y = (Spans(*(np.floor(3 * t) + np.c_[[0, 1]]) / 3) for t in (u, v))
+    if levels := {"rounded": 6, "counted": 3}.get(form):
+        x, y = (Spans(*(np.floor(levels * t) + np.c_[[0, 1]]) / levels) for t in (u, v))
     posterior = prior.update(fb.Interval(*x), fb.Interval(*y), rng=0)
     assert (posterior._data.counts is not None) == (form == "counted")
 
@@ -114,6 +128,33 @@ def test_samplers_agree_with_weighted_prior_draws(shape, form):
     assert_within(posterior.log_evidence, special.logsumexp(logs) - math.log(40_000), error, 4)
 
 
+def test_weights_of_hot_replicas_leave_the_coldest_alone():
+    prior, rng = fb.Brownian(cells=64), np.random.default_rng(0)
+    u, v = fb.Checkerboard([[0.33, 0.17], [0.17, 0.33]]).rvs(100, rng=0).T.copy()
+    data = Observations(Spans.at(u), Spans.at(v))
+    chains = Chains(prior._shape, prior._resolution(data), 40, rng, [1.0, 0.6])
+    chains.weights[1] = rng.normal(size=chains.weights.shape[1])
+    means = chains.run(data, np.ones(600), None).logs[:, 100:, 0].mean(axis=1)
+    logs = prior.with_draws(40_000, rng=1)._draws.copulas.log_likelihood(data)
+    weights = special.softmax(logs)
+    variance = means.var() / 40 + weights**2 @ (logs - weights @ logs) ** 2
+    assert_within(means.mean(), weights @ logs, variance**0.5, 4)
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_jump_is_resolved_between_any_two_observations(moving):
+    points, edges = np.random.default_rng(0).random(2000), np.arange(2001) / 2000
+    data = Observations(Spans.at(points), Spans(edges[:-1], edges[1:]))
+    grid = fb.Brownian()._resolution(data, moving=moving)
+    first, second = ((path.cuts / grid.cells) ** 2 for path in grid.paths)
+    widest = 0.5 / 2000 + 2 / grid.cells
+    assert max(np.diff(second)) < widest
+    if moving:
+        assert max(np.diff(first)) < widest
+    else:
+        assert len(np.unique(np.searchsorted(first, points))) > 1900
+
+
 def test_ten_thousand_points():
     truth = fb.Checkerboard([[0.3125, 0.1875], [0.1875, 0.3125]])
     posterior = fb.Brownian().update(truth.rvs(10_000, rng=0), draws=400, rng=0)
@@ -127,9 +168,10 @@ def test_ten_thousand_points():
     st.sampled_from(list(SHAPES)),
     st.integers(2, 40),
     st.lists(st.floats(0, 1), min_size=2, max_size=2),
+    st.booleans(),
 )
-def test_margins_are_uniform(shape, cells, point):
-    prior = fb.Brownian(SHAPES[shape], cells=cells).with_draws(20, rng=0)
+def test_margins_are_uniform(shape, cells, point, same_path):
+    prior = fb.Brownian(SHAPES[shape], same_path=same_path, cells=cells).with_draws(20, rng=0)
     for random in prior, prior.update([point], draws=5, rng=0):
         np.testing.assert_allclose(random.cdf(point, 1).draws - point, 0, atol=1e-14)
         np.testing.assert_allclose(random.cdf(1, point).draws - point, 0, atol=1e-14)

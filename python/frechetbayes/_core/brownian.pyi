@@ -6,6 +6,7 @@ from .._types import Array
 _Paths: TypeAlias = tuple[int, Array, Array]
 
 BINS: int
+CLASSES: int
 RANGE: float
 
 def means(paths: _Paths, low: Array, high: Array) -> Array: ...
@@ -16,22 +17,21 @@ def histograms(paths: _Paths, bins: int) -> Array: ...
 class Chains:
     def __init__(
         self,
-        cells: int,
-        table: Array,
-        amplitude: float,
-        pivots: Sequence[float],
-        ladder: Sequence[float],
-        signs: int | None,
+        phi: tuple[Array, float, Sequence[float]],
+        paths: Sequence[tuple[Array, Array]],
+        replicas: int,
+        signs: bool,
         seeds: Sequence[int],
     ) -> None: ...
-    def sample_prior(self, paths: int, seed: int) -> Array: ...
+    def sample_prior(self, draws: int, seed: int) -> Array: ...
     def run(
         self,
         ends: Sequence[Array],
         counts: Array | None,
+        ladder: tuple[Sequence[float], Array],
         powers: Array,
         thin: int,
         keep: bool,
         threads: int,
         tick: Callable[[int], object] | None,
-    ) -> tuple[Array, Array]: ...
+    ) -> tuple[Array, Array, Array]: ...

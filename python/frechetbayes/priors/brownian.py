@@ -11,7 +11,7 @@ from .._core import brownian as kernels
 from .._types import Array
 from ..draws.brownian import BrownianDraws
 from ..draws.margin import Margin
-from ..draws.spans import Observations
+from ..draws.spans import Observations, Spans
 from ..inputs.functions import on_arrays
 from ..inputs.numbers import integer, seeds, thread_count
 from ..laws.base import Law
@@ -19,20 +19,10 @@ from ..laws.occupation import OccupationProduct
 from ..questions.question import Question
 from ..sampling import Settings, run_chains
 from .base import Chain, Fit
-from .brownian_sampler import (
-    BrownianChain,
-    BrownianSampler,
-    Chains,
-    Resolution,
-    Shape,
-    log_evidence,
-)
+from .brownian_nodes import MAX_CELLS, Blocks, Resolution, adapted, least_cells, narrow
+from .brownian_sampler import BrownianChain, BrownianSampler, Chains, Shape, log_evidence
 from .densities import DensityPrior
 from .reach import check_reach
-
-MAX_CELLS = 2**16 - 1
-_LEAST_CELLS = 512
-
 
 #: Draws hold one number for each change of φ along a path; this many in all take 1 GiB.
 _MAX_RUNS = 2**28
@@ -69,23 +59,35 @@ def _admissible(phi: Any) -> Array:
 class Brownian(DensityPrior):
     """The random density 1 + g(u) h(v), where g is φ(W₁) less its mean, and h likewise from W₂.
 
-    W₁ and W₂ are independent Brownian motions on [0, 1]. The density never exceeds 2, and
-    Spearman's rho is at most 3/16 in size. With the default φ, the prior laws of ``cdf`` and
+    W₁ and W₂ are Brownian motions on [0, 1]. The density never exceeds 2, and Spearman's rho is
+    at most 3/16 in size. With independent paths and the default φ, the prior laws of ``cdf`` and
     ``sf`` are exact.
 
     Args:
         phi: A function on the line, with values in [0, 1] or in [-1/2, 1/2]. By default, the
             indicator of w > 0.
-        cells: The number of steps in each path. By default it is at least 512, and grows with the
-            data.
+        same_path: Whether W₂ is W₁, and not independent of it. Every draw is then exchangeable,
+            and its rho is not negative.
+        cells: The number of steps in each path. By default there are at least 512, and as many
+            more as the data can tell apart.
 
     >>> print(Brownian().cdf(0.5, 0.5).std().round(5))
     0.00709
     """
 
+    _same_path = False
+
     def __init__(
-        self, phi: Callable[[Any], Any] | None = None, *, cells: int | None = None
+        self,
+        phi: Callable[[Any], Any] | None = None,
+        *,
+        same_path: bool = False,
+        cells: int | None = None,
     ) -> None:
+        if not isinstance(same_path, bool | np.bool_):
+            raise TypeError(f"same_path must be True or False, not {same_path!r}")
+        if same_path:
+            self._same_path = True
         self._cells = None if cells is None else integer(cells, "cells", 2, MAX_CELLS)
         values = (_heights() > 0).astype(float) if phi is None else _admissible(phi)
         self._amplitude = min(float(np.ptp(values)), 1.0)
@@ -94,6 +96,7 @@ class Brownian(DensityPrior):
         self._starts = np.flatnonzero(np.diff(levels, prepend=-1)).astype(np.uint16)
         self._levels = levels[self._starts].astype(np.uint16)
         options = [] if phi is None else [getattr(phi, "__name__", type(phi).__name__)]
+        options += ["same_path=True"] * self._same_path
         self._name = f"Brownian({', '.join(options + [f'cells={cells}'] * (cells is not None))})"
 
     @cached_property
@@ -106,36 +109,35 @@ class Brownian(DensityPrior):
         pivots = edges[np.searchsorted(met, met[-1] * (np.arange(16) + 0.5) / 16)]
         return Shape(levels, self._amplitude, pivots)
 
-    def _cell_count(self, data: Observations, draws: int = 1) -> int:
-        """Data place a jump of φ(W) to within about 10/n, and a gradual change to within 1/√n."""
-        wanted = max(4 * math.sqrt(data.total), len(data.u.low) * self._shape.jump**2 / 5)
+    def _resolution(self, data: Observations, draws: int = 1, moving: bool = False) -> Resolution:
+        """With ``moving``, the data only show how closely later ones will lie."""
+        sides, weights = [data.u, data.v], data.weights
+        if self._same_path:
+            sides, weights = [data.u.joined(data.v)], np.tile(weights, 2)
+        if moving:
+            sides = [Spans(low, np.maximum(high, np.nextafter(low, 2))) for low, high in sides]
+        # A φ with many levels changes at nearly every node, and each change is stored.
         most = MAX_CELLS if len(self._starts) <= 64 else 8192
-        cells = self._cells or int(np.clip(wanted, _LEAST_CELLS, most))
-        self._check_storage(cells, draws)
-        return cells
-
-    def _check_storage(self, cells: int, draws: int) -> None:
-        runs = min(cells, len(self._starts) * math.sqrt(cells))
-        if 2 * draws * runs > _MAX_RUNS:
+        coarsest = min(least_cells(data), most)
+        share = min(self._shape.jump**2 * 1.001, 1.0, most / max(weights.sum(), 1))
+        if self._cells or share * weights.sum() < 1:
+            paths = [Blocks.between(np.arange((self._cells or coarsest) + 1))] * len(sides)
+        else:
+            cells = int(np.clip(16 * weights.sum(), 4 * coarsest, MAX_CELLS))
+            paths = [adapted(side, weights, coarsest, cells, share) for side in sides]
+        signs = self._shape.steps_at_zero and not self._same_path and narrow(data)
+        grid = Resolution(paths, signs)
+        if 2 * draws * min(grid.nodes, len(self._starts) * math.sqrt(grid.nodes)) > _MAX_RUNS:
             raise ValueError(
-                f"{draws:,} draws of paths with {cells:,} cells exceed the limit of {_MAX_RUNS:,} "
-                "stored steps; ask for fewer draws, or set cells lower"
+                f"{draws:,} draws of paths with {grid.nodes:,} cells exceed the limit of "
+                f"{_MAX_RUNS:,} stored steps; ask for fewer draws, or set cells lower"
             )
-
-    def _resolution(self, data: Observations, draws: int = 1) -> Resolution:
-        if not self._shape.by_signs(data):
-            return Resolution(self._cell_count(data, draws))
-        # The cost is then in the nodes, and cells only have to tell the points apart.
-        cells = self._cells or int(np.clip(16 * data.total, _LEAST_CELLS, MAX_CELLS))
-        self._check_storage(cells, draws)
-        return Resolution(cells, min(data.total, cells))
+        return grid
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
-        cells = self._cell_count(Observations.none(), size)
-        runs = Chains(self._shape, Resolution(cells), 0, rng).kernel.sample_prior(
-            2 * size, int(seeds(rng, 1)[0])
-        )
-        return BrownianDraws.of(cells, self._amplitude, runs)
+        grid = self._resolution(Observations.none(), size)
+        runs = Chains(self._shape, grid, 0, rng).kernel.sample_prior(size, int(seeds(rng, 1)[0]))
+        return BrownianDraws.of(grid.cells, self._amplitude, runs)
 
     def _infer(self, data: Observations, settings: Settings) -> Fit:
         grid = self._resolution(data, settings.size)
@@ -149,7 +151,7 @@ class Brownian(DensityPrior):
         return log_evidence(self._shape, self._resolution(data), data, rng, thread_count())
 
     def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
-        return BrownianChain(self._shape, self._cell_count(data), data, rng)
+        return BrownianChain(self._shape, self._resolution(data, moving=True), data, rng)
 
     def _assemble(self, records: dict[str, Array]) -> BrownianDraws:
         runs = np.frombuffer(b"".join(records["state"]), np.uint16)
@@ -160,14 +162,17 @@ class Brownian(DensityPrior):
         def limits(data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
             # The most that g can do is to follow the sign of a score.
             most = np.outer(*(self._amplitude * np.abs(side).sum(axis=1) / 2 for side in (p, q)))
-            return -most, most
+            least = -most
+            if self._same_path and narrow(data):
+                np.fill_diagonal(least, 0.0)
+            return least, most
 
         check_reach(data, limits, self._name)
 
     def _prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
     ) -> Law | None:
-        indicator = self._amplitude == 1 and self._shape.steps_at_zero
+        indicator = self._amplitude == 1 and self._shape.steps_at_zero and not self._same_path
         if question.name not in ("cdf", "sf") or not indicator or self._cells:
             return None
         points = question.arguments["x"], question.arguments["y"]

@@ -11,27 +11,20 @@ from .._types import Array
 from ..draws.brownian import BrownianDraws
 from ..draws.spans import Observations
 from ..inputs.numbers import seeds
-from ..sampling import Settings, Tick, Trace
+from ..sampling import Settings, Tick, Trace, diagnose
+from .brownian_ladder import Ladder
+from .brownian_nodes import Resolution
 from .densities import ignore_ticks
 
 _MAX_REPLICAS = 12
 
-#: The cap on one chain, in units of `Resolution.work`; some three minutes.
-_MAX_WORK = 3e9
+#: The cap on one chain, in units of `Resolution.work`; some five minutes.
+_MAX_WORK = 8e9
+
+#: The ladder learns from stages of so many sweeps over all chains; the least and the most stages.
+_STAGE, _STAGES = 400, (8, 60)
 
 _LEVELS = np.array([0.15, 0.5, 0.85])
-
-
-class Resolution(NamedTuple):
-    """The cells of the paths; and, if only signs are sampled, at how many of the data."""
-
-    cells: int
-    nodes: int | None = None
-
-    def work(self, data: Observations) -> int:
-        """The cost of one sweep, in units of about 60 nanoseconds."""
-        rows = len(data.u.low)
-        return 3 * self.cells + rows if self.nodes is None else self.nodes + 512 + rows // 20
 
 
 class Shape(NamedTuple):
@@ -57,15 +50,19 @@ class Shape(NamedTuple):
         """The height of the greatest jump."""
         return self.amplitude * np.abs(np.diff(self.levels.astype(float))).max() / 2**16
 
-    def by_signs(self, data: Observations) -> bool:
-        """Whether the kernels can draw whole paths of signs, in place of local moves."""
-        points = data.counts is None and all(np.array_equal(*side) for side in (data.u, data.v))
-        return points and self.steps_at_zero
+
+class Sweeps(NamedTuple):
+    """The runs of the first replicas' paths, if they are kept; and the log-likelihoods, of shape
+    (chains, records, replicas), with the two places of each state; see `Ladder`."""
+
+    runs: Array
+    logs: Array
+    places: Array
 
 
 class Chains:
     """Chains that start from the prior. Each has one replica for each of the falling ``shares``,
-    which samples under that share of the likelihood's power."""
+    which samples under that share of the likelihood's power, and under its row of `weights`."""
 
     def __init__(
         self,
@@ -76,17 +73,11 @@ class Chains:
         shares: Iterable[float] = (1.0,),
         threads: int = 1,
     ) -> None:
-        shares, streams = list(shares), seeds(rng, count).tolist()
-        self.kernel = kernels.Chains(
-            grid.cells,
-            shape.levels,
-            shape.amplitude,
-            list(shape.pivots),
-            shares,
-            grid.nodes,
-            streams,
-        )
-        self._axes, self._threads = (count, -1, len(shares)), threads
+        self._shares, phi = list(shares), (shape.levels, shape.amplitude, list(shape.pivots))
+        replicas, streams = len(self._shares), seeds(rng, count).tolist()
+        self.kernel = kernels.Chains(phi, grid.paths, replicas, grid.signs, streams)
+        self.weights = np.zeros((replicas, kernels.CLASSES**2))
+        self._axes, self._threads = (count, -1, replicas), threads
 
     def run(
         self,
@@ -96,12 +87,13 @@ class Chains:
         *,
         thin: int = 1,
         keep: bool = False,
-    ) -> tuple[Array, Array]:
-        """One sweep at each power. Returns the runs of the first replicas' paths, if they are
-        kept, and the log-likelihoods, of shape (chains, records, replicas)."""
+    ) -> Sweeps:
+        """One sweep at each power."""
         ends = [np.ascontiguousarray(end) for end in (*data.u, *data.v)]
-        runs, logs = self.kernel.run(ends, data.counts, powers, thin, keep, self._threads, tick)
-        return runs, logs.reshape(self._axes)
+        runs, logs, places = self.kernel.run(
+            ends, data.counts, (self._shares, self.weights), powers, thin, keep, self._threads, tick
+        )
+        return Sweeps(runs, logs.reshape(self._axes), places.reshape(*self._axes, 2))
 
 
 def _warming(sweeps: int) -> Array:
@@ -122,19 +114,34 @@ class BrownianSampler:
         self, shape: Shape, grid: Resolution, data: Observations, settings: Settings
     ) -> None:
         # A jump lets the paths fit noise in many distinct ways, between which replicas carry them.
-        replicas = min(1 + int(shape.jump**2 * len(data.u.low) ** 0.5 / 14), _MAX_REPLICAS)
-        shares = 1 - 0.8 * np.linspace(0.0, 1.0, replicas) ** 1.3
+        reach, rows = (0.45, data.total / 2) if grid.signs else (0.8, len(data.u.low))
+        replicas = min(1 + int(shape.jump**2 * rows**0.5 / 14), _MAX_REPLICAS)
+        shares = 1 - reach * np.linspace(0.0, 1.0, replicas) ** (1.15 if grid.signs else 1.3)
         self._chains = Chains(shape, grid, settings.chains, settings.rng, shares, settings.threads)
-        self.warmup, self.thin = 400 + 60 * replicas, 1 if grid.nodes else 2
+        self._ladder, self._stage = None, max(_STAGE // settings.chains, 20)
+        self.warmup, self.thin = 400 + 60 * replicas, 1 if grid.signs else 2
+        if grid.signs and replicas > 2:
+            self._ladder = Ladder(shares, data.total * shape.amplitude**4)
         self.max_sweeps = int(np.clip(_MAX_WORK / replicas / grid.work(data), 10_000, 200_000))
         self._cells, self._amplitude = grid.cells, shape.amplitude
         self._data, self._runs = data, np.empty((0, 2), np.uint16)
 
     def warm_up(self, tick: Tick) -> None:
-        self._chains.run(self._data, _warming(self.warmup), tick)
+        if self._ladder is None:
+            self._chains.run(self._data, _warming(self.warmup), tick)
+            return
+        self._chains.run(self._data, _warming(200), tick)
+        self._chains.weights, seen = self._ladder.weights, []
+        for stage in range(1, _STAGES[1] + 1):
+            _, logs, places = self._chains.run(self._data, np.ones(self._stage), tick)
+            self._ladder.learn(places)
+            seen.append(np.dstack([logs[..., 0], places[:, :, 0]]))
+            if stage >= _STAGES[0] and diagnose(np.hstack(seen[stage // 2 :])).rhat < 1.05:
+                break
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
-        runs, logs = self._chains.run(self._data, np.ones(draws * thin), tick, thin=thin, keep=True)
+        powers = np.ones(draws * thin)
+        runs, logs, _ = self._chains.run(self._data, powers, tick, thin=thin, keep=True)
         fresh = BrownianDraws.of(self._cells, self._amplitude, runs)
         extents = fresh.extents + len(self._runs)
         self._runs = np.concatenate([self._runs, fresh.runs])
@@ -151,14 +158,14 @@ class BrownianChain:
     """See `base.Chain`."""
 
     def __init__(
-        self, shape: Shape, cells: int, data: Observations, rng: np.random.Generator
+        self, shape: Shape, grid: Resolution, data: Observations, rng: np.random.Generator
     ) -> None:
-        self._chains = Chains(shape, Resolution(cells), 1, rng)
-        self._cells, self._amplitude = cells, shape.amplitude
+        self._chains = Chains(shape, grid, 1, rng)
+        self._cells, self._amplitude = grid.cells, shape.amplitude
         self._advance(data, _warming(200))
 
     def _advance(self, data: Observations, powers: Array) -> None:
-        runs, self._logs = self._chains.run(data, powers, None, thin=len(powers), keep=True)
+        runs, self._logs, _ = self._chains.run(data, powers, None, thin=len(powers), keep=True)
         self.copula = BrownianDraws.of(self._cells, self._amplitude, runs)
 
     def step(self, data: Observations, tune: bool) -> None:
@@ -176,17 +183,17 @@ def log_evidence(
     """Bridge sampling between neighbouring replicas, from the posterior down to the prior."""
     # A pilot measures the distance between powers, so that neighbours can be one unit apart.
     shares = np.linspace(1.0, 0.0, 8) ** 3
-    pilot = Chains(shape, grid, 2, rng, shares, threads).run(data, _warming(400), ignore_ticks)[1]
+    pilot = Chains(shape, grid, 2, rng, shares, threads).run(data, _warming(400), ignore_ticks).logs
     rises = np.maximum(np.diff(pilot[:, 300:].mean(axis=(0, 1))) * np.diff(shares), 1e-6)
     distance = np.append(0.0, np.cumsum(np.sqrt(rises)))
     replicas = min(2 + int(distance[-1]), 3 * _MAX_REPLICAS)
     shares = np.interp(np.linspace(0.0, distance[-1], replicas), distance, np.cbrt(shares)) ** 3
     count, halves = 8, -np.diff(shares) / 2
     chains = Chains(shape, grid, count, rng, shares, threads)
-    logs = chains.run(data, _warming(200), ignore_ticks)[1]
-    most = max(3e7 / replicas / grid.work(data), 800)
+    logs = chains.run(data, _warming(200), ignore_ticks).logs
+    most = max(6e7 / replicas / grid.work(data), 800)
     while True:
-        logs = np.hstack([logs, chains.run(data, np.ones(logs.shape[1]), ignore_ticks)[1]])
+        logs = np.hstack([logs, chains.run(data, np.ones(logs.shape[1]), ignore_ticks).logs])
         kept = logs[:, max(logs.shape[1] // 3, 150) :]
         up, down = (
             special.logsumexp(terms, axis=1)

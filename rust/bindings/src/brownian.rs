@@ -1,8 +1,8 @@
 //! Bindings of the Brownian kernels.
 
-use frechetbayes_core::brownian::chain::{Chain, Plan, Record, sample_prior};
+use frechetbayes_core::brownian::chain::{CLASSES, Chain, Plan, Record, Rung, sample_prior};
 use frechetbayes_core::brownian::grid::Grid;
-use frechetbayes_core::brownian::model::{BINS, Data, Model, RANGE};
+use frechetbayes_core::brownian::model::{BINS, Data, Model, Phi, RANGE};
 use frechetbayes_core::brownian::steps::{Run, Steps};
 use frechetbayes_core::parallel::{self, Control};
 use numpy::{
@@ -103,10 +103,10 @@ fn histograms<'py>(py: Python<'py>, paths: Paths<'py>, bins: usize) -> PyResult<
     })
 }
 
-/// The prior on one grid, and chains that start from it.
+/// The prior on one set of blocks for each path, and chains that start from it.
 #[pyclass]
 struct Chains {
-    model: Model,
+    models: Vec<Model>,
     chains: Vec<Chain>,
 }
 
@@ -114,34 +114,36 @@ struct Chains {
 impl Chains {
     #[new]
     fn new(
-        cells: usize,
-        table: PyReadonlyArray1<u16>,
-        amplitude: f64,
-        pivots: Vec<f64>,
-        ladder: Vec<f64>,
-        signs: Option<usize>,
+        phi: (PyReadonlyArray1<u16>, f64, Vec<f64>),
+        paths: Vec<(PyReadonlyArray1<u16>, Vector)>,
+        replicas: usize,
+        signs: bool,
         seeds: Vec<u64>,
     ) -> PyResult<Self> {
-        let model = Model::new(
-            Grid { cells },
-            row_major(&table)?.try_into()?,
+        let (table, amplitude, pivots) = phi;
+        let phi = Phi {
+            table: Box::new(row_major(&table)?.try_into()?),
             amplitude,
-            &pivots,
-        );
-        let chains = seeds
+            pivots,
+        };
+        let models = paths
             .iter()
-            .map(|&seed| Chain::new(&model, &ladder, signs, seed))
-            .collect();
-        Ok(Self { model, chains })
+            .map(|(cuts, nodes)| Ok(Model::new(phi.clone(), row_major(cuts)?, row_major(nodes)?)))
+            .collect::<PyResult<Vec<_>>>()?;
+        let chain = |&seed| Chain::new(&models, replicas, signs, seed);
+        Ok(Self {
+            chains: seeds.iter().map(chain).collect(),
+            models,
+        })
     }
 
     fn sample_prior<'py>(
         &self,
         py: Python<'py>,
-        paths: usize,
+        draws: usize,
         seed: u64,
     ) -> PyResult<Flat<'py, u16>> {
-        let job = |control: &Control| sample_prior(&self.model, paths, seed, control);
+        let job = |control: &Control| sample_prior(&self.models, draws, seed, control);
         Ok(interruptible(py, None, job)?
             .into_flattened()
             .into_pyarray(py))
@@ -153,12 +155,13 @@ impl Chains {
         py: Python<'py>,
         ends: [Vector<'py>; 4],
         counts: Option<Vector<'py>>,
+        ladder: (Vec<f64>, Matrix<'py>),
         powers: Vector<'py>,
         thin: usize,
         keep: bool,
         threads: usize,
         tick: Option<Py<PyAny>>,
-    ) -> PyResult<(Flat<'py, u16>, Flat<'py, f64>)> {
+    ) -> PyResult<(Flat<'py, u16>, Flat<'py, f64>, Flat<'py, f64>)> {
         let [a, b, c, d] = ends.each_ref().map(row_major);
         let counts = counts.as_ref().map(row_major).transpose()?;
         let (data, powers) = (
@@ -168,9 +171,22 @@ impl Chains {
             },
             row_major(&powers)?,
         );
+        let rungs = ladder
+            .0
+            .iter()
+            .zip(row_major(&ladder.1)?.chunks(CLASSES * CLASSES));
+        let ladder: &Vec<_> = &rungs
+            .map(|(&power, weights)| Rung { power, weights })
+            .collect();
+        let plan = Plan {
+            ladder,
+            powers,
+            thin,
+            keep,
+        };
         let mut job = |control: &Control| {
             parallel::map(&mut self.chains, threads, |chain| {
-                chain.run(&self.model, data, Plan { powers, thin, keep }, control)
+                chain.run(&self.models, data, plan, control)
             })
         };
         let records = match tick {
@@ -180,17 +196,21 @@ impl Chains {
         let mut all = Record::default();
         for record in records {
             all.runs.extend(record.runs);
-            all.log_likelihoods.extend(record.log_likelihoods);
+            all.fits.extend(record.fits);
         }
+        let fits = all.fits.iter().map(|fit| (fit.log_likelihood, fit.places));
+        let (logs, places): (Vec<_>, Vec<_>) = fits.unzip();
         Ok((
             all.runs.into_flattened().into_pyarray(py),
-            all.log_likelihoods.into_pyarray(py),
+            logs.into_pyarray(py),
+            places.into_flattened().into_pyarray(py),
         ))
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("BINS", BINS)?;
+    module.add("CLASSES", CLASSES)?;
     module.add("RANGE", RANGE)?;
     module.add_function(wrap_pyfunction!(means, module)?)?;
     module.add_function(wrap_pyfunction!(quantiles, module)?)?;

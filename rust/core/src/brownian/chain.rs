@@ -1,4 +1,6 @@
-//! A Markov chain on the two paths, with hotter replicas that carry it between modes.
+//! A Markov chain on the paths, with hotter replicas that carry it between modes.
+//!
+//! There is a `Model` for each path: two, or one if g and h come from the same.
 
 use rand::RngExt;
 use rand_distr::Exp1;
@@ -6,33 +8,79 @@ use rand_distr::Exp1;
 use super::local::LocalMoves;
 use super::model::{Data, Model};
 use super::path::Path;
+use super::renewal::Renewal;
 use super::signs::SignDraws;
-use super::steps::{Run, encode};
+use super::steps::Run;
 use crate::parallel::Control;
 use crate::random::{Stream, stream};
 
-pub(super) trait Sweep {
-    /// Moves both paths under the likelihood raised to `power`; returns its logarithm afterwards.
-    fn sweep(&mut self, paths: &mut [Path; 2], power: f64, rng: &mut Stream) -> f64;
+/// The weights of a rung are given at the middles of so many equal classes of each path's place.
+pub const CLASSES: usize = 20;
 
-    /// Appends the runs of both paths.
-    fn encode(&self, paths: &[Path; 2], runs: &mut Vec<Run>) {
-        paths.iter().for_each(|path| encode(&path.levels, runs));
+/// What one replica samples: the prior, times the likelihood to a power, times a weight.
+#[derive(Clone, Copy)]
+pub struct Rung<'a> {
+    pub power: f64,
+    /// The log weight of each pair of classes.
+    pub weights: &'a [f64],
+}
+
+/// All that a rung needs to know of a state.
+#[derive(Clone, Copy, Default)]
+pub struct Fit {
+    pub log_likelihood: f64,
+    /// A number from 0 to 1 for each path, which tells modes apart; 0 unless signs are sampled.
+    pub places: [f64; 2],
+}
+
+impl Rung<'_> {
+    /// The log weight, linear between the middles of the classes.
+    pub(super) fn weight(&self, places: [f64; 2]) -> f64 {
+        let [(row, down), (column, across)] = places.map(|place| {
+            let at = place * CLASSES as f64 - 0.5;
+            let class = (at as usize).min(CLASSES - 2);
+            (class, at - class as f64)
+        });
+        let [upper, lower] = [row, row + 1].map(|row| {
+            let pair = &self.weights[row * CLASSES + column..];
+            pair[0] + across * (pair[1] - pair[0])
+        });
+        upper + down * (lower - upper)
+    }
+
+    fn log_density(&self, fit: Fit) -> f64 {
+        self.power * fit.log_likelihood + self.weight(fit.places)
     }
 }
 
-/// Paths one after the other, and the log-likelihood of every replica at each record.
+pub(super) trait Sweep {
+    fn sweep(&mut self, paths: &mut [Path], rung: Rung, rng: &mut Stream) -> Fit;
+}
+
+/// Paths one after the other, and the fit of every replica at each record.
 #[derive(Default)]
 pub struct Record {
     pub runs: Vec<Run>,
-    pub log_likelihoods: Vec<f64>,
+    pub fits: Vec<Fit>,
 }
 
-/// The runs of independent paths from the prior.
-pub fn sample_prior(model: &Model, paths: usize, seed: u64, control: &Control) -> Vec<Run> {
+fn from_prior(models: &[Model], rng: &mut Stream) -> Vec<Path> {
+    let path = |model| Path::from_prior(model, rng);
+    models.iter().map(path).collect()
+}
+
+/// Appends the runs of g and then those of h.
+fn encode(models: &[Model], paths: &[Path], runs: &mut Vec<Run>) {
+    for side in [0, models.len() - 1] {
+        models[side].encode(&paths[side].levels, runs);
+    }
+}
+
+/// The runs of independent draws from the prior.
+pub fn sample_prior(models: &[Model], draws: usize, seed: u64, control: &Control) -> Vec<Run> {
     let (mut runs, mut rng) = (Vec::new(), stream(seed));
-    for _ in (0..paths).take_while(|_| !control.stopped()) {
-        encode(&Path::from_prior(model, &mut rng).levels, &mut runs);
+    for _ in (0..draws).take_while(|_| !control.stopped()) {
+        encode(models, &from_prior(models, &mut rng), &mut runs);
     }
     runs
 }
@@ -40,65 +88,68 @@ pub fn sample_prior(model: &Model, paths: usize, seed: u64, control: &Control) -
 /// What one run of a chain does.
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
-    /// One sweep is made at each of these powers of the likelihood.
+    /// What each replica samples, from the coldest to the hottest.
+    pub ladder: &'a [Rung<'a>],
+    /// One sweep is made at each of these multiples of the ladder's powers.
     pub powers: &'a [f64],
-    /// Every so many sweeps the log-likelihoods are recorded and, with `keep`, the first replica.
+    /// Every so many sweeps the fits are recorded and, with `keep`, the first replica.
     pub thin: usize,
     pub keep: bool,
 }
 
 pub struct Chain {
-    /// Each replica's share of the power, from 1 downward.
-    ladder: Vec<f64>,
-    replicas: Vec<[Path; 2]>,
-    /// If φ is a step at 0 and the data are points, only signs need be sampled, at so many nodes.
-    signs: Option<usize>,
+    replicas: Vec<Vec<Path>>,
+    /// The law of each path's signs, if only those are sampled.
+    signs: Option<[Renewal; 2]>,
     rng: Stream,
 }
 
 impl Chain {
-    /// Starts from the prior.
-    pub fn new(model: &Model, ladder: &[f64], signs: Option<usize>, seed: u64) -> Self {
+    /// Starts from the prior. `signs` needs two paths, and a φ that steps at 0.
+    pub fn new(models: &[Model], replicas: usize, signs: bool, seed: u64) -> Self {
         let mut rng = stream(seed);
-        let replicas = ladder
-            .iter()
-            .map(|_| [(); 2].map(|()| Path::from_prior(model, &mut rng)));
         Self {
-            ladder: ladder.to_vec(),
-            replicas: replicas.collect(),
-            signs,
+            replicas: (0..replicas)
+                .map(|_| from_prior(models, &mut rng))
+                .collect(),
+            signs: signs.then(|| [0, 1].map(|side| Renewal::new(&models[side].times))),
             rng,
         }
     }
 
-    pub fn run(&mut self, model: &Model, data: Data, plan: Plan, control: &Control) -> Record {
-        let mut moves: Box<dyn Sweep> = if let Some(most) = self.signs {
-            Box::new(SignDraws::new(model, data, most))
-        } else {
-            Box::new(LocalMoves::new(model, data, &self.replicas[0]))
+    pub fn run(&mut self, models: &[Model], data: Data, plan: Plan, control: &Control) -> Record {
+        let mut moves: Box<dyn Sweep> = match &mut self.signs {
+            Some(renewals) => Box::new(SignDraws::new(models, data, renewals)),
+            None => Box::new(LocalMoves::new(models, data, &self.replicas[0])),
         };
-        let (mut record, mut logs) = (Record::default(), vec![0.0; self.ladder.len()]);
+        let (mut record, mut fits) = (Record::default(), vec![Fit::default(); plan.ladder.len()]);
         for (sweep, power) in plan
             .powers
             .iter()
             .enumerate()
             .take_while(|_| !control.stopped())
         {
-            for ((paths, share), log) in self.replicas.iter_mut().zip(&self.ladder).zip(&mut logs) {
-                *log = moves.sweep(paths, power * share, &mut self.rng);
+            let rung = |i: usize| Rung {
+                power: power * plan.ladder[i].power,
+                ..plan.ladder[i]
+            };
+            for (i, paths) in self.replicas.iter_mut().enumerate() {
+                fits[i] = moves.sweep(paths, rung(i), &mut self.rng);
             }
             // Even and odd pairs in turn make a replica travel the ladder instead of diffusing.
-            for hot in (1 + sweep % 2..logs.len()).step_by(2) {
-                let gap = power * (self.ladder[hot - 1] - self.ladder[hot]);
-                if gap * (logs[hot] - logs[hot - 1]) + self.rng.sample::<f64, _>(Exp1) > 0.0 {
+            for hot in (1 + sweep % 2..fits.len()).step_by(2) {
+                let gain = |to: usize, from: usize| {
+                    rung(to).log_density(fits[from]) - rung(to).log_density(fits[to])
+                };
+                if gain(hot, hot - 1) + gain(hot - 1, hot) + self.rng.sample::<f64, _>(Exp1) > 0.0 {
                     self.replicas.swap(hot - 1, hot);
-                    logs.swap(hot - 1, hot);
+                    fits.swap(hot - 1, hot);
                 }
             }
             if (sweep + 1) % plan.thin == 0 {
-                record.log_likelihoods.extend_from_slice(&logs);
+                record.fits.extend_from_slice(&fits);
                 if plan.keep {
-                    moves.encode(&self.replicas[0], &mut record.runs);
+                    encode(models, &self.replicas[0], &mut record.runs);
                 }
             }
             control.advance(1);

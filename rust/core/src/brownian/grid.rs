@@ -18,11 +18,4 @@ impl Grid {
         let below = scaled as usize;
         below - usize::from(below > 0 && below as f64 == scaled)
     }
-
-    /// The time at which the path is read in each cell.
-    pub fn midpoints(self) -> Vec<f64> {
-        (0..self.cells)
-            .map(|j| self.edge(j).midpoint(self.edge(j + 1)))
-            .collect()
-    }
 }

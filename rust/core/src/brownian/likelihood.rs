@@ -1,4 +1,4 @@
-//! The likelihood of one path while the other is held fixed.
+//! The likelihood of one path, while the other is held fixed or when it gives both g and h.
 //!
 //! Observation i contributes log(1 + (x_i - m) h_i), where x_i is the mean of φ(W) over its
 //! span and m the mean over all time. A local move changes few x_i, but also m and with it every
@@ -7,8 +7,8 @@
 
 use std::ops::{Add, Range, Sub};
 
-use super::grid::Grid;
-use super::steps::{Steps, TOP};
+use super::model::{Data, Model};
+use super::readings::{Met, Readings};
 use crate::series::likelihood::log_of_lanes;
 
 /// Σ log f, Σ r, Σ r² and Σ |r|³, with f the density and r = h / f at an anchor for m.
@@ -30,8 +30,27 @@ impl Sub for Sums {
 }
 
 impl Sums {
+    /// Those of the density 1 + `scale` g h where m centres both, with terms that stand for r² and
+    /// |r|³ in `bounds`: a shift d multiplies the density by 1 - r d + q d².
+    fn of_pair(g: f64, h: f64, scale: f64) -> Self {
+        let density = 1.0 + scale * g * h;
+        let q = scale / density;
+        let r = q * (g + h);
+        let most = r.abs() + q;
+        Self([
+            density.ln(),
+            r,
+            r * r - 2.0 * q,
+            most * most * (most + 0.75),
+        ])
+    }
+
+    fn times(self, count: f64) -> Self {
+        Self(self.0.map(|term| count * term))
+    }
+
     /// Bounds on the log-likelihood when m exceeds the anchor by `shift`.
-    fn bounds(self, shift: f64) -> (f64, f64) {
+    fn bounds(self, shift: f64, concave: bool) -> (f64, f64) {
         let [log, first, second, third] = self.0;
         let (tangent, cubes) = (log - shift * first, (shift * shift * shift * third).abs());
         // Below this, every |shift r| < 1/2, and the remainder is at most 2/3 of its cube.
@@ -39,7 +58,10 @@ impl Sums {
             let centre = tangent - shift * shift * second / 2.0;
             (centre - cubes * (2.0 / 3.0), centre + cubes * (2.0 / 3.0))
         } else {
-            (f64::NEG_INFINITY, tangent)
+            (
+                f64::NEG_INFINITY,
+                if concave { tangent } else { f64::INFINITY },
+            )
         }
     }
 }
@@ -73,204 +95,144 @@ fn unit_sums(x: &[f64], h: &[f64], anchor: f64) -> Sums {
     total
 }
 
-/// A span that covers more than one cell.
-struct Wide {
-    low: f64,
-    high: f64,
-    first: usize,
-    last: usize,
-    /// The greatest `last` of this span and those before it.
-    reach: usize,
-}
-
-/// The observations in one cell come first, in order of cell; then the wide ones by first cell.
-pub struct Likelihood {
-    grid: Grid,
-    /// The original row of each observation.
-    rows: Vec<usize>,
-    /// The cell of each narrow observation, and where those of each cell start.
-    cells: Vec<u16>,
-    starts: Vec<usize>,
-    wide: Vec<Wide>,
+pub struct Likelihood<'a> {
+    readings: Readings<'a>,
     counts: Option<Vec<f64>>,
-    x: Vec<f64>,
+    /// The other factor of each reading; or, if the path gives both, the reading that it is.
     h: Vec<f64>,
-    trial: Vec<f64>,
-    /// The integral of a proposed change, up to each edge.
-    change: Vec<f64>,
-    mean: f64,
+    partners: Option<Vec<usize>>,
+    scale: f64,
     anchor: f64,
     sums: Sums,
 }
 
-impl Likelihood {
-    pub fn new(grid: Grid, low: &[f64], high: &[f64], counts: Option<&[f64]>) -> Self {
-        let mut keyed: Vec<(bool, usize, usize)> = (low.iter().zip(high).enumerate())
-            .map(|(row, (&low, &high))| (grid.cell(low) < grid.cell(high), grid.cell(low), row))
-            .collect();
-        keyed.sort_unstable();
-        let (narrow, wide) = keyed.split_at(keyed.partition_point(|key| !key.0));
-        let mut starts = vec![0; grid.cells + 1];
-        narrow.iter().for_each(|key| starts[key.1 + 1] += 1);
-        (0..grid.cells).for_each(|cell| starts[cell + 1] += starts[cell]);
-        let mut reach = 0;
-        let wide = wide.iter().map(|&(_, first, row)| {
-            let last = grid.cell(high[row]);
-            reach = last.max(reach);
-            Wide {
-                low: low[row],
-                high: high[row],
-                first,
-                last,
-                reach,
-            }
-        });
+impl<'a> Likelihood<'a> {
+    pub fn new(model: &'a Model, low: &[f64], high: &[f64], counts: Option<&[f64]>) -> Self {
+        let readings = Readings::new(model, low, high);
+        let rows = readings.rows.iter();
         Self {
-            grid,
-            rows: keyed.iter().map(|key| key.2).collect(),
-            cells: narrow.iter().map(|key| key.1 as u16).collect(),
-            starts,
-            wide: wide.collect(),
-            counts: counts.map(|counts| keyed.iter().map(|key| counts[key.2]).collect()),
-            x: vec![0.0; low.len()],
+            counts: counts.map(|counts| rows.map(|row| counts[row % counts.len()]).collect()),
+            readings,
             h: vec![0.0; low.len()],
-            trial: vec![0.0; low.len()],
-            change: vec![0.0; grid.cells + 1],
-            mean: 0.0,
+            partners: None,
+            scale: 0.0,
             anchor: 0.0,
             sums: Sums::default(),
         }
     }
 
-    /// Reads the path afresh: its levels, and the same as centred `steps`.
-    pub fn read(&mut self, levels: &[u16], steps: &Steps) {
-        self.mean = f64::from(levels[0]) / TOP - steps.mean(0.0, 0.0);
-        let (narrow, wide) = self.x.split_at_mut(self.cells.len());
-        for (x, &cell) in narrow.iter_mut().zip(&self.cells) {
-            *x = f64::from(levels[usize::from(cell)]) * (1.0 / TOP);
+    /// For a path that gives both g and h, so that each observation reads it twice.
+    pub fn shared(model: &'a Model, data: Data) -> Self {
+        let [u, v] = data.spans;
+        let (low, high) = ([u.0, v.0].concat(), [u.1, v.1].concat());
+        let mut shared = Self::new(model, &low, &high, data.counts);
+        let (rows, mut places) = (&shared.readings.rows, vec![0; low.len()]);
+        (0..)
+            .zip(rows)
+            .for_each(|(place, &row)| places[row] = place);
+        let partner = |row| places[(row + u.0.len()) % low.len()];
+        shared.partners = Some(rows.iter().map(partner).collect());
+        shared
+    }
+
+    /// Reads the path afresh.
+    pub fn read(&mut self, levels: &[u16]) {
+        self.readings.read(levels);
+    }
+
+    /// Takes h from the other path. `by_row` is room for one number a row.
+    pub fn condition_on(&mut self, Self { readings, .. }: &Self, by_row: &mut [f64]) {
+        for (&row, x) in readings.rows.iter().zip(&readings.x) {
+            by_row[row] = x - readings.mean;
         }
-        for (x, span) in wide.iter_mut().zip(&self.wide) {
-            *x = self.mean + steps.mean(span.low, span.high);
+        for (h, &row) in self.h.iter_mut().zip(&self.readings.rows) {
+            *h = by_row[row];
         }
     }
 
-    /// Takes h from the other path, times `scale`. `by_row` is room for one number a row.
-    pub fn condition_on(&mut self, other: &Self, scale: f64, by_row: &mut [f64]) {
-        for (&row, x) in other.rows.iter().zip(&other.x) {
-            by_row[row] = scale * (x - other.mean);
-        }
-        self.h
-            .iter_mut()
-            .zip(&self.rows)
-            .for_each(|(h, &row)| *h = by_row[row]);
+    /// Multiplies the h just taken by `scale`, and returns the log-likelihood.
+    pub fn start(&mut self, scale: f64) -> f64 {
+        self.h.iter_mut().for_each(|h| *h *= scale);
+        self.scale = scale;
         self.anchor_here();
+        self.sums.0[0]
     }
 
-    /// Σ h², which measures how much the data say about this path.
+    /// About Σ h², which measures how much the data say. It does not depend on this path.
     pub fn information(&self) -> f64 {
-        let count = |i: usize| self.counts.as_ref().map_or(1.0, |counts| counts[i]);
-        self.h
-            .iter()
-            .enumerate()
-            .map(|(i, h)| count(i) * h * h)
-            .sum()
+        let square = |i: usize| match self.partners {
+            None => self.h[i] * self.h[i],
+            Some(_) => self.scale * self.scale / 8.0,
+        };
+        (0..self.h.len()).map(|i| self.count(i) * square(i)).sum()
     }
 
     pub fn exact(&mut self) -> f64 {
-        if self.anchor != self.mean {
+        if self.anchor != self.readings.mean {
             self.anchor_here();
         }
         self.sums.0[0]
     }
 
+    fn count(&self, i: usize) -> f64 {
+        self.counts.as_ref().map_or(1.0, |counts| counts[i])
+    }
+
     fn anchor_here(&mut self) {
-        self.anchor = self.mean;
-        self.sums = self.sums_of(&self.x, 0..self.x.len(), self.mean);
+        self.anchor = self.readings.mean;
+        self.sums = self.all_sums(self.anchor);
     }
 
-    fn sums_of(&self, x: &[f64], range: Range<usize>, anchor: f64) -> Sums {
-        if range.is_empty() {
-            return Sums::default();
-        }
-        let Some(counts) = &self.counts else {
-            return unit_sums(&x[range.clone()], &self.h[range], anchor);
-        };
-        range.fold(Sums::default(), |total, i| {
-            let density = 1.0 + (x[i] - anchor) * self.h[i];
-            let r = self.h[i] / density;
-            total + Sums([density.ln(), r, r * r, r * r * r.abs()].map(|term| counts[i] * term))
-        })
+    fn all_sums(&self, anchor: f64) -> Sums {
+        self.sums_of(&[0..self.h.len(), 0..0], anchor)
     }
 
-    /// Fills `trial` for a change within `cells`; gives the observations met, and the new mean.
-    fn prepare(
-        &mut self,
-        cells: Range<usize>,
-        old: &[u16],
-        new: &[u16],
-    ) -> ([Range<usize>; 2], f64) {
-        let Range { start, end } = cells;
-        let narrow = self.starts[start]..self.starts[end];
-        for (x, &cell) in self.trial[narrow.clone()]
-            .iter_mut()
-            .zip(&self.cells[narrow.clone()])
-        {
-            *x = f64::from(new[usize::from(cell)]) * (1.0 / TOP);
-        }
-        let rise = |cell: usize| i64::from(new[cell]) - i64::from(old[cell]);
-        let unit = self.grid.edge(1) / TOP;
-        let after = self.wide.partition_point(|span| span.first < end);
-        let from = self.wide[..after].partition_point(|span| span.reach < start);
-        let mut total = 0;
-        for cell in start..end {
-            self.change[cell] = total as f64 * unit;
-            total += (2 * cell as i64 + 1) * rise(cell);
-        }
-        let total = total as f64 * unit;
-        let upto = |cell: usize, u: f64| match cell {
-            _ if cell < start => 0.0,
-            _ if cell >= end => total,
-            _ => self.change[cell] + rise(cell) as f64 / TOP * (u - self.grid.edge(cell)),
-        };
-        let offset = self.cells.len();
-        for (i, span) in (offset + from..).zip(&self.wide[from..after]) {
-            let gain = upto(span.last, span.high) - upto(span.first, span.low);
-            self.trial[i] = (self.x[i] + gain / (span.high - span.low)).clamp(0.0, 1.0);
-        }
-        ([narrow, offset + from..offset + after], self.mean + total)
-    }
-
-    /// Moves from the levels `old` to `new`, which differ only within `cells`, if the
-    /// log-likelihood gains more than `least`.
-    pub fn accept(&mut self, cells: Range<usize>, old: &[u16], new: &[u16], least: f64) -> bool {
-        let (met, mean) = self.prepare(cells, old, new);
-        let mut sums = met.iter().fold(self.sums, |sums, range| {
-            sums - self.sums_of(&self.x, range.clone(), self.anchor)
-                + self.sums_of(&self.trial, range.clone(), self.anchor)
-        });
-        let now = self.sums.bounds(self.mean - self.anchor);
-        let then = sums.bounds(mean - self.anchor);
-        if then.1 - now.0 < least {
-            return false;
-        }
-        let swap = |this: &mut Self| {
-            met.iter()
-                .for_each(|r| this.x[r.clone()].swap_with_slice(&mut this.trial[r.clone()]));
-        };
-        if then.0 - now.1 > least {
-            swap(self);
-        } else {
-            let current = self.exact();
-            swap(self);
-            sums = self.sums_of(&self.x, 0..self.x.len(), mean);
-            if sums.0[0] - current > least {
-                self.anchor = mean;
-            } else {
-                swap(self);
-                return false;
+    /// Over the observations that have a reading in `met`.
+    fn sums_of(&self, met: &Met, anchor: f64) -> Sums {
+        let x = &self.readings.x;
+        let term = |i: usize| match &self.partners {
+            Some(partners) if partners[i] < i && met.iter().any(|r| r.contains(&partners[i])) => {
+                Sums::default()
             }
+            Some(partners) => Sums::of_pair(x[i] - anchor, x[partners[i]] - anchor, self.scale),
+            None => {
+                let density = 1.0 + (x[i] - anchor) * self.h[i];
+                let r = self.h[i] / density;
+                Sums([density.ln(), r, r * r, r * r * r.abs()])
+            }
+        };
+        let add = |total: Sums, range: Range<usize>| match (&self.counts, &self.partners) {
+            _ if range.is_empty() => total,
+            (None, None) => total + unit_sums(&x[range.clone()], &self.h[range], anchor),
+            _ => range.fold(total, |total, i| total + term(i).times(self.count(i))),
+        };
+        met.iter().cloned().fold(Sums::default(), add)
+    }
+
+    /// Moves from the levels `old` to `new`, which differ only within `blocks`, if the
+    /// log-likelihood gains more than `least`.
+    pub fn accept(&mut self, blocks: Range<usize>, old: &[u16], new: &[u16], least: f64) -> bool {
+        let (met, concave) = (
+            self.readings.prepare(blocks, old, new),
+            self.partners.is_none(),
+        );
+        let now = self.sums.bounds(self.readings.mean - self.anchor, concave);
+        let before = self.sums_of(&met, self.anchor);
+        self.readings.exchange(&met);
+        let mean = self.readings.mean;
+        let sums = self.sums - before + self.sums_of(&met, self.anchor);
+        let then = sums.bounds(mean - self.anchor, concave);
+        if then.0 - now.1 > least {
+            self.sums = sums;
+            return true;
         }
-        (self.sums, self.mean) = (sums, mean);
+        let open = (then.1 - now.0 >= least).then(|| self.all_sums(mean));
+        self.readings.exchange(&met);
+        let Some(sums) = open.filter(|sums| sums.0[0] - self.exact() > least) else {
+            return false;
+        };
+        self.readings.exchange(&met);
+        (self.sums, self.anchor) = (sums, mean);
         true
     }
 }

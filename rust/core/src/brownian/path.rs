@@ -1,6 +1,6 @@
 //! One path, and moves that each leave Wiener measure invariant.
 //!
-//! Node j is the middle of cell j - 1, and node 0 is the origin.
+//! Node j lies in block j - 1, and node 0 is the origin.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ const FINEST: usize = 8;
 pub struct Path {
     /// By node.
     pub heights: Vec<f64>,
-    /// By cell.
+    /// By block.
     pub levels: Vec<u16>,
 }
 
@@ -62,20 +62,20 @@ fn walk(spreads: &[f64], mut height: f64, out: &mut [f64], rng: &mut Stream) {
 }
 
 /// Metropolis moves on one path, under the likelihood raised to `power`.
-pub struct Mover<'a> {
+pub struct Mover<'a, 'm> {
     pub model: &'a Model,
     pub path: &'a mut Path,
     pub trial: &'a mut Path,
-    pub likelihood: &'a mut Likelihood,
+    pub likelihood: &'a mut Likelihood<'m>,
     pub power: f64,
     pub rng: &'a mut Stream,
 }
 
-impl Mover<'_> {
+impl Mover<'_, '_> {
     pub fn sweep(&mut self) {
-        let cells = self.model.grid.cells;
+        let blocks = self.model.blocks();
         let information = 4.0 * self.power * self.likelihood.information();
-        let scales = (cells / FINEST).max(1).ilog2() + 2;
+        let scales = (blocks / FINEST).max(1).ilog2() + 2;
         for span in [FINEST, FINEST << self.rng.random_range(1..scales)] {
             for (left, right) in self.tiles(span) {
                 self.bridge(left, right);
@@ -84,18 +84,18 @@ impl Mover<'_> {
         self.flip_excursions();
         for scale in 1..scales {
             for (left, right) in self.tiles(FINEST << scale) {
-                self.tent(left, left.midpoint(right).min(cells), right, information);
+                self.tent(left, left.midpoint(right).min(blocks), right, information);
             }
         }
         // A ramp near the start lifts the whole path, which the data may hardly notice.
-        let top = (cells as f64).powf(self.rng.random()) as usize;
-        self.tent(top / 2, top, cells + 1, information);
+        let top = (blocks as f64).powf(self.rng.random()) as usize;
+        self.tent(top / 2, top, blocks + 1, information);
     }
 
     /// Pairs of nodes `span` apart, from a random offset. The last may end beyond the path.
     fn tiles(&mut self, span: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let (first, cells) = (self.rng.random_range(1..=span), self.model.grid.cells);
-        let rights = (first..cells + span).step_by(span);
+        let (first, blocks) = (self.rng.random_range(1..=span), self.model.blocks());
+        let rights = (first..blocks + span).step_by(span);
         rights
             .map(move |right| (right.saturating_sub(span), right))
             .filter(|(l, r)| r - l > 1)
@@ -164,14 +164,14 @@ impl Mover<'_> {
 
     /// Accepts or rejects the trial heights at `nodes`.
     fn decide(&mut self, nodes: Range<usize>) {
-        let cells = nodes.start - 1..nodes.end - 1;
+        let blocks = nodes.start - 1..nodes.end - 1;
         let (old, new) = (&mut self.path.levels, &mut self.trial.levels);
         self.model
-            .levels(&self.trial.heights[nodes.clone()], &mut new[cells.clone()]);
-        if old[cells.clone()] != new[cells.clone()] {
-            let pairs = || old[cells.clone()].iter().zip(&new[cells.clone()]);
-            let first = cells.start + pairs().take_while(|(a, b)| a == b).count();
-            let end = cells.end - pairs().rev().take_while(|(a, b)| a == b).count();
+            .levels(&self.trial.heights[nodes.clone()], &mut new[blocks.clone()]);
+        if old[blocks.clone()] != new[blocks.clone()] {
+            let pairs = || old[blocks.clone()].iter().zip(&new[blocks.clone()]);
+            let first = blocks.start + pairs().take_while(|(a, b)| a == b).count();
+            let end = blocks.end - pairs().rev().take_while(|(a, b)| a == b).count();
             let least = -self.rng.sample::<f64, _>(Exp1) / self.power;
             if !self.likelihood.accept(first..end, old, new, least) {
                 return;

@@ -75,12 +75,14 @@ impl Renewal {
     }
 
     /// Weighs the prior by exp(Σ `gains[cell]`) over the positive cells; returns the log total.
-    pub fn weigh(&mut self, gains: &[f64]) -> f64 {
+    /// Only with `keep` can that law be drawn from.
+    pub fn weigh(&mut self, gains: &[f64], keep: bool) -> f64 {
+        let kept = if keep { gains.len() } else { 0 };
         emit(gains, &mut self.emissions)
             + filter(
                 &self.transitions,
                 &self.emissions,
-                &mut self.weights,
+                &mut self.weights[..kept],
                 &mut self.ending,
             )
     }
@@ -162,7 +164,10 @@ fn filter(
         // The newborn are summed apart, so that the slow sum across rates need not wait for them.
         let next = total(terms) + born * ((factors[0] + factors[1]) * pair[0].brief);
         scale = if cell % 4 == 0 { 1.0 / born } else { 1.0 };
-        (weights[cell], ending[cell], born) = (now, next, next);
+        (ending[cell], born) = (next, next);
+        if let Some(kept) = weights.get_mut(cell) {
+            *kept = now;
+        }
     }
     // Each fourth cell divided the next by the weight that had ended before it.
     let (mut log, mut product) = (0.0, f64::from(born));
@@ -199,11 +204,11 @@ mod tests {
     #[test]
     fn signs_agree_as_often_as_the_arcsine_law_says() {
         let (grid, size) = (Grid { cells: 256 }, 20_000);
-        let times = [vec![0.0], grid.midpoints()].concat();
+        let times: Vec<_> = (0..=256).map(|node| grid.edge(node)).collect();
         let (mut renewal, mut levels, mut rng) = (Renewal::new(&times), [0; 256], stream(0));
         let pairs = [(20, 255), (128, 255), (180, 200)];
         let mut agreed = [0.0; 3];
-        assert!(renewal.weigh(&[0.0; 256]).abs() < 1e-4);
+        assert!(renewal.weigh(&[0.0; 256], true).abs() < 1e-4);
         for _ in 0..size {
             renewal.draw(&mut levels, &mut rng);
             for (share, (s, t)) in agreed.iter_mut().zip(pairs) {

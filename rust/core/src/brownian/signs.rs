@@ -1,26 +1,36 @@
-//! A sweep for a φ that steps at 0 and for data that are points: each path's signs drawn whole.
+//! A sweep for a φ that steps at 0: each path's signs drawn whole, given data that are points.
 //!
+//! A rectangle is first given a hidden point, which suits those that hold few other observations.
 //! Given h, the log-likelihood would be a sum over cells but for the mean m of φ(W), in which it
 //! is nearly a convex quadratic. An auxiliary normal variable about m cancels that quadratic, and
-//! a second stands in for the slope. What is left is drawn exactly by `Renewal`, and a Metropolis
-//! test accounts for the small remainder.
+//! the slope is taken at the present path. What is left is drawn exactly by `Renewal`, and a
+//! Metropolis test accounts for the small remainder.
 
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
-use super::blocks::Blocks;
-use super::chain::Sweep;
+use super::chain::{Fit, Rung, Sweep};
 use super::model::{Data, Model};
 use super::path::Path;
 use super::renewal::Renewal;
-use super::steps::{Run, encode};
 use crate::random::Stream;
+use crate::scaling::vector::dot;
 
 /// The share of time that a path is positive, and the observations there by their other sign.
 #[derive(Clone, Copy)]
 struct Summary {
     mean: f64,
+    /// Whether it is positive more often in its second half than in its first.
+    rises: bool,
     counts: [f64; 2],
+}
+
+impl Summary {
+    /// The place of a path that lies like this one and has some `mean`: that mean, once the path
+    /// is turned so that it rises.
+    fn place(self, mean: f64) -> f64 {
+        if self.rises { mean } else { 1.0 - mean }
+    }
 }
 
 /// The other path: h and the number of observations, where it is negative and where positive.
@@ -57,136 +67,100 @@ impl Given {
     }
 }
 
-/// The auxiliary variables for the mean and the slope, and the law of the signs that they imply.
-struct Proposal<'a> {
+/// The law of one path given the other and an auxiliary variable about its mean.
+struct Target<'a> {
     given: &'a Given,
     power: f64,
-    /// That of `mean` about the path's own. That of `slope` is `SLOPE_PRECISION` over this.
+    /// The log weight of each place.
+    weight: &'a dyn Fn(f64) -> f64,
+    auxiliary: f64,
     precision: f64,
-    mean: f64,
-    slope: f64,
 }
 
-const SLOPE_PRECISION: f64 = 10.0;
+/// The log weight that a positive stretch gains in a proposal: for each observation, by the other
+/// path's sign, and for each unit of time.
+struct Gains([f64; 2], f64);
 
-impl<'a> Proposal<'a> {
-    fn about(path: Summary, given: &'a Given, power: f64, rng: &mut Stream) -> Self {
-        let curvature: f64 = given
-            .totals
-            .iter()
-            .zip(given.h)
-            .map(|(n, h)| n * h * h)
-            .sum();
-        // Far from equilibrium the slope changes more than is allowed for, so some steps are short.
-        let caution = if rng.random_ratio(1, 8) {
-            64f64.powf(rng.random())
-        } else {
-            1.0
-        };
-        let precision = caution * (1.0 + power * curvature);
-        let mut noise = |precision: f64| rng.sample::<f64, _>(StandardNormal) / precision.sqrt();
-        let mean = path.mean + noise(precision);
-        let slope = power * given.slope(path) + noise(SLOPE_PRECISION / precision);
-        Self {
-            given,
-            power,
-            precision,
-            mean,
-            slope,
-        }
-    }
-
-    /// The log weight that a positive stretch gains for each observation, by the other path's
-    /// sign, and for each unit of time.
-    fn gains(&self) -> ([f64; 2], f64) {
-        let anchor = self.mean.clamp(1e-3, 1.0 - 1e-3);
+impl Target<'_> {
+    /// Those that match this law near the path `from`.
+    fn gains(&self, from: Summary) -> Gains {
+        let anchor = self.auxiliary.clamp(1e-3, 1.0 - 1e-3);
         let each = |h: f64| self.power * ((1.0 + (1.0 - anchor) * h) / (1.0 - anchor * h)).ln();
-        (
+        let [left, right] = [-0.02, 0.02].map(|step| (self.weight)(from.place(anchor + step)));
+        let slope = self.power * self.given.slope(from) + (right - left) / 0.04;
+        Gains(
             self.given.h.map(each),
-            self.slope + self.precision * (self.mean - anchor),
+            slope + self.precision * (self.auxiliary - anchor),
         )
     }
 
-    /// The log density of a path and the auxiliary variables, less the log weight of the path.
-    fn remainder(&self, path: Summary) -> f64 {
-        let (each, tilt) = self.gains();
-        let misses = [
-            self.mean - path.mean,
-            self.slope - self.power * self.given.slope(path),
-        ];
-        self.power * self.given.log_likelihood(path)
-            - misses[0].powi(2) * self.precision / 2.0
-            - misses[1].powi(2) * SLOPE_PRECISION / self.precision / 2.0
+    /// The log density of a path and the auxiliary variable, less the path's `gains`.
+    fn remainder(&self, path: Summary, Gains(each, tilt): &Gains) -> f64 {
+        self.power * self.given.log_likelihood(path) + (self.weight)(path.place(path.mean))
+            - (self.auxiliary - path.mean).powi(2) * self.precision / 2.0
             - (each[0] * path.counts[0] + each[1] * path.counts[1] + tilt * path.mean)
     }
 }
 
-/// The ranges of blocks in which a path is positive.
-fn positive_runs(levels: &[u16]) -> impl Iterator<Item = (usize, usize)> {
-    let mut end = 0;
-    levels.chunk_by(|a, b| a == b).filter_map(move |run| {
-        end += run.len();
-        (run[0] > 0).then_some((end - run.len(), end))
-    })
-}
-
-/// One of the two variables, with the observations in its order.
-struct Side {
-    blocks: Blocks,
-    renewal: Renewal,
-    /// The block of each observation on the other side.
-    partners: Vec<u16>,
-    /// How many of the first so many observations are positive on the other side.
-    positives: Vec<u32>,
+/// One of the two variables.
+struct Side<'a> {
+    model: &'a Model,
+    renewal: &'a mut Renewal,
+    widths: Vec<f64>,
+    /// The block of each observation.
+    places: Vec<u16>,
+    /// How many observations in each block are negative on the other side, and how many positive.
+    held: [Vec<u32>; 2],
     gains: Vec<f64>,
     trial: Vec<u16>,
 }
 
-/// The observations from `first` up to `after`, by their sign on the other side.
-#[inline]
-fn counts(positives: &[u32], first: u32, after: u32) -> [f64; 2] {
-    let positive = positives[after as usize] - positives[first as usize];
-    [f64::from(after - first - positive), f64::from(positive)]
+/// The time for which a path is positive.
+#[multiversion::multiversion(targets("x86_64+avx2+fma"))]
+fn time_above(levels: &[u16], widths: &[f64]) -> f64 {
+    let (mut signs, mut total) = ([0.0; 128], 0.0);
+    for (levels, widths) in levels.chunks(signs.len()).zip(widths.chunks(signs.len())) {
+        for (sign, level) in signs.iter_mut().zip(levels) {
+            *sign = f64::from(level & 1);
+        }
+        total += dot(widths, &signs);
+    }
+    total
 }
 
-impl Side {
+impl Side<'_> {
     fn summary(&self, levels: &[u16]) -> Summary {
-        let Blocks { edges, starts, .. } = &self.blocks;
-        let (mut mean, mut totals) = (0.0, [0.0; 2]);
-        for (start, end) in positive_runs(levels) {
-            let more = counts(&self.positives, starts[start], starts[end]);
-            mean += edges[end] - edges[start];
-            totals = [totals[0] + more[0], totals[1] + more[1]];
-        }
+        let above = |held: &Vec<u32>| -> u32 {
+            let blocks = held.iter().zip(levels);
+            blocks.map(|(n, &level)| n & level as i16 as u32).sum()
+        };
+        let (half, edges) = (levels.len() / 2, &self.model.edges);
+        let early = time_above(&levels[..half], &self.widths[..half]);
+        let mean = early + time_above(&levels[half..], &self.widths[half..]);
         Summary {
             mean,
-            counts: totals,
+            rises: early < mean * edges[half],
+            counts: self.held.each_ref().map(above).map(f64::from),
         }
     }
 
     /// Takes note of the other path's signs, and returns how many observations have each.
-    fn condition(&mut self, other: &[u16]) -> [f64; 2] {
-        let mut positives = 0;
-        for (sum, &block) in self.positives[1..].iter_mut().zip(&self.partners) {
-            positives += u32::from(other[usize::from(block)] & 1);
-            *sum = positives;
+    fn condition(&mut self, places: &[u16], levels: &[u16]) -> [f64; 2] {
+        self.held.iter_mut().for_each(|held| held.fill(0));
+        for (&own, &other) in self.places.iter().zip(places) {
+            self.held[sign(levels, other)][usize::from(own)] += 1;
         }
-        counts(&self.positives, 0, self.partners.len() as u32)
+        let total = |held: &Vec<u32>| f64::from(held.iter().sum::<u32>());
+        self.held.each_ref().map(total)
     }
 
     /// Weighs the prior for a proposal, and returns the log of the total weight.
-    fn weigh(&mut self, proposal: &Proposal) -> f64 {
-        let ([negative, positive], tilt) = proposal.gains();
-        let blocks = self
-            .blocks
-            .starts
-            .windows(2)
-            .zip(self.blocks.edges.windows(2));
-        for (gain, (held, edges)) in self.gains.iter_mut().zip(blocks) {
-            let counts = counts(&self.positives, held[0], held[1]);
-            *gain = negative * counts[0] + positive * counts[1] + tilt * (edges[1] - edges[0]);
+    fn weigh(&mut self, Gains(each, tilt): &Gains, keep: bool) -> f64 {
+        let blocks = self.held[0].iter().zip(&self.held[1]).zip(&self.widths);
+        for (gain, ((&below, &above), width)) in self.gains.iter_mut().zip(blocks) {
+            *gain = each[0] * f64::from(below) + each[1] * f64::from(above) + tilt * width;
         }
-        self.renewal.weigh(&self.gains)
+        self.renewal.weigh(&self.gains, keep)
     }
 
     fn redraw(
@@ -194,21 +168,33 @@ impl Side {
         levels: &mut Vec<u16>,
         given: &Given,
         power: f64,
+        weight: &dyn Fn(f64) -> f64,
         rng: &mut Stream,
     ) -> Summary {
         let old = self.summary(levels);
-        let mut proposal = Proposal::about(old, given, power, rng);
-        let total = self.weigh(&proposal);
-        let mut least = proposal.remainder(old) - rng.sample::<f64, _>(Exp1);
-        if rng.random() {
-            // With the signs summed out, the auxiliary mean can leap far beyond its spread.
-            let stride = 0.5 * proposal.precision.powf(-0.25 * rng.random::<f64>());
-            proposal.mean += stride * rng.random_range(-1.0..1.0);
-            least -= self.weigh(&proposal) - total;
-        }
+        let parts = given.totals.iter().zip(given.h);
+        let curvature: f64 = parts.map(|(n, h)| n * h * h).sum();
+        // Far from equilibrium the slope changes more than is allowed for, so some steps are short.
+        let caution = if rng.random_ratio(1, 16) {
+            64f64.powf(rng.random())
+        } else {
+            1.0
+        };
+        let precision = caution * (1.0 + 0.8 * power * curvature);
+        let target = Target {
+            given,
+            power,
+            weight,
+            auxiliary: old.mean + rng.sample::<f64, _>(StandardNormal) / precision.sqrt(),
+            precision,
+        };
+        let forth = target.gains(old);
+        let total = self.weigh(&forth, true);
         self.renewal.draw(&mut self.trial, rng);
         let new = self.summary(&self.trial);
-        if proposal.remainder(new) > least {
+        let back = target.gains(new);
+        let gain = total + target.remainder(new, &forth) - target.remainder(old, &back);
+        if gain - self.weigh(&back, false) + rng.sample::<f64, _>(Exp1) > 0.0 {
             std::mem::swap(levels, &mut self.trial);
             return new;
         }
@@ -216,79 +202,95 @@ impl Side {
     }
 }
 
-/// Under this sweep a path has one level for each block, and its heights play no part.
-pub struct SignDraws {
-    sides: [Side; 2],
-    scale: f64,
+#[inline]
+fn sign(levels: &[u16], block: u16) -> usize {
+    usize::from(levels[usize::from(block)] & 1)
 }
 
-impl SignDraws {
-    /// Each side gives blocks of their own to at most `most` observations.
-    pub fn new(model: &Model, data: Data, most: usize) -> Self {
-        let grid = model.grid;
-        let sorted = [0, 1].map(|side| {
-            let points = data.spans[side].0.iter().zip(data.spans[1 - side].0);
-            let mut cells: Vec<_> = points
-                .map(|(&a, &b)| (grid.cell(a), grid.cell(b)))
-                .collect();
-            cells.sort_unstable();
-            cells.into_iter().unzip::<_, _, Vec<_>, Vec<_>>()
-        });
-        let blocks = sorted
-            .each_ref()
-            .map(|(own, _)| Blocks::new(grid, own, most));
-        let sides = [0, 1].map(|side| {
-            let (own, others) = (&blocks[side], &sorted[side].1);
+/// Under this sweep the heights of a path play no part.
+pub struct SignDraws<'a> {
+    sides: [Side<'a>; 2],
+    /// The observations that cover several blocks, each with the ends of its two spans.
+    hidden: Vec<(usize, [[f64; 2]; 2])>,
+}
+
+impl<'a> SignDraws<'a> {
+    pub fn new(models: &'a [Model], data: Data, renewals: &'a mut [Renewal; 2]) -> Self {
+        let repeats = |row: usize| data.counts.map_or(1, |counts| counts[row] as usize);
+        let ends = |row: usize| data.spans.map(|(low, high)| [low[row], high[row]]);
+        let rectangles =
+            (0..data.spans[0].0.len()).flat_map(|row| std::iter::repeat_n(ends(row), repeats(row)));
+        let covers =
+            |(model, [low, high]): (&Model, [f64; 2])| model.block(low) < model.block(high);
+        let [first, second] = renewals;
+        let sides = [(0, first), (1, second)].map(|(side, renewal)| {
+            let model = &models[side];
+            let places = rectangles.clone().map(|ends| model.block(ends[side][1]));
             Side {
-                blocks: own.clone(),
-                renewal: Renewal::new(&own.times),
-                partners: others
-                    .iter()
-                    .map(|&cell| blocks[1 - side].holding(cell) as u16)
-                    .collect(),
-                positives: vec![0; others.len() + 1],
-                gains: vec![0.0; own.count()],
-                trial: vec![0; own.count()],
+                model,
+                renewal,
+                widths: model.edges.windows(2).map(|at| at[1] - at[0]).collect(),
+                places: places.collect(),
+                held: [(); 2].map(|()| vec![0; model.blocks()]),
+                gains: vec![0.0; model.blocks()],
+                trial: vec![0; model.blocks()],
             }
         });
+        let hidden = rectangles
+            .enumerate()
+            .filter(|(_, ends)| models.iter().zip(*ends).any(covers));
         Self {
             sides,
-            scale: model.amplitude.powi(2),
+            hidden: hidden.collect(),
+        }
+    }
+
+    /// Draws the hidden points by rejection, given the density to a power for each pair of signs.
+    fn impute(&mut self, paths: &[Path], densities: [[f64; 2]; 2], rng: &mut Stream) {
+        let most = densities.as_flattened().iter().fold(0.0, |a, &b| b.max(a));
+        for &(row, ends) in &self.hidden {
+            loop {
+                let [a, b] = [0, 1].map(|index| {
+                    let (side, [low, high]) = (&mut self.sides[index], ends[index]);
+                    side.places[row] = side.model.block(high - (high - low) * rng.random::<f64>());
+                    sign(&paths[index].levels, side.places[row])
+                });
+                if most * rng.random::<f64>() <= densities[a][b] {
+                    break;
+                }
+            }
         }
     }
 }
 
-impl Sweep for SignDraws {
-    fn sweep(&mut self, paths: &mut [Path; 2], power: f64, rng: &mut Stream) -> f64 {
-        for (path, Side { blocks, .. }) in paths.iter_mut().zip(&self.sides) {
-            // A chain starts from the prior, with a level for each cell.
-            if path.levels.len() > blocks.count() {
-                path.levels = blocks.cuts[1..]
-                    .iter()
-                    .map(|cut| path.levels[cut - 1])
-                    .collect();
-            }
+impl Sweep for SignDraws<'_> {
+    fn sweep(&mut self, paths: &mut [Path], rung: Rung, rng: &mut Stream) -> Fit {
+        let scale = self.sides[0].model.phi.amplitude.powi(2);
+        let centred = |path: Summary| [-path.mean, 1.0 - path.mean];
+        let (mut last, mut fit) = (self.sides[1].summary(&paths[1].levels), Fit::default());
+        if !self.hidden.is_empty() {
+            let density = |g: f64, h: f64| (1.0 + scale * g * h).max(0.0).powf(rung.power);
+            let g = centred(self.sides[0].summary(&paths[0].levels));
+            self.impute(paths, g.map(|g| centred(last).map(|h| density(g, h))), rng);
         }
-        let (mut mean, mut log_likelihood) = (self.sides[1].summary(&paths[1].levels).mean, 0.0);
-        for (index, side) in self.sides.iter_mut().enumerate() {
-            let totals = side.condition(&paths[1 - index].levels);
+        for index in 0..2 {
+            let [own, other] = self
+                .sides
+                .get_disjoint_mut([index, 1 - index])
+                .expect("they differ");
             let given = Given {
-                h: [-mean, 1.0 - mean].map(|h| h * self.scale),
-                totals,
+                h: centred(last).map(|h| h * scale),
+                totals: own.condition(&other.places, &paths[1 - index].levels),
             };
-            let path = side.redraw(&mut paths[index].levels, &given, power, rng);
-            (mean, log_likelihood) = (path.mean, given.log_likelihood(path));
+            let held = last.place(last.mean);
+            let places = |place: f64| [[place, held], [held, place]][index];
+            let weight = |place| rung.weight(places(place));
+            last = own.redraw(&mut paths[index].levels, &given, rung.power, &weight, rng);
+            fit = Fit {
+                log_likelihood: given.log_likelihood(last),
+                places: places(last.place(last.mean)),
+            };
         }
-        log_likelihood
-    }
-
-    fn encode(&self, paths: &[Path; 2], runs: &mut Vec<Run>) {
-        for (path, side) in paths.iter().zip(&self.sides) {
-            let first = runs.len();
-            encode(&path.levels, runs);
-            for [end, _] in &mut runs[first..] {
-                *end = side.blocks.cuts[usize::from(*end)] as u16;
-            }
-        }
+        fit
     }
 }
