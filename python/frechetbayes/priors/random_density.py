@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,9 @@ _NAME = "the result of sampler"
 #: With fewer rows than this, threads would only wait for the interpreter.
 _PARALLEL_ROWS = 2000
 
+#: The fresh copulas in each step of a chain. A few take about as long as moving the margins.
+_TRIES = 3
+
 
 def _joined(parts: list[CopulaDraws], which: Array) -> CopulaDraws:
     """The batch whose draw i is ``parts[which[i]]``."""
@@ -50,6 +53,32 @@ def _joined(parts: list[CopulaDraws], which: Array) -> CopulaDraws:
         return StackedDraws(parts, which, np.zeros(len(which), int))
     by_density = not isinstance(first, ForeignDraws) or bool(functions(first.source, _NAME).pdf)
     return FamilyDraws(Family(parts, by_density), which)
+
+
+def _distinct(
+    make: Callable[[int], CopulaDraws], streams: Array
+) -> tuple[list[CopulaDraws], Array]:
+    """The different copulas that the seeds give, and which of them each seed gives."""
+    made = {seed: make(seed) for seed in dict.fromkeys(streams.tolist())}
+    # A sampler that picks from a list returns the same few objects.
+    identities = {seed: id(getattr(copula, "source", copula)) for seed, copula in made.items()}
+    parts = {identities[seed]: copula for seed, copula in made.items()}
+    places = {identity: place for place, identity in enumerate(parts)}
+    return list(parts.values()), np.array([places[identities[seed]] for seed in streams.tolist()])
+
+
+def _log_likelihoods(
+    make: Callable[[int], CopulaDraws], streams: Array, data: Observations, threads: int
+) -> Array:
+    parts, which = _distinct(make, streams)
+    if isinstance(parts[0], Grid):
+        batch = _joined(parts, np.arange(len(parts)))
+        if isinstance(batch, Grid):
+            return batch.log_likelihood(data)[which]
+    if threads == 1 or len(data.u.low) < _PARALLEL_ROWS:
+        return np.concatenate([part.log_likelihood(data) for part in parts])[which]
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(lambda p: p.log_likelihood(data), parts)))[which]
 
 
 def _limits(draws: CopulaDraws, data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
@@ -114,37 +143,20 @@ class RandomDensity(DensityPrior):
     def _copula(self, seed: int, check: bool = False) -> CopulaDraws:
         return as_copula(self._sampler(np.random.default_rng(seed)), _NAME, check=check)._batch
 
-    def _distinct(self, streams: Array) -> tuple[list[CopulaDraws], Array]:
-        """The different copulas that the seeds give, and which of them each seed gives."""
-        unique, seed_of = np.unique(streams, return_inverse=True)
-        made = [self._copula(seed) for seed in unique.tolist()]
-        # A sampler that picks from a list returns the same few objects.
-        identities = [id(getattr(copula, "source", copula)) for copula in made]
-        _, first, copula_of = np.unique(identities, return_index=True, return_inverse=True)
-        # In order of appearance, since addresses differ from run to run.
-        return [made[i] for i in np.sort(first)], np.argsort(np.argsort(first))[copula_of][seed_of]
-
-    def _batch(self, streams: Array) -> CopulaDraws:
-        return _joined(*self._distinct(streams))
-
-    def _log_likelihoods(self, streams: Array, data: Observations, threads: int) -> Array:
-        parts, which = self._distinct(streams)
-        batch = _joined(parts, np.arange(len(parts)))
-        if isinstance(batch, Grid):
-            return batch.log_likelihood(data)[which]
-        if threads == 1 or len(data.u.low) < _PARALLEL_ROWS:
-            return np.concatenate([part.log_likelihood(data) for part in parts])[which]
-        with ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list(pool.map(lambda p: p.log_likelihood(data), parts)))[which]
-
-    def _source(self) -> Source:
-        return Source(lambda count, rng: seeds(rng, count), self._batch, self._log_likelihoods)
+    def _source(self, remembered: int = 0) -> Source:
+        """Candidates are seeds. The copulas of the last few that were used are not made again."""
+        make = lru_cache(remembered)(self._copula)
+        return Source(
+            lambda count, rng: seeds(rng, count),
+            lambda streams: _joined(*_distinct(make, streams)),
+            partial(_log_likelihoods, make),
+        )
 
     def _sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
-        return self._batch(seeds(rng, size))
+        return self._source().draws(seeds(rng, size))
 
     def _assemble(self, records: dict[str, Array]) -> CopulaDraws:
-        return self._batch(records["state"])
+        return self._source().draws(records["state"])
 
     def _infer(self, data: Observations, settings: Settings) -> Fit:
         cap = self._cap or int(np.clip(4e8 / len(data.u.low), 5e4, 2e5))
@@ -162,7 +174,7 @@ class RandomDensity(DensityPrior):
         return fit.evidence
 
     def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
-        return ResamplingChain(self._source(), 8, rng)
+        return ResamplingChain(self._source(_TRIES + 2), _TRIES, rng)
 
     def _as_copula(self, draw: CopulaDraws) -> Copula:
         draw = draw.single() if isinstance(draw, StackedDraws) else draw
