@@ -194,7 +194,9 @@ def test_the_process_agrees_with_the_list_on_a_learned_concentration():
     model, found = Model(4, 0.25, 256.0), []
     data = Observations.of_table(10 * TABLE, model.edges, model.edges)
     for kind in ("listed", "process"):
-        found.append(moments(np.log(drawn(planned(model, data, kind)).alphas[:, None]), 4, 2.0))
+        draws = drawn(planned(model, data, kind))
+        values = np.column_stack([np.log(draws.alphas), draws.cells().reshape(-1, 16)])
+        found.append(moments(values, 4, np.append(1.0, TABLE / TABLE.sum())))
     assert_within(found[0][0], found[1][0], np.hypot(found[0][1], found[1][1]), 4)
 
 

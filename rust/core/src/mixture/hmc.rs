@@ -12,7 +12,9 @@ use super::data::Rectangle;
 use super::dense::Target;
 use super::table::{TINY, larger, log_product};
 use super::variates::accept;
+use crate::field::exp;
 use crate::random::Stream;
+use crate::weights::ln;
 
 /// What the weights are drawn from: Π gˢʰᵃᵖᵉ⁻¹ exp(-rate g) times the likelihood.
 pub struct Landscape<'a> {
@@ -84,24 +86,17 @@ impl Hamiltonian {
         if self.positions.is_empty() {
             return None;
         }
-        self.x.clear();
+        self.x.resize(self.positions.len(), 0.0);
+        positions(
+            &self.moving.weights,
+            &self.units,
+            threshold,
+            &mut self.x,
+            &mut self.slopes,
+        );
         self.momenta.clear();
-        for ((&weight, unit), slope) in self
-            .moving
-            .weights
-            .iter()
-            .zip(&self.units)
-            .zip(&mut self.slopes)
-        {
-            let height = (weight - threshold) / unit;
-            *slope = if height < 40.0 {
-                -(-height).exp_m1()
-            } else {
-                1.0
-            };
-            self.x.push(height + slope.ln());
-            self.momenta.push(rng.sample(StandardNormal));
-        }
+        let normal = |_| rng.sample::<f64, _>(StandardNormal);
+        self.momenta.extend(self.x.iter().map(normal));
         self.fill();
         mass.copy_from_slice(&self.mass);
         let start = self.log_density(landscape);
@@ -118,12 +113,13 @@ impl Hamiltonian {
             );
         }
 
-        let ends = self.moving.weights.iter_mut().zip(&mut self.slopes);
-        for ((weight, slope), (&x, unit)) in ends.zip(self.x.iter().zip(&self.units)) {
-            let small = (-x.abs()).exp();
-            *weight = threshold + unit * (x.max(0.0) + small.ln_1p());
-            *slope = if x > 0.0 { 1.0 } else { small } / (1.0 + small);
-        }
+        exact_weights(
+            &self.x,
+            &self.units,
+            threshold,
+            &mut self.moving.weights,
+            &mut self.slopes,
+        );
         self.fill();
         let log_ratio = self.log_density(landscape) - start;
         if accept(rng, log_ratio) {
@@ -172,16 +168,17 @@ impl Hamiltonian {
     }
 
     fn fill(&mut self) {
-        let k = self.moving.k;
         self.mass.copy_from_slice(&self.base);
-        for (columns, &weight) in self
-            .moving
-            .columns
-            .chunks_exact(k)
-            .zip(&self.moving.weights)
-        {
-            add(&mut self.mass, k, columns, weight);
-        }
+        unrolled(
+            self.moving.k,
+            #[inline(always)]
+            |k| {
+                let (mass, atoms) = (&mut self.mass[..k * k], &self.moving);
+                for (columns, &weight) in atoms.columns.chunks_exact(k).zip(&atoms.weights) {
+                    add(mass, k, columns, weight);
+                }
+            },
+        );
     }
 
     /// The log density of x and the momenta, from the weights, slopes and masses at hand.
@@ -214,10 +211,16 @@ impl Hamiltonian {
             let ratio = rectangle.count / rectangle.mean(&self.mass);
             rectangle.cells(|cell, share| self.pull[cell] += share * ratio);
         }
-        let columns = self.moving.columns.chunks_exact(self.moving.k);
-        for (force, columns) in self.forces.iter_mut().zip(columns) {
-            *force = along(&self.pull, columns) - landscape.target.rate;
-        }
+        unrolled(
+            self.moving.k,
+            #[inline(always)]
+            |k| {
+                let (pull, columns) = (&self.pull[..k * k], self.moving.columns.chunks_exact(k));
+                for (force, columns) in self.forces.iter_mut().zip(columns) {
+                    *force = along(pull, columns) - landscape.target.rate;
+                }
+            },
+        );
         let length = self.momenta.len();
         let (forces, shapes, units) = (
             &self.forces[..length],
@@ -232,6 +235,20 @@ impl Hamiltonian {
     }
 }
 
+/// Calls `work` with k as a constant if it is small, so that loops over the rows unroll.
+#[inline(always)]
+fn unrolled(k: usize, mut work: impl FnMut(usize)) {
+    match k {
+        3 => work(3),
+        4 => work(4),
+        5 => work(5),
+        6 => work(6),
+        7 => work(7),
+        8 => work(8),
+        _ => work(k),
+    }
+}
+
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn ratios(counts: &[f64], mass: &[f64], out: &mut [f64]) {
     for ((out, count), &mass) in out.iter_mut().zip(counts).zip(mass) {
@@ -239,7 +256,35 @@ fn ratios(counts: &[f64], mass: &[f64], out: &mut [f64]) {
     }
 }
 
-/// The weights at x, and the slopes of softplus, to about four digits.
+/// The x of each weight, and the slope of softplus there.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn positions(weights: &[f64], units: &[f64], threshold: f64, x: &mut [f64], slopes: &mut [f64]) {
+    for ((x, slope), (weight, unit)) in x.iter_mut().zip(slopes).zip(weights.iter().zip(units)) {
+        let height = (weight - threshold) / unit;
+        // The second term takes over where the first has lost its digits.
+        *slope = larger(1.0 - exp(larger(-height, -100.0)), height / (1.0 + height));
+        *x = height + ln(*slope);
+    }
+}
+
+/// The weights at x, and the slopes of softplus.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn exact_weights(
+    x: &[f64],
+    units: &[f64],
+    threshold: f64,
+    weights: &mut [f64],
+    slopes: &mut [f64],
+) {
+    for ((weight, slope), (&x, unit)) in weights.iter_mut().zip(slopes).zip(x.iter().zip(units)) {
+        let small = exp(larger(-x.abs(), -700.0));
+        let bend = larger(ln(1.0 + small), small / (1.0 + small));
+        *weight = threshold + unit * (larger(x, 0.0) + bend);
+        *slope = if x > 0.0 { 1.0 } else { small } / (1.0 + small);
+    }
+}
+
+/// The same to about four digits.
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn rough_weights(
     x: &[f64],

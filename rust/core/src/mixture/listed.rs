@@ -10,7 +10,7 @@ use super::dense::{Family, State, Target};
 use super::model::{Listed, Model};
 use super::partition::write_listed;
 use super::table::TINY;
-use super::variates::{accept, below, exponential, gamma};
+use super::variates::{accept, below, binomial, exponential, gamma};
 use crate::random::Stream;
 
 #[derive(Clone)]
@@ -18,6 +18,10 @@ pub struct Listing {
     model: Arc<Model>,
     /// How many observations each permutation holds.
     sizes: Vec<f64>,
+    /// The permutations that pass through each cell, and their running weight in one.
+    through: Arc<Vec<Vec<u32>>>,
+    sums: Vec<f64>,
+    levels: Vec<f64>,
 }
 
 impl Listing {
@@ -38,15 +42,42 @@ impl Listing {
     }
 }
 
+/// Gives each of `levels` to the first of the `members` whose running sum reaches it.
+#[multiversion::multiversion(targets("x86_64+avx2+fma"))]
+fn deal(levels: &[f64], sums: &[f64], members: &[u32], sizes: &mut [f64]) {
+    const LANES: usize = 8;
+    let mut dealt = 0;
+    for (sums, members) in sums.chunks(LANES).zip(members.chunks(LANES)) {
+        let bounds: [f64; LANES] = std::array::from_fn(|i| sums[i.min(sums.len() - 1)]);
+        let mut reached = [0i64; LANES];
+        for level in levels {
+            for (reached, bound) in reached.iter_mut().zip(&bounds) {
+                *reached += i64::from(level <= bound);
+            }
+        }
+        for (&member, reached) in members.iter().zip(reached) {
+            sizes[member as usize] += (reached - dealt) as f64;
+            dealt = reached;
+        }
+    }
+}
+
 impl Family for Listing {
     fn new(model: &Arc<Model>, _alpha: f64) -> Self {
-        let length = model
+        let (k, mut through) = (model.k, vec![Vec::new(); model.k * model.k]);
+        let columns = model
             .listed
             .as_ref()
-            .map_or(0, |listed| listed.shares.len());
+            .map_or(&[][..], |listed| &listed.columns);
+        for (at, &column) in columns.iter().enumerate() {
+            through[at % k * k + usize::from(column)].push((at / k) as u32);
+        }
         Self {
             model: model.clone(),
-            sizes: vec![0.0; length],
+            sizes: vec![0.0; columns.len() / k],
+            through: Arc::new(through),
+            sums: Vec::new(),
+            levels: Vec::new(),
         }
     }
 
@@ -138,12 +169,35 @@ impl Family for Listing {
         }
     }
 
-    fn allocate(&mut self, rng: &mut Stream, state: &mut State, dust: f64) {
+    fn allocate(&mut self, rng: &mut Stream, state: &mut State, _dust: f64) {
         self.sizes.fill(0.0);
-        let occupied = |i, size, _: &[u16]| self.sizes[i] = size;
-        state
-            .splitter
-            .split(rng, &state.atoms, dust, &state.table.counts, occupied);
+        let (weights, mut local) = (&state.atoms.weights, rng.clone());
+        for (members, &count) in self.through.iter().zip(&state.table.counts) {
+            if count == 0.0 || members.is_empty() {
+                continue;
+            }
+            let mut total = 0.0;
+            self.sums.clear();
+            self.sums.extend(members.iter().map(|&i| {
+                total += weights[i as usize];
+                total
+            }));
+            // Counting levels is cheaper than a binomial for each permutation, unless they are many.
+            if count <= 256.0 {
+                self.levels.clear();
+                self.levels
+                    .extend((0..count as usize).map(|_| total * local.random::<f64>()));
+                deal(&self.levels, &self.sums, members, &mut self.sizes);
+                continue;
+            }
+            let mut left = count;
+            for (&i, &whole) in members.iter().zip(&self.sums).rev() {
+                let taken = binomial(&mut local, left, weights[i as usize], whole);
+                self.sizes[i as usize] += taken;
+                left -= taken;
+            }
+        }
+        *rng = local;
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) {

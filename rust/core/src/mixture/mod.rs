@@ -16,6 +16,7 @@ mod listed;
 mod model;
 mod moves;
 mod partition;
+mod pivot;
 mod process;
 mod seating;
 mod sparse;

@@ -3,8 +3,14 @@
 //! A block is its size and then its permutation. A listed one is given by its position. Any
 //! other is known only in the rows where the block has observations: each such row is written
 //! as the step from the last one and its column, and a step of 0 ends the block.
+//!
+//! On a small grid, a first byte of 0 says that each block's rows are instead the digits of one
+//! number in base k + 1, which are 0 if free and else one more than the column.
 
 use super::atoms::FREE;
+
+/// The greatest k whose blocks fit in one number.
+const MOST_PACKED: usize = 15;
 
 fn write(bytes: &mut Vec<u8>, mut number: u64) {
     while number >= 128 {
@@ -31,9 +37,16 @@ pub fn write_listed(bytes: &mut Vec<u8>, size: f64, position: usize) {
     write(bytes, position as u64);
 }
 
-/// `cells` are rows and columns, in rising order of row.
-pub fn write_partial(bytes: &mut Vec<u8>, size: f64, cells: &[(usize, u16)]) {
+/// Appends a block to its partition; `cells` are rows and columns, in rising order of row.
+pub fn write_partial(bytes: &mut Vec<u8>, k: usize, size: f64, cells: &[(usize, u16)]) {
+    if k <= MOST_PACKED && bytes.is_empty() {
+        bytes.push(0);
+    }
     write(bytes, size as u64);
+    if k <= MOST_PACKED {
+        let digit = |&(row, h): &(usize, u16)| (u64::from(h) + 1) * (k as u64 + 1).pow(row as u32);
+        return write(bytes, cells.iter().map(digit).sum());
+    }
     let mut passed = 0;
     for &(row, column) in cells {
         write(bytes, (row + 1 - passed) as u64);
@@ -56,16 +69,31 @@ pub fn read_listed(mut bytes: &[u8], length: usize) -> Option<Vec<f64>> {
 /// Visits the size and the columns of each block; `None` for damaged bytes.
 pub fn read_partial(mut bytes: &[u8], k: usize, mut visit: impl FnMut(f64, &[u16])) -> Option<()> {
     let (mut partial, mut used) = (vec![FREE; k], vec![false; k]);
+    let packed = bytes.first() == Some(&0);
+    bytes = &bytes[usize::from(packed)..];
     while !bytes.is_empty() {
         let size = read(&mut bytes).filter(|&size| size > 0)?;
         partial.fill(FREE);
         used.fill(false);
-        let mut passed = 0usize;
-        while let step @ 1.. = read(&mut bytes)? {
-            passed = passed.checked_add(step as usize)?;
-            let column = read(&mut bytes)? as usize;
+        let mut place = |row: usize, column: usize| {
             *used.get_mut(column).filter(|used| !**used)? = true;
-            *partial.get_mut(passed - 1)? = column as u16;
+            *partial.get_mut(row)? = column as u16;
+            Some(())
+        };
+        if packed {
+            let (mut code, base) = (read(&mut bytes)?, k as u64 + 1);
+            for row in 0..k {
+                if let Some(column) = (code % base).checked_sub(1) {
+                    place(row, column as usize)?;
+                }
+                code /= base;
+            }
+        } else {
+            let mut passed = 0usize;
+            while let step @ 1.. = read(&mut bytes)? {
+                passed = passed.checked_add(step as usize)?;
+                place(passed - 1, read(&mut bytes)? as usize)?;
+            }
         }
         visit(size as f64, &partial);
     }
@@ -78,13 +106,18 @@ mod tests {
 
     #[test]
     fn blocks_come_back_and_damage_is_noticed() {
-        let mut bytes = Vec::new();
-        write_partial(&mut bytes, 1e9, &[(0, 299), (200, 1)]);
-        let mut seen = Vec::new();
-        let visit = |size, columns: &[u16]| seen.push((size, columns[0], columns[1], columns[200]));
-        assert!(read_partial(&bytes, 300, visit).is_some());
-        assert_eq!(seen, [(1e9, 299, FREE, 1)]);
-        assert!(read_partial(&bytes, 250, |_, _| ()).is_none());
-        assert!(read_partial(&bytes[..bytes.len() - 1], 300, |_, _| ()).is_none());
+        for k in [3, MOST_PACKED, 300] {
+            let (mut bytes, mut partial, mut seen) = (Vec::new(), vec![FREE; k], Vec::new());
+            (partial[0], partial[k - 1]) = (k as u16 - 1, 1);
+            for size in [1e9, 1.0] {
+                write_partial(&mut bytes, k, size, &[(0, partial[0]), (k - 1, 1)]);
+            }
+            let visit = |size, columns: &[u16]| seen.push((size, columns.to_vec()));
+            assert!(read_partial(&bytes, k, visit).is_some());
+            assert_eq!(seen, [(1e9, partial.clone()), (1.0, partial.clone())]);
+            assert!(read_partial(&bytes[..bytes.len() - 1], k, |_, _| ()).is_none());
+            write_partial(&mut bytes, k, 1.0, &[(0, 1), (1, 1)]);
+            assert!(read_partial(&bytes, k, |_, _| ()).is_none());
+        }
     }
 }

@@ -14,6 +14,7 @@ use super::dense::{Family, State, Target};
 use super::model::{Model, log_scale};
 use super::moves::Moves;
 use super::partition::write_partial;
+use super::pivot::pivot;
 use super::table::log_product;
 use super::variates::{accept, exponential, gamma, gamma_process, points_above, poisson};
 use crate::random::Stream;
@@ -35,6 +36,9 @@ pub struct Process {
     mass: Vec<f64>,
     spare: Vec<u16>,
 }
+
+/// Rounds of pivots end when their number times the cube of the heavy atoms' passes this.
+const PIVOT_WORK: usize = 20_000;
 
 /// About α floor² / 4 of the sweeps are lost to an atom below the floor.
 fn floor_for(alpha: f64) -> f64 {
@@ -147,6 +151,14 @@ impl Family for Process {
             let passes = strength.sqrt().min(7.0) as usize;
             self.moves.trade_cycles(rng, atoms, table, target, passes);
         }
+        // A pivot gives heavy atoms new weights, and so new partners to trade with.
+        for round in 1..=(strength.sqrt() / 10.0).min(5.0) as usize {
+            let count = pivot(rng, atoms, self.floor.max(0.1 * slack));
+            if count.is_none_or(|count| round * count.pow(3) > PIVOT_WORK) {
+                break;
+            }
+            self.moves.trade_cycles(rng, atoms, table, target, 2);
+        }
         // Atoms share patterns only where few cells of a row are in use.
         if strength > 10.0 && target.k < 10.0 * target.crowding {
             let tries = ((strength.sqrt() / 3.0).min(8.0) * target.k) as usize;
@@ -209,7 +221,7 @@ impl Family for Process {
                 cells[occupied] = (row, column);
                 occupied += usize::from(column != FREE);
             }
-            write_partial(bytes, size, &cells[..occupied]);
+            write_partial(bytes, self.model.k, size, &cells[..occupied]);
         }
     }
 }

@@ -317,7 +317,7 @@ impl Seating {
             .filter(|(block, _)| block.size > 0)
         {
             let cells = &cells[end - block.rows as usize..end];
-            write_partial(bytes, block.size.into(), cells);
+            write_partial(bytes, self.by_row.len(), block.size.into(), cells);
         }
     }
 }
