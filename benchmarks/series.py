@@ -102,7 +102,11 @@ def brownian() -> Rows:
     yield ["φ", "data", *FIT]
     step = fb.Brownian()
     for n in 10**2, 10**3, 10**4:
-        yield ["default", "a prior draw", *fit_row(step, strong_draw(step).rvs(n, rng=0))]
+        yield [
+            "default",
+            "a prior draw",
+            *fit_row(step, strong_draw(step).rvs(n, rng=0), n < 10**4),
+        ]
 
 
 def gradual() -> Rows:
@@ -113,9 +117,22 @@ def gradual() -> Rows:
         yield ["Φ(4w)", "a prior draw", *fit_row(smooth, data, evidence=False)]
 
 
-def independent() -> Rows:
+def weak() -> Rows:
     yield ["φ", "data", *FIT[:4]]
-    yield ["default", "independent", *fit_row(fb.Brownian(), gaussian(0.0, 10**4), evidence=False)]
+    for rho in 0.15, 0.1, 0.0:
+        data = gaussian(2 * np.sin(np.pi * rho / 6), 10**4)
+        yield ["default", f"Gaussian, ρ = {rho}", *fit_row(fb.Brownian(), data, evidence=False)]
+
+
+def forms() -> Rows:
+    """One sample of 1000 rows as points, as ranks, rounded, and under a single path."""
+    yield ["form", *FIT[:4]]
+    data = gaussian(0.15, 1000)
+    yield ["points", *fit_row(fb.Brownian(), data, evidence=False)]
+    for name, values in ("ranks", data), ("50 levels", data // 0.02), ("8 levels", data // 0.125):
+        prior = fb.Joint(fb.Brownian(), margins=tuple(map(fb.Empirical, values.T)))
+        yield [name, *fit_row(prior, values, evidence=False)]
+    yield ["points, same path", *fit_row(fb.Brownian(same_path=True), data, evidence=False)]
 
 
 def sampled() -> Rows:
@@ -130,10 +147,12 @@ def sampled() -> Rows:
     yield ["then probability", timed(lambda: prior.probability(np.greater), cpu=True)[1]]
     for n in 100, 1000:
         yield [f"update with {n} rows", fit_row(prior, gaussian(0.5, n), evidence=False)[1]]
+    unknown = fb.Joint(prior, margins=(None, None))
+    yield ["30 rows, margins unknown", fit_row(unknown, gaussian(0.5, 30), evidence=False)[1]]
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nuts, sizes, brownian, gradual, independent, sampled)}
+    parts = {part.__name__: part for part in (nuts, sizes, brownian, gradual, weak, forms, sampled)}
     for name in arguments(__doc__, parts).parts:
         rows = parts[name]()
         table(list(map(str, next(rows))), rows)

@@ -79,7 +79,7 @@ def test_the_weights_make_the_mean_masses():
 
 
 def test_weights_that_have_not_converged_say_so():
-    post = fb.PermutationMixture(8, 8.0).update(*gaussian(30_000, 0.3), draws=400, rng=0)
+    post = fb.PermutationMixture(8, 8.0).update(*gaussian(300_000, 0.3), draws=400, rng=0)
     assert post.diagnostics.converged
     with pytest.warns(fb.ConvergenceWarning, match="single permutations"):
         post.permutation_weights()
