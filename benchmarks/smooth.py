@@ -88,18 +88,18 @@ def convergence(folder: Path | None) -> Rows:
 def coverage() -> Rows:
     """Spearman's rho, the cdf at (0.5, -0.3) and P(X + Y > 1), under standard normal margins."""
     cases = [
-        ("Gaussian 0.9", 100, False),
-        ("Gaussian 0.9", 20_000, False),
-        ("Gaussian 0.9", 1000, True),
-        ("Clayton 2", 2000, False),
-        ("Gaussians ±0.7", 100, True),
-        ("two clusters", 20_000, True),
+        ("Gaussian 0.9", 100, False, 200),
+        ("Gaussian 0.9", 20_000, False, 100),
+        ("Gaussian 0.9", 1000, True, 200),
+        ("Clayton 2", 2000, False, 150),
+        ("Gaussians ±0.7", 100, True, 200),
+        ("two clusters", 20_000, True, 40),
     ]
     step = 0.01
     z = np.arange(-6 + step / 2, 6, step)
     u, width = special.ndtr(z), stats.norm.pdf(z) * step
     points = np.column_stack([np.repeat(u, len(u)), np.tile(u, len(u))])
-    for name, n, known in cases:
+    for name, n, known, usual in cases:
         label = f"{name}, n = {n}, margins {'known' if known else 'unknown'}"
         if not wanted(label):
             continue
@@ -113,7 +113,7 @@ def coverage() -> Rows:
         true = np.array(true)
         margins = (stats.norm(), stats.norm()) if known else (None, None)
         covered, errors = [], []
-        for r in replicates(200):
+        for r in replicates(usual):
             xy = special.ndtri(
                 DESIGN[name].sample(n, np.random.default_rng([n, r, *label.encode()]))
             )

@@ -83,6 +83,9 @@ DESIGN = {
     "Gaussians ±0.7": mixture(0.5, family("gaussian", 0.7), family("gaussian", -0.7)),
     "Clayton 3 and Gumbel 2": mixture(0.5, family("clayton", 3), family("gumbel", 2)),
     "Gaussian 0.85 and independence": mixture(0.6, family("gaussian", 0.85), family("gaussian", 0)),
+    "Clayton 2 and turned Gumbel 2": mixture(
+        0.65, family("clayton", 2), family("gumbel", 2, rotation=90)
+    ),
     "two clusters": clusters((0.4, -1.2, -1, 0.6, 0.8, 0.3), (0.6, 1, 0.8, 0.8, 0.7, -0.3)),
     "arch": clusters(
         (0.3, -1.3, 0.8, 0.6, 0.7, -0.6),
@@ -100,9 +103,8 @@ FRESH = {
     "Frank -12": family("frank", -12),
     "BB1": family("bb1", 0.8, 1.5),
     "BB8": family("bb8", 4, 0.8),
-    "Clayton 2 and turned Gumbel 2": mixture(
-        0.65, family("clayton", 2), family("gumbel", 2, rotation=90)
-    ),
+    "Frank 7 and t -0.4": mixture(0.6, family("frank", 7), family("student", -0.4, 5)),
+    "Gumbel 2.5 and independence": mixture(0.5, family("gumbel", 2.5), family("gaussian", 0)),
     "V shape": folded(family("frank", 6)),
     "three clusters": clusters(
         (0.5, 0, 0, 1, 1, 0.6), (0.3, 2, -1, 0.7, 0.7, 0), (0.2, -1.5, 1.5, 0.6, 0.8, 0.2)

@@ -13,7 +13,7 @@ def _states(header: Header, tag: str) -> list[dict[str, Any]]:
 def _from_1(header: Header) -> None:
     """Version 2 records the constants of the smooth prior's basis."""
     for state in _states(header, "smooth-resolution"):
-        state.update(zoom=1.5, swell=0.0, band={"float": "inf"})
+        state.update(zoom=1.5, swell=0.0, band={"float": "inf"}, corners=0)
 
 
 #: Entry i rewrites, in place, the header of a version i + 1 file as that of the next version.

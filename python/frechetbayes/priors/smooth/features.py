@@ -35,6 +35,8 @@ class Resolution(NamedTuple):
     #: Waves fade from this many radians a knot. The splines would average faster ones away, and
     #: data could then tell nothing of them but their effect on the mean.
     band: float = 2.0
+    #: How many corners have a tail of their own, whatever the frame.
+    corners: int = 4
 
     @property
     def step(self) -> float:
@@ -96,6 +98,7 @@ def surface(resolution: Resolution, frame: int) -> kernels.Surface:
     dense = [
         strength,
         *shapes.classical(x, y, angle),
+        *shapes.corners(x, y)[: resolution.corners],
         *shapes.growing((x + y) / long, (y - x) / short),
     ]
     # A negative frame is the mirror image of a positive one, so sum and difference swap roles.
@@ -122,6 +125,7 @@ def scales(degree: int) -> kernels.Scales:
     rows = [
         [np.inf, 0.13, 0, 0, 0],
         *([0.7, 0.25 * scale, 0.2, 0, 0.7] for scale in shapes.CLASSICAL),
+        *[[0.7, 0.06, 1.2, 0, 0.8]] * Resolution().corners,
         *[[1.2, 0.14, 1.8, 0, 0]] * shapes.GROWING,
         *([1, 0.025 * np.exp(-2.5 * x), 1.8 + 0.35 * x, -0.8 * x, 0] for x in order),
     ]

@@ -69,6 +69,15 @@ def classical(x: Array, y: Array, angle: float) -> list[Array]:
     return [shape - np.add.outer(np.diag(shape), np.diag(shape)) / 2 for shape in shapes]
 
 
+def corners(x: Array, y: Array) -> list[Array]:
+    """For each corner, independence mixed with a Clayton copula whose tail lies there."""
+    theta, share = 2.5, 0.4
+    margins = (theta + 1) * (special.log_ndtr(x) + special.log_ndtr(y))
+    clayton = _clayton(x, y, theta / (theta + 2)) + np.log1p(theta) - margins
+    mixed = np.logaddexp(np.log(share) + clayton, np.log1p(-share))
+    return [mixed, mixed[::-1, ::-1], mixed[::-1], mixed[:, ::-1]]
+
+
 #: The number of `growing`'s shapes.
 GROWING = 8
 
