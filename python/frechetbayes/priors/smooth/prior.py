@@ -13,7 +13,7 @@ from ...margins.ranks import Ranks
 from ...sampling import Diagnostics, Settings, Trace, run_chains
 from ...warnings import ModelWarning, warn
 from ..base import CopulaPrior, Fit, RankFit
-from ..field import FieldSampler, log_evidence, log_sum, monitored
+from ..field import FieldSampler, log_evidence, log_sum, monitored, refined
 from .classes import Classes, ungrouped
 from .draws import FieldDraws, probes
 from .features import FRAMES, HYPERPARAMETERS, Resolution, frame_log_prior, scales, spline
@@ -153,7 +153,8 @@ class _Chain:
     def __init__(self, data: Observations, rng: np.random.Generator) -> None:
         self._found = found = search(data.u, data.v, data.counts, 1)
         self._probes = probes(found.resolution.size)
-        self._chains = kernels.Chains(found.models, found.data, seeds(rng, 1), 1)
+        models = refined(found.models, found.data, rng, 1)
+        self._chains = kernels.Chains(models, found.data, seeds(rng, 1), 1)
         self._chains.warm_up(found.data, FieldSampler.warmup, lambda _: None)
         self._read()
 

@@ -12,7 +12,7 @@ use multiversion::multiversion;
 
 use super::sites::Sites;
 use crate::checkerboard::sum;
-use crate::scaling::vector::{add_scaled, dot};
+use crate::scaling::vector::{add_scaled, dot, solve_lower, solve_upper};
 use crate::weights::ln;
 
 /// The field is a sum of independent normal terms of mean 0.
@@ -307,7 +307,7 @@ impl Gaussian {
             precision[(k, k)] += (-2.0 * log_sd).exp();
         }
         let factor = precision.llt(Side::Lower).ok()?.L().to_owned();
-        forward(&factor, &mut mean);
+        solve_lower(factor.as_ref(), &mut mean);
         let log_pivots: f64 = (0..mean.len()).map(|k| ln(factor[(k, k)])).sum();
         let log_fit = reduced.cells.log_fit
             + 0.5 * (dot(&reduced.rows.means, &reduced.rows.means) + dot(&mean, &mean));
@@ -349,10 +349,7 @@ fn spread(gaussian: &Gaussian, prior: &Prior, z: &[f64]) -> Vec<f64> {
     let (by_row, by_cell) = z[prior.shared()..].split_at(rows.means.len());
     let mut shared = gaussian.mean.clone();
     add_scaled(&mut shared, 1.0, z);
-    for k in (0..shared.len()).rev() {
-        let column = gaussian.factor.col_as_slice(k);
-        shared[k] = (shared[k] - dot(&column[k + 1..], &shared[k + 1..])) / column[k];
-    }
+    solve_upper(gaussian.factor.as_ref(), &mut shared);
     let mut line = vec![0.0; width];
     prior
         .free
@@ -411,17 +408,6 @@ fn gather(gaussian: &Gaussian, prior: &Prior, gradient: &[f64]) -> Vec<f64> {
         }
     }
     prior.correlate(&rest, shared);
-    forward(&gaussian.factor, shared);
+    solve_lower(gaussian.factor.as_ref(), shared);
     out
-}
-
-/// Solves L x = b in place.
-#[inline(always)]
-fn forward(factor: &Mat<f64>, x: &mut [f64]) {
-    for k in 0..x.len() {
-        let column = factor.col_as_slice(k);
-        x[k] /= column[k];
-        let pivot = x[k];
-        add_scaled(&mut x[k + 1..], -pivot, &column[k + 1..]);
-    }
 }
