@@ -7,7 +7,7 @@ from scipy import special
 
 from .._core import brownian as kernels
 from .._types import Array
-from .copula import CopulaDraws, blocks
+from .copula import CopulaDraws, blocks, plain
 from .grid import GridDraws, even_edges
 from .low_rank import LowRankDraws, distinct
 from .numeric import Averaged
@@ -15,10 +15,6 @@ from .spans import Spans
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-
-def _rows(*arrays: Array) -> list[Array]:
-    return [np.ascontiguousarray(array, dtype=float) for array in arrays]
 
 
 class BrownianDraws(LowRankDraws):
@@ -64,15 +60,15 @@ class BrownianDraws(LowRankDraws):
         return self.cells, self.runs, np.ascontiguousarray(self.extents[:, side])
 
     def _g(self, u: Spans) -> Array:
-        means = kernels.means(self._paths(0), *_rows(*u))
+        means = kernels.means(self._paths(0), *map(plain, u))
         means *= self.amplitude**2
         return means[..., None]
 
     def _h(self, v: Spans) -> Array:
-        return kernels.means(self._paths(1), *_rows(*v))[..., None]
+        return kernels.means(self._paths(1), *map(plain, v))[..., None]
 
     def _quantiles(self, weights: Array, q: Array) -> Array:
-        return kernels.quantiles(self._paths(1), *_rows(weights[..., 0], q))
+        return kernels.quantiles(self._paths(1), plain(weights[..., 0]), plain(q))
 
     def integrate(self, u: Spans, v: Spans, weights: "csr_array") -> Array:
         from scipy.sparse import csr_array
@@ -91,7 +87,7 @@ class BrownianDraws(LowRankDraws):
         total = np.empty((self.size, weights.shape[1]))
         for part in blocks(self.size, 4 * (len(pairs) + len(u.low) + len(v.low))):
             block = self.take(part)
-            g, h = _rows(block._g(u.take(None))[..., 0].T, block._h(v.take(None))[..., 0].T)
+            g, h = (plain(f[..., 0].T) for f in (block._g(u.take(None)), block._h(v.take(None))))
             total[part] = (outer @ (inner @ h * g[row])).T
         return total + weights.sum(axis=0)
 
@@ -158,7 +154,3 @@ class BrownianMean(Averaged):
             return part.conditional_expectation(Spans(low, high), edges, values)
 
         return self._pointwise(ask, *u)
-
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
-        chosen = rng.integers(self._draws.size, size=count)
-        return self._draws.take(chosen).sample(1, rng).swapaxes(0, 1)
