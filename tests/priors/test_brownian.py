@@ -207,3 +207,16 @@ def test_sizes_past_the_limits_are_refused():
         fb.Brownian(cells=10**6)
     with pytest.raises(ValueError, match="fewer draws"):
         fb.Brownian(SHAPES["smooth"]).with_draws(10**7).spearman_rho()
+
+
+def test_a_posterior_that_gives_up_the_dependence_says_so():
+    """With two cells, g and h can tell only the first quarter from the rest."""
+    edges = [0, 0.25, 0.625, 1]
+    mass = np.outer(*2 * [np.diff(edges)]) + 0.07 * np.outer(*2 * [[0, -1, 1]])
+    u, v = (
+        np.searchsorted(edges, side)
+        for side in fb.Checkerboard(mass, edges, edges).rvs(20_000, rng=0).T
+    )
+    spans = (fb.Interval(np.take(edges, cell - 1), np.take(edges, cell)) for cell in (u, v))
+    with pytest.warns(fb.ModelWarning, match="reach of the posterior of Brownian"):
+        fb.Brownian(cells=2).update(*spans, rng=0)

@@ -22,7 +22,7 @@ from .base import Chain, Fit
 from .brownian_nodes import MAX_CELLS, Blocks, Resolution, adapted, least_cells, narrow
 from .brownian_sampler import BrownianChain, BrownianSampler, Chains, Shape, log_evidence
 from .densities import DensityPrior
-from .reach import check_reach
+from .reach import check_reach, excess, limits_of
 
 #: Draws hold one number for each change of φ along a path; this many in all take 1 GiB.
 _MAX_RUNS = 2**28
@@ -143,7 +143,11 @@ class Brownian(DensityPrior):
         grid = self._resolution(data, settings.size)
         sampler = BrownianSampler(self._shape, grid, data, settings)
         trace, diagnostics = run_chains(sampler, settings)
-        return Fit(sampler.draws(trace), diagnostics)
+        draws = sampler.draws(trace)
+        # Jumps imitate a smooth dependence so badly that the posterior may give up most of it.
+        if not excess(data, self._limits):
+            check_reach(data, limits_of(draws), f"the posterior of {self._name}")
+        return Fit(draws, diagnostics)
 
     def _evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
@@ -158,16 +162,16 @@ class Brownian(DensityPrior):
         # The last run of any path ends at the last cell.
         return BrownianDraws.of(int(runs[-2]), self._amplitude, runs)
 
-    def _check_reach(self, data: Observations) -> None:
-        def limits(data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
-            # The most that g can do is to follow the sign of a score.
-            most = np.outer(*(self._amplitude * np.abs(side).sum(axis=1) / 2 for side in (p, q)))
-            least = -most
-            if self._same_path and narrow(data):
-                np.fill_diagonal(least, 0.0)
-            return least, most
+    def _limits(self, data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
+        """See `reach.Limits`. The most that g can do is to follow the sign of a score."""
+        most = np.outer(*(self._amplitude * np.abs(side).sum(axis=1) / 2 for side in (p, q)))
+        least = -most
+        if self._same_path and narrow(data):
+            np.fill_diagonal(least, 0.0)
+        return least, most
 
-        check_reach(data, limits, self._name)
+    def _check_reach(self, data: Observations) -> None:
+        check_reach(data, self._limits, self._name)
 
     def _prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]

@@ -12,10 +12,9 @@ from ..copulas.base import Copula
 from ..copulas.checkerboard import Checkerboard
 from ..copulas.foreign import Foreign, ForeignDraws, as_copula
 from ..copulas.libraries import functions
-from ..draws.copula import CopulaDraws, spread
+from ..draws.copula import CopulaDraws
 from ..draws.family import Family, FamilyDraws
 from ..draws.grid import Grid, GridDraws
-from ..draws.numeric import tail_edges
 from ..draws.spans import Observations
 from ..draws.stacked import StackedDraws
 from ..inputs.numbers import integer, seeds
@@ -23,7 +22,7 @@ from ..sampling import MAX_DRAWS, Settings
 from .base import Chain, Fit
 from .densities import DensityPrior
 from .importance import ResamplingChain, Source, weigh
-from .reach import check_reach
+from .reach import check_reach, limits_of
 
 _NAME = "the result of sampler"
 
@@ -79,17 +78,6 @@ def _log_likelihoods(
         return np.concatenate([part.log_likelihood(data) for part in parts])[which]
     with ThreadPoolExecutor(threads) as pool:
         return np.concatenate(list(pool.map(lambda p: p.log_likelihood(data), parts)))[which]
-
-
-def _limits(draws: CopulaDraws, data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
-    """See `reach.Limits`: the range of the statistics over these draws, as checkerboards."""
-    edges, sides = tail_edges(48), []
-    for scores, (low, high) in ((p, data.u), (q, data.v)):
-        below = np.clip((edges - low[:, None]) / np.maximum(high - low, 1e-300)[:, None], 0, 1)
-        shares = np.diff(data.weights / data.total @ below)
-        sides.append(np.diff(scores @ below) / np.maximum(shares, 1e-300))
-    means = sides[0] @ draws.mass(edges[None], edges[None]) @ sides[1].T
-    return means.min(axis=0), means.max(axis=0)
 
 
 class RandomDensity(DensityPrior):
@@ -163,8 +151,7 @@ class RandomDensity(DensityPrior):
         mend = "raise max_draws, move the prior toward the data, or use Smooth()"
         fit = weigh(self._source(), data, settings, cap, mend)
         # What a sampler can reach is known only from the draws that came nearest to the data.
-        nearest = fit.draws.take(spread(fit.draws.size, 16))
-        check_reach(data, partial(_limits, nearest), repr(self), slack=0.05)
+        check_reach(data, limits_of(fit.draws), repr(self), slack=0.05)
         return fit
 
     def _evidence(

@@ -12,6 +12,8 @@ from numpy.polynomial import legendre
 
 from .._types import Array
 from ..draws.basis import Basis
+from ..draws.copula import CopulaDraws, spread
+from ..draws.numeric import tail_edges
 from ..draws.spans import Observations, Spans
 from ..warnings import ModelWarning, warn
 
@@ -39,8 +41,34 @@ def _scores(spans: Spans) -> Array:
     return (_polynomials().means(spans) * np.sqrt(2 * _DEGREES + 1)).T
 
 
+def limits_of(draws: CopulaDraws) -> Limits:
+    """The range of the statistics over a few of these draws, as checkerboards."""
+
+    def limits(data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
+        edges, sides = tail_edges(48), []
+        for scores, (low, high) in ((p, data.u), (q, data.v)):
+            below = np.clip((edges - low[:, None]) / np.maximum(high - low, 1e-300)[:, None], 0, 1)
+            shares = np.diff(data.weights / data.total @ below)
+            sides.append(np.diff(scores @ below) / np.maximum(shares, 1e-300))
+        mass = draws.take(spread(draws.size, 16)).mass(edges[None], edges[None])
+        means = sides[0] @ mass @ sides[1].T
+        return means.min(axis=0), means.max(axis=0)
+
+    return limits
+
+
 def check_reach(data: Observations, limits: Limits, name: str, slack: float = _RHO_SLACK) -> None:
     """Warn if a statistic is clearly outside the ``limits`` of the prior called ``name``."""
+    if found := excess(data, limits, slack):
+        warn(
+            f"the data are beyond the reach of {name}: {found}, so the posterior will misstate "
+            "the dependence; use Smooth() or PermutationMixture()",
+            ModelWarning,
+        )
+
+
+def excess(data: Observations, limits: Limits, slack: float = _RHO_SLACK) -> str | None:
+    """Words for the first statistic that is clearly outside the ``limits``, if one is."""
     if len(data.u.low) > _ROWS:
         rows = np.random.default_rng(0).choice(len(data.u.low), _ROWS, replace=False)
         data = Observations(data.u.take(rows), data.v.take(rows), data.weights[rows])
@@ -53,14 +81,11 @@ def check_reach(data: Observations, limits: Limits, name: str, slack: float = _R
     beyond = np.maximum(least - seen, seen - most) > slacks + _ERRORS * np.sqrt(
         squares / data.total
     )
-    if beyond.any():
-        j, k = np.argwhere(beyond)[0]
-        what = (
-            f"the correlation of the Legendre polynomials of degrees {j + 1} in x and {k + 1} in y"
-        )
-        warn(
-            f"the data are beyond the reach of {name}: {what if j or k else 'Spearman rho'} is "
-            f"about {seen[j, k]:.2f}, where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}, "
-            "so the posterior will misstate the dependence; use Smooth() or PermutationMixture()",
-            ModelWarning,
-        )
+    if not beyond.any():
+        return None
+    j, k = np.argwhere(beyond)[0]
+    what = f"the correlation of the Legendre polynomials of degrees {j + 1} in x and {k + 1} in y"
+    return (
+        f"{what if j or k else 'Spearman rho'} is about {seen[j, k]:.2f}, "
+        f"where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}"
+    )
