@@ -62,4 +62,5 @@ nav:
       - benchmarks/dirichlet.md
       - benchmarks/pairs.md
       - benchmarks/questions.md
+      - benchmarks/threads.md
       - benchmarks/studies.md
