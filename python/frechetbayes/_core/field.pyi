@@ -94,7 +94,7 @@ class Approximation:
 def refine(
     models: list[Approximation], data: Data, seeds: Array, threads: int
 ) -> list[Approximation]:
-    """Each model refitted to pilot draws of its posterior, unless it is already close to them."""
+    """Each model refitted to pilot draws of its posterior, if there are data enough."""
 
 class Chains:
     """Chains over models of one dimension, each with its log prior; neighbours are alike."""

@@ -17,6 +17,9 @@ Models = list[tuple[kernels.Approximation, float]]
 #: to the likeliest. The data then decide the table, whichever model holds it.
 LEAST_JUMP_RATE = 0.1
 
+#: With longer steps than this, a pilot's noise would spoil a model more than the pilot mends.
+SHORT_STEP = 0.7
+
 
 def log_shares(models: Models) -> Array:
     """The approximate log posterior probabilities of the models."""
@@ -24,7 +27,11 @@ def log_shares(models: Models) -> Array:
 
 
 def refined(models: Models, data: kernels.Data, rng: np.random.Generator, threads: int) -> Models:
-    """The models, each brought closer to its posterior by a pilot chain."""
+    """The models, each refitted to pilot draws if they allow only short steps as they are."""
+    pilot = kernels.Chains(models, data, seeds(rng, 1), 1)
+    pilot.warm_up(data, 40, lambda _: None)
+    if pilot.steps[0] > SHORT_STEP:
+        return models
     fits, weights = zip(*models, strict=True)
     closer = kernels.refine(list(fits), data, seeds(rng, len(fits)), threads)
     return list(zip(closer, weights, strict=True))
@@ -61,7 +68,7 @@ class FieldSampler:
         if accepted < LEAST_JUMP_RATE * proposed:
             self._first = int(np.argmax(log_shares(models)))
             self._start([models[self._first]], lambda _: None)
-        if min(self._chains.steps) < 0.9:
+        if min(self._chains.steps) < SHORT_STEP:
             # Short steps mean a posterior far from its approximation, so the start was far off.
             self._chains.warm_up(self._data, self.warmup, lambda _: None)
         # Sweeps of short steps cost many of them, so the cap allows fewer.

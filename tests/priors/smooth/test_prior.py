@@ -7,6 +7,7 @@ import frechetbayes as fb
 from frechetbayes.draws.spans import Observations, Spans
 from frechetbayes.inputs.numbers import seeds
 from frechetbayes.margins.ranks import Ranks
+from frechetbayes.priors import field
 from frechetbayes.priors.field import FieldSampler, log_shares, log_sum
 from frechetbayes.priors.smooth.classes import Grouped
 from frechetbayes.priors.smooth.draws import probes
@@ -64,9 +65,10 @@ def test_rectangles_give_the_exact_posterior_and_evidence(reference):
     )
 
 
-# The second is large and lopsided enough for its quadratic models to be refitted to pilot draws.
+# The second is large enough for its quadratic models to be refitted to pilot draws.
 @pytest.mark.parametrize("table", [[[8, 3, 1], [2, 6, 3], [0, 2, 5]], [[40, 25, 0], [0, 15, 30]]])
-def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table):
+def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table, monkeypatch):
+    monkeypatch.setattr(field, "SHORT_STEP", np.inf)
     table = np.array(table)
     x, y = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
     posterior = fb.fit(x, y, draws=500, rng=0)
@@ -80,8 +82,9 @@ def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table
     assert_posterior(posterior, got, values, log_weights)
 
 
-def test_chains_visit_the_frames_of_rough_data_in_proportion_to_their_evidence():
+def test_chains_visit_the_frames_of_rough_data_in_proportion_to_their_evidence(monkeypatch):
     """Here the chains change frame by aligned hops, in refitted models. Annealing uses neither."""
+    monkeypatch.setattr(field, "SHORT_STEP", np.inf)
     rng = np.random.default_rng(0)
     u = rng.random(150)
     found = search(Spans.at(u), Spans.at((u + rng.beta(3, 3, 150)) % 1), None, 1)

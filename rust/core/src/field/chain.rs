@@ -130,7 +130,7 @@ impl Chain {
                     self.nudge(data);
                 }
             }
-            if local > 0.1 && self.rng.random_bool(local) {
+            if self.rng.random_bool(local) {
                 self.hop(data);
             }
             if self.rng.random_bool((1.1 - local).min(1.0)) {

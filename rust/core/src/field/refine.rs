@@ -13,6 +13,7 @@ use super::family::Family;
 use super::information::information;
 use super::laplace::Curvature;
 use super::posterior::Approximation;
+use super::state::State;
 use crate::parallel::Control;
 use crate::scaling::vector::add_scaled;
 
@@ -20,15 +21,12 @@ use crate::scaling::vector::add_scaled;
 const CURVATURES: usize = 6;
 
 /// Each pilot's sweeps, and the step above which it is the last.
-const PILOTS: [(usize, f64); 3] = [(36, 0.8), (72, 0.3), (144, 0.0)];
-
-/// A model whose surprise varies by less than this variance is left as it is.
-const CLOSE: f64 = 1.5;
+const PILOTS: [(usize, f64); 3] = [(36, 1.0), (72, 0.3), (144, 0.0)];
 
 /// With fewer observations the hyperparameters range too widely for any one model to fit.
 const ENOUGH: f64 = 100.0;
 
-/// A model closer to the posterior than `model`, or that one if it is close enough.
+/// A model closer to the posterior than `model`, or that one if none can be had.
 ///
 /// It keeps Laplace's evidence. None means that the job was stopped.
 pub fn refine(
@@ -49,12 +47,10 @@ pub fn refine(
             chain.sweep(data, true, control);
             states.push(chain.state.clone());
         }
-        let surprises = states.iter().map(|state| state.surprise(&chain.family));
-        let centre = surprises.clone().sum::<f64>() / sweeps as f64;
-        if surprises.map(|s| (s - centre).powi(2)).sum::<f64>() < CLOSE * sweeps as f64 {
-            break;
+        if control.stopped() {
+            return None;
         }
-        let mean = |part: fn(&super::state::State) -> &[f64]| {
+        let mean = |part: fn(&State) -> &[f64]| {
             let mut total = vec![0.0; part(&chain.state).len()];
             for state in &states {
                 add_scaled(&mut total, 1.0 / sweeps as f64, part(state));
@@ -81,5 +77,5 @@ pub fn refine(
             break;
         }
     }
-    (!control.stopped()).then_some(model)
+    Some(model)
 }
