@@ -44,8 +44,11 @@ class Surface:
         dense: Array,
         rotated: tuple[Array, Array, list[list[int]]],
     ) -> None: ...
-    def expand(self, coefficients: Array, shifts: Array, threads: int) -> tuple[Array, Array]:
-        """Flat masses and column effects for each row; ``shifts`` is a guess at the effects."""
+
+def expand(
+    surfaces: list[Surface], coefficients: Array, shifts: Array, threads: int
+) -> tuple[Array, Array]:
+    """Flat masses and column effects, a row for each surface; ``shifts`` is a guess at those."""
 
 #: Classes: spans under a spline, or so many runs of ranks.
 _Side: TypeAlias = tuple[Spline, Array, Array] | tuple[Spline, int]

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..._core import field as kernels
 from ..._types import Array
 from ...draws.copula import BLOCK, CopulaDraws, blocks, plain, rows_of
 from ...draws.grid import GridDraws
@@ -219,15 +220,11 @@ class FieldDraws(SplineDraws):
 
     def expand(self) -> tuple[Array, Array]:
         """The flat tables, and the exact column effects."""
-        frames, coefficients, shifts = (self.states[n] for n in ("frame", "coefficients", "shift"))
-        tables, exact = np.empty((self.size, self.footprint)), np.empty(shifts.shape)
-        for frame in np.unique(frames):
-            rows, expand = frames == frame, surface(self.resolution, int(frame)).expand
-            found = expand(coefficients[rows], shifts[rows], thread_count())
-            if rows.all():
-                return found
-            tables[rows], exact[rows] = found
-        return tables, exact
+        surfaces = [surface(self.resolution, frame) for frame in self.states["frame"].tolist()]
+        coefficients, shifts = (
+            np.ascontiguousarray(self.states[n]) for n in ("coefficients", "shift")
+        )
+        return kernels.expand(surfaces, coefficients, shifts, thread_count())
 
     def tables(self) -> Array:
         tables = self.expand()[0].reshape(self.size, self.splines, self.splines)

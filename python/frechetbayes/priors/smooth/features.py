@@ -88,7 +88,7 @@ def _hermite(scores: Array, resolution: Resolution) -> Array:
     return functions * (1 + resolution.swell * scores**2) * fading
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=2 * len(FRAMES))
 def surface(resolution: Resolution, frame: int) -> kernels.Surface:
     """The features in one frame: the Gaussian copula's term, the shapes, the Hermite series."""
     angle, z = abs(frame_angle(frame)), resolution.scores

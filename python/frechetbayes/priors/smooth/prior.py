@@ -119,19 +119,19 @@ def _evidence(
     estimate, error = log_evidence(found.models, found.data, rng)
     grouped = found.grouped
     count = int(np.clip(2e7 // len(grouped.x.member), 16, 200))
-    gains = []
-    for draw in np.unique(np.linspace(0, fit.draws.size - 1, count).astype(int)):
-        one = slice(draw, draw + 1)
-        u, rows = _placed(x, grouped.x, fit.x and fit.x.take(one))
-        v, columns = _placed(y, grouped.y, fit.y and fit.y.take(one))
+    chosen, gains = np.unique(np.linspace(0, fit.draws.size - 1, count).astype(int)), []
+    # Under known margins all the draws see the same spans, and are asked together.
+    for part in chosen[:, None] if fit.x or fit.y else [chosen]:
+        u, rows = _placed(x, grouped.x, fit.x and fit.x.take(part))
+        v, columns = _placed(y, grouped.y, fit.y and fit.y.take(part))
         pooled = Observations(
             rows.take(grouped.first), columns.take(grouped.second), grouped.counts
         )
-        copula = fit.draws.take(one)
+        copula = fit.draws.take(part)
         gains.append(
             copula.log_likelihood(Observations(u, v, weights)) - copula.log_likelihood(pooled)
         )
-    gain, gain_error = log_sum(np.concatenate(gains) - np.log(len(gains)))
+    gain, gain_error = log_sum(np.concatenate(gains) - np.log(len(chosen)))
     return estimate + gain, float(np.hypot(error, gain_error))
 
 

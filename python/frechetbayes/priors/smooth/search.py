@@ -63,7 +63,7 @@ def _spread(resolution: Resolution, frame: int, fit: kernels.Approximation) -> f
     """The conditional sd of a Gaussian copula whose ridge is as steep as the mode's."""
     weights = spline(resolution.size).weights
     point = fit.point[None, : len(fit.variances)]
-    table = surface(resolution, frame).expand(point, np.log(weights)[None], 1)[0]
+    table = kernels.expand([surface(resolution, frame)], point, np.log(weights)[None], 1)[0]
     root = np.sqrt(table.reshape(resolution.size, -1))
     overlap = min((root[1:] * root[:-1]).sum(), (root[:, 1:] * root[:, :-1]).sum())
     return resolution.step * np.sqrt(0.25 - 1 / (8 * np.log(max(overlap, 1e-9))))

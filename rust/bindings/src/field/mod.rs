@@ -38,6 +38,7 @@ fn scale<'py>(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scale, module)?)?;
     module.add_function(wrap_pyfunction!(model::refine, module)?)?;
+    module.add_function(wrap_pyfunction!(model::expand, module)?)?;
     module.add_class::<spline::Spline>()?;
     module.add_class::<model::Surface>()?;
     module.add_class::<model::Data>()?;

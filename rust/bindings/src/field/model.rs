@@ -10,7 +10,7 @@ use pyo3::types::PyDict;
 
 use super::spline::Spline;
 use super::{Matrix, Rows, Vector, require, shaped};
-use crate::runtime::{interruptible, row_major};
+use crate::runtime::{filled, interruptible, row_major};
 
 const IMPOSSIBLE: &str =
     "the field cannot be scaled to its margins, or gives the data no likelihood";
@@ -46,32 +46,34 @@ impl Surface {
             rotated,
         })))
     }
+}
 
-    fn expand<'py>(
-        &self,
-        py: Python<'py>,
-        coefficients: Matrix,
-        shifts: Matrix,
-        threads: usize,
-    ) -> PyResult<(Rows<'py>, Rows<'py>)> {
-        let (size, width, area) = (shifts.shape()[0], self.0.columns.len(), self.0.offset.len());
-        let agree = coefficients.shape() == [size, self.0.features()] && shifts.shape()[1] == width;
-        require(
-            agree,
-            "the coefficients and the shifts must fit the surface",
-        )?;
-        let (coefficients, mut shifts) = (row_major(&coefficients)?, row_major(&shifts)?.to_vec());
-        let mut masses = vec![0.0; size * area];
-        let scaled = py.detach(|| {
-            self.0
-                .expand(coefficients, &mut shifts, threads, &mut masses)
-        });
-        require(scaled.is_ok(), IMPOSSIBLE)?;
-        Ok((
-            shaped(py, masses, [size, area])?,
-            shaped(py, shifts, [size, width])?,
-        ))
-    }
+#[pyfunction]
+pub fn expand<'py>(
+    py: Python<'py>,
+    surfaces: Vec<PyRef<Surface>>,
+    coefficients: Matrix,
+    shifts: Matrix,
+    threads: usize,
+) -> PyResult<(Rows<'py>, Rows<'py>)> {
+    let (size, width) = (surfaces.len(), shifts.shape()[1]);
+    let surfaces: Vec<_> = surfaces.iter().map(|surface| &*surface.0).collect();
+    let fits = |surface: &&field::Surface| {
+        coefficients.shape() == [size, surface.features()]
+            && shifts.shape() == [size, surface.columns.len()]
+            && surface.rows.len() == width
+    };
+    require(
+        surfaces.iter().all(fits),
+        "the coefficients and the shifts must fit the surfaces",
+    )?;
+    let (coefficients, mut shifts) = (row_major(&coefficients)?, row_major(&shifts)?.to_vec());
+    let mut scaled = Ok(());
+    let masses = filled(py, [size, width * width], |out| {
+        scaled = field::expand(&surfaces, coefficients, &mut shifts, threads, out);
+    })?;
+    require(scaled.is_ok(), IMPOSSIBLE)?;
+    Ok((masses, shaped(py, shifts, [size, width])?))
 }
 
 #[derive(FromPyObject)]

@@ -33,4 +33,4 @@ pub use quadratic::Scales;
 pub use refine::refine;
 pub use spline::{Bands, Spline};
 pub use state::Draw;
-pub use surface::{Rotated, Surface, exp};
+pub use surface::{Rotated, Surface, exp, expand};

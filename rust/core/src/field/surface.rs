@@ -185,37 +185,6 @@ impl Surface {
         Ok(())
     }
 
-    /// Writes the table of each row of `coefficients`, and mends its column effects in `shifts`.
-    pub fn expand(
-        &self,
-        coefficients: &[f64],
-        shifts: &mut [f64],
-        threads: usize,
-        out: &mut [f64],
-    ) -> Result<(), Unscalable> {
-        let threads = threads.min(1 + out.len() / (1 << 15));
-        let draws = shifts
-            .chunks_mut(self.columns.len())
-            .zip(out.chunks_mut(self.offset.len()));
-        let results = parallel::map(draws.enumerate(), threads, |(draw, (shift, out))| {
-            let (mass, scaler) = (vec![0.0; out.len()], Scaler::new(&self.rows, &self.columns));
-            let mut table = Table {
-                mass,
-                shift: shift.to_vec(),
-                scaler,
-            };
-            self.fill(
-                &coefficients[draw * self.features()..],
-                &mut table,
-                2.0 * EXACT,
-            )?;
-            shift.copy_from_slice(&table.shift);
-            out.copy_from_slice(&table.mass);
-            Ok(())
-        });
-        results.into_iter().collect()
-    }
-
     /// Turns `gradient`, in the masses of `table`, into that in the coefficients.
     pub fn pull_back(&self, table: &mut Table, gradient: &mut [f64], out: &mut [f64]) {
         table.project(gradient, 1e-4);
@@ -236,6 +205,45 @@ impl Surface {
             }
         }
     }
+}
+
+/// Writes the table of each draw, which is a surface and its row of `coefficients`, and mends
+/// its column effects in `shifts`. The surfaces have one shape.
+pub fn expand(
+    surfaces: &[&Surface],
+    coefficients: &[f64],
+    shifts: &mut [f64],
+    threads: usize,
+    out: &mut [f64],
+) -> Result<(), Unscalable> {
+    let Some(first) = surfaces.first() else {
+        return Ok(());
+    };
+    let threads = threads.min(1 + out.len() / (1 << 15));
+    let room = shifts
+        .chunks_mut(first.columns.len())
+        .zip(out.chunks_mut(first.offset.len()));
+    let draws = surfaces.iter().zip(coefficients.chunks(first.features()));
+    let results = parallel::map(
+        draws.zip(room),
+        threads,
+        |((surface, coefficients), (shift, out))| {
+            let (mass, scaler) = (
+                vec![0.0; out.len()],
+                Scaler::new(&surface.rows, &surface.columns),
+            );
+            let mut table = Table {
+                mass,
+                shift: shift.to_vec(),
+                scaler,
+            };
+            surface.fill(coefficients, &mut table, 2.0 * EXACT)?;
+            shift.copy_from_slice(&table.shift);
+            out.copy_from_slice(&table.mass);
+            Ok(())
+        },
+    );
+    results.into_iter().collect()
 }
 
 impl Table {
