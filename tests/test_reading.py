@@ -4,6 +4,7 @@ import pickle
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import signal, stats
 
@@ -80,6 +81,25 @@ def test_other_plots_show_their_answers(post, ax):
     assert np.array_equal(contour.plot().axes[0].lines[0].get_xydata(), contour.median())
     with pytest.raises(ValueError, match="scale must be"):
         post.plot(scale="log")
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        fb.Joint(fb.PermutationMixture(2, 2), MARGINS),
+        fb.Joint(fb.Independence(), (MARGINS[0], fb.DirichletProcess(1, MARGINS[1]))),
+    ],
+)
+def test_column_names_reach_summaries_and_plots_and_may_not_be_swapped(prior, ax):
+    frame = pd.DataFrame(PAIRS[:20], columns=["loss, $ or $1000", "<b>claims"])
+    posterior = prior.update(frame, rng=0).update(PAIRS[20:25], rng=0)
+    assert "y is '<b>claims'" in str(posterior.summary())
+    assert "<b>claims" not in posterior.summary()._repr_html_()
+    posterior.plot(ax=ax)
+    assert ax.get_xlabel() == frame.columns[0] and not ax.xaxis.label.get_parse_math()
+    for swapped in [frame.iloc[:, ::-1]], [frame.iloc[:, 1], PAIRS[:20, 1]]:
+        with pytest.raises(ValueError, match="x is named '<b>claims', which was y"):
+            posterior.update(*swapped)
 
 
 def test_labels_stay_text(ax):

@@ -105,7 +105,8 @@ def coupling(draws: JointDraws, record: Record, kind: str, scale: str, ax: Any) 
         size, opacity = np.clip(2500 / count, 1.5, 14), np.clip(500 / count, 0.3, 0.9)
         ax.scatter(x.points, y.points, s=size, c="black", alpha=opacity, linewidths=0)
     ax.set(xscale="log" if x.log else "linear", yscale="log" if y.log else "linear")
-    ax.set(xlabel=_AXIS_NAMES[scale].format("x"), ylabel=_AXIS_NAMES[scale].format("y"))
+    for axis, name, default in zip((ax.xaxis, ax.yaxis), record.names, "xy", strict=True):
+        axis.set_label_text(_AXIS_NAMES[scale].format(name or default), parse_math=False)
     return ax.figure
 
 

@@ -1,6 +1,6 @@
 """What a posterior remembers of its data for summaries, plots and checks, in bounded space."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from ._types import Array
 from .draws.copula import blocks, spread
 from .draws.margin import MarginDraws
 from .draws.spans import Observations
-from .inputs.pairs import Column
+from .inputs.pairs import Column, variable_names
 
 #: The most rows that are kept.
 KEPT_ROWS = 5000
@@ -45,7 +45,7 @@ class Record(NamedTuple):
     """``total`` observations, of which ``x`` and ``y`` are an even selection.
 
     ``counted`` of them came as cell counts, and have no rows. ``serial`` is the strongest
-    serial correlation seen in either variable.
+    serial correlation seen in either variable. ``names`` are the user's for x and y, or empty.
     """
 
     total: int = 0
@@ -54,6 +54,18 @@ class Record(NamedTuple):
     serial: float = 0.0
     x: Column = NO_ROWS
     y: Column = NO_ROWS
+    names: tuple[str, str] = ("", "")
+
+    def names_after(self, x: Any, y: Any) -> tuple[str, str]:
+        """The names once these data are in. The first that a variable is given stays."""
+        old, new = self.names, variable_names(x, y)
+        for side, own, other in (0, "x", "y"), (1, "y", "x"):
+            if new[side] and old[side] != new[side] == old[1 - side]:
+                raise ValueError(
+                    f"{own} is named {new[side]!r}, which was {other} in the earlier data; "
+                    "give the two variables in the same order each time"
+                )
+        return old[0] or new[0], old[1] or new[1]
 
     def extended(self, x: Column, y: Column) -> "Record":
         """The record after some more pairs."""
@@ -69,6 +81,7 @@ class Record(NamedTuple):
             max(self.serial, _serial_correlation(x.low), _serial_correlation(y.low), key=abs),
             self.x.take(kept).joined(x.take(added)),
             self.y.take(kept).joined(y.take(added)),
+            self.names,
         )
 
     def with_rows(self, x: Column, y: Column) -> "Record":

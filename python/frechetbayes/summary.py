@@ -65,7 +65,8 @@ def summarise(
         ]
         for name, law in laws.items()
     ]
-    notes = [*margins, diagnostics_note(diagnostics)]
+    named = [f"{side} is {name!r}" for side, name in zip("xy", record.names, strict=True) if name]
+    notes = [" and ".join(named) + "."] * bool(named) + [*margins, diagnostics_note(diagnostics)]
     if record.serial:
         notes.append(
             f"The rows are serially correlated ({record.serial:.2f} at lag 1). Unless they were "

@@ -59,6 +59,17 @@ def labels(values: Any) -> Any:
     return values.index if hasattr(values, "iloc") else None
 
 
+def variable_names(x: Any, y: Any) -> tuple[str, str]:
+    """The names that Series, or the columns of a frame, give to x and y; empty where none do."""
+
+    def found(values: Any) -> list[str]:
+        names = getattr(values, "columns", [getattr(values, "name", "")])
+        return [str(name) if isinstance(name, str) else "" for name in names]
+
+    names = found(x) if y is None and len(found(x)) == 2 else found(x) + found(y)
+    return (names[0], names[1]) if len(names) == 2 else ("", "")
+
+
 def aligned(first: Any, second: Any, names: tuple[str, str] = ("x", "y")) -> Any:
     """``second`` in the row order of ``first``, where both carry row labels."""
     ours, theirs = labels(first), labels(second)

@@ -12,6 +12,7 @@ from ..margins.drawn import DrawnMargin
 from ..margins.known import as_margin
 from ..priors.base import CopulaPrior
 from ..questions.question import Question
+from ..record import Record
 from ..sampling import Settings
 
 
@@ -47,6 +48,7 @@ class Joint(Questions[Any]):
 
     _copula: Copula | CopulaPrior
     _margins: tuple[Any, Any]
+    _record = Record()
 
     def __new__(cls, *arguments: Any, **named: Any) -> Any:
         return object.__new__(_kind(*arguments, **named) if cls is Joint else cls)
@@ -97,7 +99,9 @@ class Joint(Questions[Any]):
             nan_policy: "raise" at a missing value, or "omit" its pair.
         """
         settings = Settings.checked(draws, chains, rng, threads, progress)
-        return self._updated(x, y, nan_policy, settings)
+        names = self._record.names_after(x, y)
+        posterior = self._updated(x, y, nan_policy, settings)
+        return posterior._with(_record=posterior._record._replace(names=names))
 
     if TYPE_CHECKING:
         # The kind that `__new__` picks has these, so to its callers this class is not abstract.

@@ -156,7 +156,8 @@ class CopulaPrior(RandomCoupling):
         data = Observations(
             observed_spans(UNIFORM, first, "x"), observed_spans(UNIFORM, second, "y")
         )
-        return self._updated(data, self._record.extended(first, second), settings)
+        record = self._record._replace(names=self._record.names_after(x, y))
+        return self._updated(data, record.extended(first, second), settings)
 
     def update_counts(
         self,

@@ -11,7 +11,9 @@ def _states(header: Header, tag: str) -> list[dict[str, Any]]:
 
 
 def _from_1(header: Header) -> None:
-    """Version 2 records the constants of the smooth prior's basis."""
+    """Version 2 records the variables' names, and the constants of the smooth prior's basis."""
+    for state in _states(header, "record"):
+        state["names"] = {"tuple": ["", ""]}
     for state in _states(header, "smooth-resolution"):
         state.update(zoom=1.5, swell=0.0, band={"float": "inf"}, corners=0)
 
