@@ -15,6 +15,7 @@ from harness import arguments, table
 from scipy import special, stats
 
 import frechetbayes as fb
+from frechetbayes import sampling
 
 
 def two_by_two(rng: np.random.Generator) -> fb.Checkerboard:
@@ -91,6 +92,8 @@ def p_value(found: np.ndarray) -> float:
 
 
 if __name__ == "__main__":
+    # Runs that stop early can only make the ranks less uniform, and they allow more replicates.
+    sampling.MAX_RHAT, sampling.MIN_ESS = 1.1, 50
     replicates, rows = int(os.environ.get("REPLICATES", 200)), int(os.environ.get("ROWS", 50))
     kinds = os.environ.get("KINDS", ",".join(MARGINS)).split(",")
     table(
