@@ -57,6 +57,9 @@ class Data:
     """``counts[i]`` observations lie in class ``first[i]`` (sorted) of x and ``second[i]`` of y."""
 
     def __init__(self, x: _Side, y: _Side, first: Array, second: Array, counts: Array) -> None: ...
+    @property
+    def size(self) -> float:
+        """The number of observations."""
 
 class Scales:
     """Normal coefficients with precision exp(-2 (``base + design @ hyper``)) + 1 / ``ceiling``²."""

@@ -13,9 +13,10 @@ from ..sampling import Settings, Tick, Trace
 #: Alternative fields of one dimension, each with its log prior probability; neighbours are alike.
 Models = list[tuple[kernels.Approximation, float]]
 
-#: Chains whose changes of model succeed less often than this cannot weigh the models, and keep
-#: to the likeliest. The data then decide the table, whichever model holds it.
+#: Chains whose changes of model succeed less often than this cannot weigh the models...
 LEAST_JUMP_RATE = 0.1
+#: ...and keep to the likeliest, if there are so many data that they decide the table in any model.
+DECISIVE = 100
 
 #: With longer steps than this, a pilot's noise would spoil a model more than the pilot mends.
 SHORT_STEP = 0.7
@@ -65,7 +66,7 @@ class FieldSampler:
         models = refined(self._models, self._data, self._settings.rng, self._settings.threads)
         self._start(models, tick)
         accepted, proposed = np.sum(self._chains.changes, axis=0)
-        if accepted < LEAST_JUMP_RATE * proposed:
+        if accepted < LEAST_JUMP_RATE * proposed and self._data.size >= DECISIVE:
             self._first = int(np.argmax(log_shares(models)))
             self._start([models[self._first]], lambda _: None)
         if min(self._chains.steps) < SHORT_STEP:

@@ -123,6 +123,11 @@ impl Data {
             row_major(&counts)?,
         )))
     }
+
+    #[getter]
+    fn size(&self) -> f64 {
+        self.0.size
+    }
 }
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]

@@ -26,7 +26,8 @@ pub struct Data {
     starts: Vec<usize>,
     partners: Vec<usize>,
     counts: Vec<f64>,
-    pub(super) size: f64,
+    /// The number of observations.
+    pub size: f64,
     log_constant: f64,
 }
 

@@ -5,7 +5,7 @@ use faer::{Accum, Mat, Par};
 use multiversion::multiversion;
 
 use crate::parallel;
-use crate::scaling::vector::{add_scaled, dot};
+use crate::scaling::vector::{add_scaled, dot, larger};
 use crate::scaling::{Scaler, Unscalable};
 
 /// The relative error in the margins of a finished draw.
@@ -278,7 +278,6 @@ pub fn exp(x: f64) -> f64 {
 
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn exponentiate(field: &mut [f64], shift: &[f64]) {
-    let larger = |a: f64, b: f64| if a > b { a } else { b };
     for row in field.chunks_exact_mut(shift.len()) {
         add_scaled(row, 1.0, shift);
         let (fours, rest) = row.as_chunks::<4>();

@@ -10,10 +10,11 @@ use rand_distr::StandardNormal;
 use super::atoms::{Atoms, add, along};
 use super::data::Rectangle;
 use super::dense::Target;
-use super::table::{TINY, larger, log_product};
+use super::table::{TINY, log_product};
 use super::variates::accept;
 use crate::field::exp;
 use crate::random::Stream;
+use crate::scaling::vector::larger;
 use crate::weights::ln;
 
 /// What the weights are drawn from: Π gˢʰᵃᵖᵉ⁻¹ exp(-rate g) times the likelihood.

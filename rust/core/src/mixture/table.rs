@@ -4,6 +4,7 @@ use multiversion::multiversion;
 
 use super::atoms::Atoms;
 use crate::scaling::vector::dot;
+use crate::scaling::vector::larger;
 use crate::weights::ln;
 
 /// Masses are kept above this, so that an empty cell of no mass adds 0 and not NaN.
@@ -121,12 +122,6 @@ impl Table {
         );
         out[..length].as_chunks().0
     }
-}
-
-/// The larger of two numbers, in the one instruction that ignoring NaN allows.
-#[inline(always)]
-pub fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
 }
 
 /// Writes the gain of each cell, whose masses change by the two `changes` in turn.

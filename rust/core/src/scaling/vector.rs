@@ -29,6 +29,12 @@ pub fn add_scaled<T: Copy + Into<f64>>(y: &mut [f64], factor: f64, x: &[T]) {
     }
 }
 
+/// The larger of two numbers, in the one instruction that ignoring NaN allows.
+#[inline(always)]
+pub fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
 #[inline(always)]
 fn column<'a>(matrix: MatRef<'a, f64>, j: usize) -> &'a [f64] {
     matrix

@@ -11,6 +11,7 @@ use super::likelihood::Likelihood;
 use super::prior::Prior;
 use crate::parallel::Control;
 use crate::random::Stream;
+use crate::scaling::vector::dot;
 
 /// Passes forth and back over all the moves in one proposal.
 const PASSES: usize = 2;
@@ -37,10 +38,6 @@ pub struct Sampler<'a> {
     pub surrogate: Surrogate<'a>,
     /// Without it, the chain samples the stand-in itself.
     pub likelihood: Option<&'a Likelihood>,
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 /// One slice-sampling step from `x`, which shrinks the interval from `low` to `high`.
