@@ -103,7 +103,7 @@ def test_chains_visit_the_frames_of_rough_data_in_proportion_to_their_evidence(m
 
 def test_a_small_sample_keeps_all_its_frames_however_seldom_they_change(monkeypatch):
     monkeypatch.setattr(field, "LEAST_JUMP_RATE", 1.0)
-    posterior = fb.Smooth().update(*special.ndtr(gaussian(40, 0.3)), draws=100, rng=0)
+    posterior = fb.Smooth().update(*special.ndtr(gaussian(40, 0.3, 1)), draws=100, rng=0)
     assert len(np.unique(posterior._draws.copulas.states["frame"])) > 2
 
 
