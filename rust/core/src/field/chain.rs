@@ -22,7 +22,7 @@ use crate::scaling::vector::{add_scaled, dot};
 const TURN: f64 = 1.3;
 const MOST_STEPS: f64 = 48.0;
 /// The acceptance rate to which trajectories are tuned.
-const TRAVEL_RATE: f64 = 0.76;
+const TRAVEL_RATE: f64 = 0.73;
 
 /// With no more observations than this, draws from the prior are worth proposing.
 const FEW: f64 = 20.0;
@@ -130,7 +130,7 @@ impl Chain {
                     self.nudge(data);
                 }
             }
-            if self.rng.random_bool(local) {
+            if local > 0.1 && self.rng.random_bool(local) {
                 self.hop(data);
             }
             if self.rng.random_bool((1.1 - local).min(1.0)) {
@@ -142,12 +142,12 @@ impl Chain {
 
     /// One transition for the normal law tilted by `power` times the excess. Returns its chance.
     pub(super) fn travel(&mut self, data: &Data, power: f64, control: &Control) -> f64 {
-        // Hyperparameters that allow a wilder field than usual make the density stiffer.
+        // Hyperparameters that allow a much wilder field than usual make the density stiffer.
         let (sd, usual) = (
             &self.state.given.sd,
             &self.family.model(self.state.model).top.sd,
         );
-        let typical = self.step / (dot(sd, sd) / dot(usual, usual)).max(1.0).powf(0.3);
+        let typical = self.step / (dot(sd, sd) / dot(usual, usual) / 3.0).max(1.0).powf(0.4);
         // Now and then a much shorter step frees a chain from a corner where the density is steep.
         let short = self.rng.random_bool(0.1);
         let step = typical
