@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ._types import Array, Seed
+from .draws.copula import spread
 from .inputs.numbers import generator, integer, thread_count
 from .warnings import ConvergenceWarning, warn
 
@@ -131,7 +132,7 @@ class _NoBar:
 def _evenly(values: Array, draws: int) -> Array:
     """So many of each chain's draws, spread over its whole run."""
     stored = values.shape[1]
-    return values if stored == draws else values[:, np.arange(draws) * stored // draws]
+    return values if stored == draws else values[:, spread(stored, draws)]
 
 
 def _growth(diagnostics: Diagnostics) -> float:

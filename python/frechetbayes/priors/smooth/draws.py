@@ -221,9 +221,7 @@ class FieldDraws(SplineDraws):
     def expand(self) -> tuple[Array, Array]:
         """The flat tables, and the exact column effects."""
         surfaces = [surface(self.resolution, frame) for frame in self.states["frame"].tolist()]
-        coefficients, shifts = (
-            np.ascontiguousarray(self.states[n]) for n in ("coefficients", "shift")
-        )
+        coefficients, shifts = plain(self.states["coefficients"]), plain(self.states["shift"])
         return kernels.expand(surfaces, coefficients, shifts, thread_count())
 
     def tables(self) -> Array:

@@ -20,10 +20,7 @@ pub fn anneal(
     seed: u64,
     control: &Control,
 ) -> f64 {
-    let (mut rng, family) = (
-        stream(seed),
-        Arc::new(Family::new(vec![(model.clone(), 0.0)])),
-    );
+    let (mut rng, family) = (stream(seed), Family::alone(model));
     let (hyper, position) = (
         model.proposal.sample(&mut rng),
         normals(&mut rng, model.point().len()),

@@ -23,6 +23,11 @@ impl Family {
         Self { models, links }
     }
 
+    /// The family of one model.
+    pub(super) fn alone(model: &Arc<Approximation>) -> Arc<Self> {
+        Arc::new(Self::new(vec![(model.clone(), 0.0)]))
+    }
+
     pub(super) fn model(&self, index: usize) -> &Approximation {
         &self.models[index].0
     }

@@ -38,8 +38,7 @@ pub fn refine(
     if data.size < ENOUGH {
         return Some(model);
     }
-    let alone = |model: &Arc<Approximation>| Arc::new(Family::new(vec![(model.clone(), 0.0)]));
-    let mut chain = Chain::new(alone(&model), data, seed)?;
+    let mut chain = Chain::new(Family::alone(&model), data, seed)?;
     for (sweeps, easy) in PILOTS {
         (0..sweeps / 3).for_each(|_| chain.sweep(data, true, control));
         let mut states = Vec::new();
@@ -69,7 +68,7 @@ pub fn refine(
         let Some(refit) = refit.map(Arc::new) else {
             break;
         };
-        let Some(moved) = chain.rebased(alone(&refit), data) else {
+        let Some(moved) = chain.rebased(Family::alone(&refit), data) else {
             break;
         };
         (model, chain) = (refit, moved);

@@ -3,8 +3,7 @@
 use multiversion::multiversion;
 
 use super::atoms::Atoms;
-use crate::scaling::vector::dot;
-use crate::scaling::vector::larger;
+use crate::scaling::vector::{dot, larger};
 use crate::weights::ln;
 
 /// Masses are kept above this, so that an empty cell of no mass adds 0 and not NaN.

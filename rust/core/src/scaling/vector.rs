@@ -23,9 +23,9 @@ pub fn dot<T: Copy + Into<f64>>(x: &[T], y: &[f64]) -> f64 {
 
 /// Adds `factor * x` to `y`.
 #[inline(always)]
-pub fn add_scaled<T: Copy + Into<f64>>(y: &mut [f64], factor: f64, x: &[T]) {
+pub fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
     for (y, &x) in y.iter_mut().zip(x) {
-        *y += factor * x.into();
+        *y += factor * x;
     }
 }
 
