@@ -1,6 +1,7 @@
 """Points to ask about and pairs to learn from, as users hold them."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,13 +133,25 @@ def _column(values: Any, name: str) -> Column:
     return Column(flat[0], flat[-1])
 
 
+def missing_rule(nan_policy: str | None) -> Callable[[Array, str], None]:
+    """The check that ``nan_policy`` asks for, of a mask of missing values and their name."""
+    if nan_policy not in ("raise", "omit", None):
+        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
+
+    def check(missing: Array, name: str) -> None:
+        if nan_policy != "omit" and missing.any():
+            mend = "pass nan_policy='omit' to drop such rows" if nan_policy else "drop such rows"
+            raise ValueError(f"{name} has a missing value at position {missing.argmax()}; {mend}")
+
+    return check
+
+
 def columns(named: dict[str, Any], nan_policy: str | None) -> list[Column]:
     """Columns of one length, without missing or infinite values.
 
     ``nan_policy`` is None where the user has no such option.
     """
-    if nan_policy not in ("raise", "omit", None):
-        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
+    refuse_missing = missing_rule(nan_policy)
     found = {name: _column(values, name) for name, values in named.items()}
     lengths = [len(column.low) for column in found.values()]
     if len(set(lengths)) > 1:
@@ -150,9 +163,7 @@ def columns(named: dict[str, Any], nan_policy: str | None) -> list[Column]:
         if np.isfinite(low).all() and (low is high or np.isfinite(high).all()):
             continue
         missing = np.isnan(low) | np.isnan(high)
-        if nan_policy != "omit" and missing.any():
-            mend = "pass nan_policy='omit' to drop such rows" if nan_policy else "drop such rows"
-            raise ValueError(f"{name} has a missing value at position {missing.argmax()}; {mend}")
+        refuse_missing(missing, name)
         require(missing | np.isfinite(low) | (low < high), low, name, "be finite")
         complete &= ~missing
     return [column if complete.all() else column.take(complete) for column in found.values()]

@@ -13,10 +13,13 @@ from ..sampling import Settings, Tick, Trace
 #: Alternative fields of one dimension, each with its log prior probability; neighbours are alike.
 Models = list[tuple[kernels.Approximation, float]]
 
-#: Chains whose changes of model succeed less often than this cannot weigh the models...
-LEAST_JUMP_RATE = 0.1
-#: ...and keep to the likeliest, if there are so many data that they decide the table in any model.
+#: So many observations decide the table in any model. With fewer, the hyperparameters range too
+#: widely for any one model to fit.
 DECISIVE = 100
+
+#: Chains whose changes of model succeed less often than this cannot weigh the models, and keep to
+#: the likeliest if the data are decisive.
+LEAST_JUMP_RATE = 0.1
 
 #: With longer steps than this, a pilot's noise would spoil a model more than the pilot mends.
 SHORT_STEP = 0.7
@@ -27,11 +30,15 @@ def log_shares(models: Models) -> Array:
     return special.log_softmax([model.log_evidence + weight for model, weight in models])
 
 
-def refined(models: Models, data: kernels.Data, rng: np.random.Generator, threads: int) -> Models:
-    """The models, each refitted to pilot draws if they allow only short steps as they are."""
+def _pilot_step(models: Models, data: kernels.Data, rng: np.random.Generator) -> float:
     pilot = kernels.Chains(models, data, seeds(rng, 1), 1)
     pilot.warm_up(data, 40, lambda _: None)
-    if pilot.steps[0] > SHORT_STEP:
+    return pilot.steps[0]
+
+
+def refined(models: Models, data: kernels.Data, rng: np.random.Generator, threads: int) -> Models:
+    """The models, each refitted to pilot draws if they allow only short steps as they are."""
+    if data.size < DECISIVE or _pilot_step(models, data, rng) > SHORT_STEP:
         return models
     fits, weights = zip(*models, strict=True)
     closer = kernels.refine(list(fits), data, seeds(rng, len(fits)), threads)
@@ -95,9 +102,7 @@ def log_evidence(
     """The log Bayes factor against independence and its error, by annealed importance sampling."""
     threads, runs = thread_count(), 96
     models = refined(models, data, rng, threads)
-    pilot = kernels.Chains(models, data, seeds(rng, 1), threads)
-    pilot.warm_up(data, 60, lambda _: None)
-    step = pilot.steps[0]
+    step = _pilot_step(models, data, rng)
     # Each model gets runs in proportion to its approximate share, and at least one.
     counts = np.ceil(runs * np.exp(log_shares(models))).astype(int)
     for stages in (20, 100, 500):

@@ -1,4 +1,4 @@
-//! The random stream of every sampler, and variates that survive tiny shapes.
+//! The random stream of every sampler, and the variates that they share.
 
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, Gamma};
@@ -11,16 +11,32 @@ pub fn stream(seed: u64) -> Stream {
     Stream::seed_from_u64(seed)
 }
 
+#[inline(always)]
+pub fn exponential(rng: &mut Stream) -> f64 {
+    rng.sample(Exp1)
+}
+
+/// Metropolis' rule. A ratio of NaN is refused.
+#[inline(always)]
+pub fn accept(rng: &mut Stream, log_ratio: f64) -> bool {
+    log_ratio + exponential(rng) > 0.0
+}
+
+/// A Gamma(`shape`, 1) variate, which may underflow to 0 for a tiny shape.
+#[inline]
+pub fn gamma(rng: &mut Stream, shape: f64) -> f64 {
+    rng.sample(Gamma::new(shape, 1.0).expect("shapes are positive"))
+}
+
 /// The logarithm of a Gamma(`shape`, 1) variate; a shape of 0 gives minus infinity.
 ///
 /// The variate itself underflows to 0 in most draws at shape 1e-4.
 pub fn log_gamma_variate(rng: &mut Stream, shape: f64) -> f64 {
     debug_assert!(shape >= 0.0 && shape.is_finite());
     let small = shape < 1.0;
-    let law = Gamma::new(shape + f64::from(small), 1.0).expect("the shape is at least 1");
-    let log: f64 = rng.sample(law).ln();
+    let log = gamma(rng, shape + f64::from(small)).ln();
     if small {
-        log - rng.sample::<f64, _>(Exp1) / shape
+        log - exponential(rng) / shape
     } else {
         log
     }

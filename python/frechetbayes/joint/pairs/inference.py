@@ -23,7 +23,7 @@ from .sides import Data, Variable
 #: their evidence under one draw of the margins, and then by that under moving margins.
 _ROUGHLY_BEHIND, _BEHIND = 7.0, 5.0
 
-
+#: The number of classes in which the copula meets margins that learn apart from it: none.
 APART = 0
 
 

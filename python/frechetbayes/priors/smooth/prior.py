@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._core import field as kernels
 from ..._types import Array
-from ...draws.copula import CopulaDraws, blocks
+from ...draws.copula import CopulaDraws, blocks, spread
 from ...draws.margin import MarginDraws
 from ...draws.spans import Observations, Spans
 from ...inputs.numbers import seeds, thread_count
@@ -119,7 +119,7 @@ def _evidence(
     estimate, error = log_evidence(found.models, found.data, rng)
     grouped = found.grouped
     count = int(np.clip(2e7 // len(grouped.x.member), 16, 200))
-    chosen, gains = np.unique(np.linspace(0, fit.draws.size - 1, count).astype(int)), []
+    chosen, gains = spread(fit.draws.size, count), []
     # Under known margins all the draws see the same spans, and are asked together.
     for part in chosen[:, None] if fit.x or fit.y else [chosen]:
         u, rows = _placed(x, grouped.x, fit.x and fit.x.take(part))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._types import Array
 from ...inputs.numbers import floats, frozen, non_negative, require
-from ...inputs.pairs import aligned
+from ...inputs.pairs import aligned, missing_rule
 
 _UNKNOWN, _MISSING = -1, -2
 
@@ -221,8 +221,7 @@ def _halves(both: Any) -> tuple[Any, Any]:
 
 def tally(x: Any, y: Any, rows: Categories, columns: Categories, nan_policy: str) -> Array:
     """The table of counts of observed pairs of labels."""
-    if nan_policy not in ("raise", "omit"):
-        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
+    refuse_missing = missing_rule(nan_policy)
     x, y = _halves(x) if y is None else (x, aligned(x, y))
     if [getattr(side, "name", None) for side in (y, x)] == [
         rows.name,
@@ -232,12 +231,8 @@ def tally(x: Any, y: Any, rows: Categories, columns: Categories, nan_policy: str
     j, h = _positions(x, rows, "x"), _positions(y, columns, "y")
     if len(j) != len(h):
         raise ValueError(f"x and y must have one length, not {len(j)} and {len(h)}")
-    for name, found in ("x", j), ("y", h):
-        if nan_policy == "raise" and (found < 0).any():
-            raise ValueError(
-                f"{name} has a missing value at position {(found < 0).argmax()}; pass "
-                "nan_policy='omit' to drop such rows"
-            )
+    refuse_missing(j < 0, "x")
+    refuse_missing(h < 0, "y")
     shape = len(rows.labels), len(columns.labels)
     cells = (j * shape[1] + h)[(j >= 0) & (h >= 0)]
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(float)

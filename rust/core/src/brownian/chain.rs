@@ -2,9 +2,6 @@
 //!
 //! There is a `Model` for each path: two, or one if g and h come from the same.
 
-use rand::RngExt;
-use rand_distr::Exp1;
-
 use super::local::LocalMoves;
 use super::model::{Data, Model};
 use super::path::Path;
@@ -12,7 +9,7 @@ use super::renewal::Renewal;
 use super::signs::SignDraws;
 use super::steps::Run;
 use crate::parallel::Control;
-use crate::random::{Stream, stream};
+use crate::random::{Stream, accept, stream};
 
 /// The weights of a rung are given at the middles of so many equal classes of each path's place.
 pub const CLASSES: usize = 20;
@@ -141,7 +138,7 @@ impl Chain {
                 let gain = |to: usize, from: usize| {
                     rung(to).log_density(fits[from]) - rung(to).log_density(fits[to])
                 };
-                if gain(hot, hot - 1) + gain(hot - 1, hot) + self.rng.sample::<f64, _>(Exp1) > 0.0 {
+                if accept(&mut self.rng, gain(hot, hot - 1) + gain(hot - 1, hot)) {
                     self.replicas.swap(hot - 1, hot);
                     fits.swap(hot - 1, hot);
                 }

@@ -1,13 +1,12 @@
 //! A sweep for any φ and any data: Metropolis moves at every scale, on each path in turn.
 
 use rand::RngExt;
-use rand_distr::Exp1;
 
 use super::chain::{Fit, Rung, Sweep};
 use super::likelihood::Likelihood;
 use super::model::{Data, Model};
 use super::path::{Mover, Path};
-use crate::random::Stream;
+use crate::random::{Stream, accept};
 
 pub struct LocalMoves<'a> {
     models: &'a [Model],
@@ -72,7 +71,7 @@ impl Sweep for LocalMoves<'_> {
             }
             self.read(&turned);
             let proposed = self.condition(0);
-            if power * (proposed - log_likelihood) + rng.sample::<f64, _>(Exp1) > 0.0 {
+            if accept(rng, power * (proposed - log_likelihood)) {
                 paths.swap_with_slice(&mut turned);
                 log_likelihood = proposed;
             }

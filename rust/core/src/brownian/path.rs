@@ -5,11 +5,11 @@
 use std::ops::Range;
 
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::StandardNormal;
 
 use super::likelihood::Likelihood;
 use super::model::Model;
-use crate::random::Stream;
+use crate::random::{Stream, exponential};
 
 /// The nodes from one end of the shortest bridges to the other.
 const FINEST: usize = 8;
@@ -38,7 +38,7 @@ impl Path {
         let touched = |&j: &usize| {
             let product = 2.0 * (self.heights[j - 1] - pivot) * (self.heights[j] - pivot);
             let time = model.times[j] - model.times[j - 1];
-            product <= 0.0 || product < 37.0 * time && product < rng.sample::<f64, _>(Exp1) * time
+            product <= 0.0 || product < 37.0 * time && product < exponential(rng) * time
         };
         (node..self.heights.len())
             .find(touched)
@@ -172,7 +172,7 @@ impl Mover<'_, '_> {
             let pairs = || old[blocks.clone()].iter().zip(&new[blocks.clone()]);
             let first = blocks.start + pairs().take_while(|(a, b)| a == b).count();
             let end = blocks.end - pairs().rev().take_while(|(a, b)| a == b).count();
-            let least = -self.rng.sample::<f64, _>(Exp1) / self.power;
+            let least = -exponential(&mut self.rng) / self.power;
             if !self.likelihood.accept(first..end, old, new, least) {
                 return;
             }

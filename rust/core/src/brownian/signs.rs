@@ -7,13 +7,13 @@
 //! Metropolis test accounts for the small remainder.
 
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::StandardNormal;
 
 use super::chain::{Fit, Rung, Sweep};
 use super::model::{Data, Model};
 use super::path::Path;
 use super::renewal::Renewal;
-use crate::random::Stream;
+use crate::random::{Stream, accept};
 use crate::scaling::vector::dot;
 
 /// The share of time that a path is positive, and the observations there by their other sign.
@@ -194,7 +194,7 @@ impl Side<'_> {
         let new = self.summary(&self.trial);
         let back = target.gains(new);
         let gain = total + target.remainder(new, &forth) - target.remainder(old, &back);
-        if gain - self.weigh(&back, false) + rng.sample::<f64, _>(Exp1) > 0.0 {
+        if accept(rng, gain - self.weigh(&back, false)) {
             std::mem::swap(levels, &mut self.trial);
             return new;
         }

@@ -8,14 +8,13 @@
 use std::sync::Arc;
 
 use rand::RngExt;
-use rand_distr::Exp1;
 
 use super::data::Data;
 use super::family::Family;
 use super::quadratic::normals;
 use super::state::{Draw, State};
 use crate::parallel::Control;
-use crate::random::{Stream, stream};
+use crate::random::{Stream, accept, stream};
 use crate::scaling::vector::{add_scaled, dot};
 
 /// The mean angle of a trajectory. A right angle would give independent normal draws.
@@ -183,17 +182,13 @@ impl Chain {
         self.offer(start - energy(&state, &momentum), state)
     }
 
-    pub(super) fn accepts(&mut self, log_ratio: f64) -> bool {
-        log_ratio > -self.rng.sample::<f64, _>(Exp1)
-    }
-
     /// Moves to `state` with Metropolis's chance, which it returns.
     pub(super) fn offer(&mut self, log_ratio: f64, state: State) -> f64 {
         let chance = log_ratio.exp().min(1.0);
         if state.model != self.state.model {
             self.changes = [self.changes[0] + chance, self.changes[1] + 1.0];
         }
-        if self.accepts(log_ratio) {
+        if accept(&mut self.rng, log_ratio) {
             self.state = state;
         }
         chance

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::StandardNormal;
 
 use super::chain::Chain;
 use super::data::Data;
 use super::family::Model;
 use super::quadratic::{Conditional, normals};
 use super::state::State;
+use crate::random::{accept, exponential};
 use crate::scaling::vector::{add_scaled, dot};
 
 impl Chain {
@@ -44,7 +45,7 @@ impl Chain {
             .family
             .models
             .iter()
-            .map(|model| log_odds(model) - self.rng.sample::<f64, _>(Exp1).ln());
+            .map(|model| log_odds(model) - exponential(&mut self.rng).ln());
         Some(lots.enumerate().max_by(|a, b| a.1.total_cmp(&b.1))?.0)
     }
 
@@ -88,7 +89,7 @@ impl Chain {
         let given = model
             .quadratic
             .conditional(model.proposal.nudge(&self.state.given.hyper, &mut self.rng))?;
-        if !self.accepts(given.marginal - self.state.given.marginal) {
+        if !accept(&mut self.rng, given.marginal - self.state.given.marginal) {
             return None;
         }
         let state = self.moved(data, self.state.model, given)?;
@@ -112,7 +113,10 @@ impl Chain {
                 - model.log_evidence
                 - model.proposal.log_density(&given.hyper)
         };
-        if !self.accepts(weight(target, &given) - weight(self.state.model, &self.state.given)) {
+        if !accept(
+            &mut self.rng,
+            weight(target, &given) - weight(self.state.model, &self.state.given),
+        ) {
             return None;
         }
         let state = self.moved(data, target, given)?;

@@ -3,10 +3,10 @@
 use faer::linalg::solvers::{DenseSolveCore, Llt, Solve};
 use faer::{Col, ColMut, ColRef, Mat, MatRef, Side};
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::StandardNormal;
 
 use super::surface::exp;
-use crate::random::Stream;
+use crate::random::{Stream, accept};
 use crate::scaling::vector::{add_scaled, dot, solve_lower, solve_upper};
 use crate::weights::ln;
 
@@ -75,7 +75,7 @@ impl Scales {
             solve_upper(precision.L(), &mut next);
             add_scaled(&mut next, 1.0, &hyper);
             let reached = log_density(&next);
-            if reached - height > -rng.sample::<f64, _>(Exp1) {
+            if accept(rng, reached - height) {
                 (hyper, height) = (next, reached);
             }
         }

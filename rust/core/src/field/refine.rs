@@ -23,9 +23,6 @@ const CURVATURES: usize = 6;
 /// Each pilot's sweeps, and the step above which it is the last.
 const PILOTS: [(usize, f64); 3] = [(36, 1.0), (72, 0.3), (144, 0.0)];
 
-/// With fewer observations the hyperparameters range too widely for any one model to fit.
-const ENOUGH: f64 = 100.0;
-
 /// A model closer to the posterior than `model`, or that one if none can be had.
 ///
 /// It keeps Laplace's evidence. None means that the job was stopped.
@@ -35,9 +32,6 @@ pub fn refine(
     seed: u64,
     control: &Control,
 ) -> Option<Arc<Approximation>> {
-    if data.size < ENOUGH {
-        return Some(model);
-    }
     let mut chain = Chain::new(Family::alone(&model), data, seed)?;
     for (sweeps, easy) in PILOTS {
         (0..sweeps / 3).for_each(|_| chain.sweep(data, true, control));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use multiversion::multiversion;
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal, StudentT};
+use rand_distr::{StandardNormal, StudentT};
 
 use super::layout::{Layout, State};
 use super::{beta_shares, gamma_variate, log_density};
-use crate::random::{Stream, stream};
+use crate::random::{Stream, accept, stream};
 
 /// The degrees of freedom of proposals that ignore the current place.
 const FREEDOM: f64 = 5.0;
@@ -231,7 +231,7 @@ impl Chain {
     /// Accepts or rejects a proposal, given the change that it makes to the log-likelihood.
     pub fn settle(&mut self, proposal: Move, change: f64) -> bool {
         let ratio = self.own_ratio(proposal) + change;
-        let accepted = ratio.is_finite() && -self.rng.sample::<f64, _>(Exp1) < ratio;
+        let accepted = ratio.is_finite() && accept(&mut self.rng, ratio);
         self.finish(proposal, accepted);
         accepted
     }

@@ -8,10 +8,7 @@ pub mod measures;
 pub mod surface;
 pub mod twin;
 
-use rand::RngExt;
-use rand_distr::{Exp1, Gamma};
-
-use crate::random::Stream;
+use crate::random::{Stream, exponential, gamma};
 use crate::weights::ln;
 
 /// A finite logarithm, so that a chain that starts where the data are impossible is led out.
@@ -25,12 +22,6 @@ fn log_density(density: f64) -> f64 {
     ln(bounded)
 }
 
-/// A Gamma(`shape`, 1) variate for a shape of at least 1.
-#[inline(always)]
-fn raised_gamma(rng: &mut Stream, shape: f64) -> f64 {
-    rng.sample(Gamma::new(shape, 1.0).expect("the shape is at least 1"))
-}
-
 /// A Gamma(`shape`, 1) variate. Most shapes are 0, 1 or tiny, and these take a short cut.
 #[inline(always)]
 fn gamma_variate(rng: &mut Stream, shape: f64) -> f64 {
@@ -38,15 +29,15 @@ fn gamma_variate(rng: &mut Stream, shape: f64) -> f64 {
         return 0.0;
     }
     if shape > 1.0 {
-        return raised_gamma(rng, shape);
+        return gamma(rng, shape);
     }
-    let exponential: f64 = rng.sample(Exp1);
+    let exponential = exponential(rng);
     if shape == 1.0 {
         exponential
     } else if exponential > 700.0 * shape {
         0.0
     } else {
-        raised_gamma(rng, shape + 1.0) * (-exponential / shape).exp()
+        gamma(rng, shape + 1.0) * (-exponential / shape).exp()
     }
 }
 
@@ -58,7 +49,7 @@ pub fn beta_shares(rng: &mut Stream, a: f64, b: f64) -> (f64, f64) {
     }
     // Gamma(a) is Gamma(a + 1) exp(-E / a); only the ratio of the two factors is needed.
     let mut decay = |shape: f64| match shape < 1.0 {
-        true => rng.sample::<f64, _>(Exp1) / shape.max(1e-300),
+        true => exponential(rng) / shape.max(1e-300),
         false => 0.0,
     };
     let log_ratio = decay(b) - decay(a);

@@ -4,14 +4,12 @@
 
 use std::ops::Range;
 
-use rand::RngExt;
-use rand_distr::Exp1;
-
 use super::chain::{Chain, Move};
 use super::cuts::effort;
 use super::layout::{Layout, State};
 use super::log_density;
 use crate::checkerboard::Axis;
+use crate::random::accept;
 
 /// The lower and upper ends of the rectangles' two sides.
 pub type Rectangles = [[Vec<f64>; 2]; 2];
@@ -84,7 +82,7 @@ impl Twins<'_> {
                 ratio += self.weights[row] * (log_density(pair[1]) - log_density(pair[0]));
                 seen[row] = false;
             }
-            let accepted = ratio.is_finite() && -self.chains[0].rng.sample::<f64, _>(Exp1) < ratio;
+            let accepted = ratio.is_finite() && accept(&mut self.chains[0].rng, ratio);
             for (chain, proposal) in self.chains.iter_mut().zip(moves) {
                 chain.finish(proposal, accepted);
             }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::atoms::{Atoms, FREE};
 use super::model::Model;
 use super::partition::{read_listed, read_partial};
-use super::variates::{exponential, gamma, shuffle};
+use super::variates::shuffle;
 use crate::parallel::Control;
-use crate::random::{Stream, log_gamma_variate, stream};
+use crate::random::{Stream, exponential, gamma, log_gamma_variate, stream};
 
 /// Sticks are broken off the prior's part of a draw until this share of it is left.
 const UNBROKEN: f64 = 1e-3;

@@ -11,9 +11,8 @@ use super::atoms::{Atoms, add, along};
 use super::data::Rectangle;
 use super::dense::Target;
 use super::table::{TINY, log_product};
-use super::variates::accept;
 use crate::field::exp;
-use crate::random::Stream;
+use crate::random::{Stream, accept};
 use crate::scaling::vector::larger;
 use crate::weights::ln;
 

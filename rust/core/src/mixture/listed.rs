@@ -10,8 +10,8 @@ use super::dense::{Family, State, Target};
 use super::model::{Listed, Model};
 use super::partition::write_listed;
 use super::table::TINY;
-use super::variates::{accept, below, binomial, exponential, gamma};
-use crate::random::Stream;
+use super::variates::{below, binomial};
+use crate::random::{Stream, accept, exponential, gamma};
 
 #[derive(Clone)]
 pub struct Listing {

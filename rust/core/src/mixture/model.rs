@@ -4,8 +4,7 @@ use libm::lgamma;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::variates::accept;
-use crate::random::Stream;
+use crate::random::{Stream, accept};
 
 #[derive(Debug)]
 pub struct Model {

@@ -5,8 +5,8 @@ use rand::RngExt;
 use super::atoms::Atoms;
 use super::dense::Target;
 use super::table::Table;
-use super::variates::{accept, below, shuffle};
-use crate::random::Stream;
+use super::variates::{below, shuffle};
+use crate::random::{Stream, accept};
 
 /// Working space of the moves.
 #[derive(Clone, Debug, Default)]

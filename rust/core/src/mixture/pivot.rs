@@ -5,8 +5,8 @@
 //! is used up, and the likelihood does not notice, however heavy the atoms are.
 
 use super::atoms::Atoms;
-use super::variates::{accept, shuffle};
-use crate::random::Stream;
+use super::variates::shuffle;
+use crate::random::{Stream, accept};
 
 /// With more atoms than this, other moves do as well at less cost; and so with more rows.
 const MOST: usize = 32;

@@ -16,8 +16,8 @@ use super::moves::Moves;
 use super::partition::write_partial;
 use super::pivot::pivot;
 use super::table::log_product;
-use super::variates::{accept, exponential, gamma, gamma_process, points_above, poisson};
-use crate::random::Stream;
+use super::variates::{gamma_process, points_above, poisson};
+use crate::random::{Stream, accept, exponential, gamma};
 
 #[derive(Clone)]
 pub struct Process {

@@ -9,9 +9,9 @@ use super::chain::{Kernel, Phase};
 use super::data::Data;
 use super::model::{Model, log_scale};
 use super::seating::{Point, Seating};
-use super::variates::{accept, shuffle};
+use super::variates::shuffle;
 use crate::parallel::Control;
-use crate::random::Stream;
+use crate::random::{Stream, accept};
 
 #[derive(Clone)]
 pub struct Sparse {

@@ -1,9 +1,9 @@
 //! The random variates of the inner loops.
 
 use rand::RngExt;
-use rand_distr::{Binomial, Exp1, Gamma, Poisson};
+use rand_distr::{Binomial, Poisson};
 
-use crate::random::Stream;
+use crate::random::{Stream, exponential};
 
 /// A uniform index, whose bias is at most `length` / 2⁶⁴.
 #[inline(always)]
@@ -19,23 +19,6 @@ pub fn shuffle<T>(rng: &mut Stream, items: &mut [T]) {
         items.swap(i, below(&mut local, i + 1));
     }
     *rng = local;
-}
-
-#[inline(always)]
-pub fn exponential(rng: &mut Stream) -> f64 {
-    rng.sample(Exp1)
-}
-
-/// Metropolis' rule. A ratio of NaN is refused.
-#[inline(always)]
-pub fn accept(rng: &mut Stream, log_ratio: f64) -> bool {
-    log_ratio + exponential(rng) > 0.0
-}
-
-/// A Gamma(`shape`, 1) variate, which may underflow to 0 for a tiny shape.
-#[inline]
-pub fn gamma(rng: &mut Stream, shape: f64) -> f64 {
-    rng.sample(Gamma::new(shape, 1.0).expect("shapes are positive"))
 }
 
 pub fn poisson(rng: &mut Stream, mean: f64) -> usize {

@@ -5,12 +5,11 @@
 //! surrogate transition method of Liu, *Monte Carlo Strategies in Scientific Computing*.
 
 use rand::RngExt;
-use rand_distr::Exp1;
 
 use super::likelihood::Likelihood;
 use super::prior::Prior;
 use crate::parallel::Control;
-use crate::random::Stream;
+use crate::random::{Stream, accept, exponential};
 use crate::scaling::vector::dot;
 
 /// Passes forth and back over all the moves in one proposal.
@@ -42,7 +41,7 @@ pub struct Sampler<'a> {
 
 /// One slice-sampling step from `x`, which shrinks the interval from `low` to `high`.
 fn slice(x: f64, mut low: f64, mut high: f64, rng: &mut Stream, log: impl Fn(f64) -> f64) -> f64 {
-    let level = log(x) - rng.sample::<f64, _>(Exp1);
+    let level = log(x) - exponential(rng);
     for _ in 0..200 {
         let trial = low + (high - low) * rng.random::<f64>();
         if log(trial) >= level {
@@ -145,7 +144,7 @@ impl Sampler<'_> {
         let ((new, gain), (old, loss)) = (prior.at(position), prior.at(state.positions[term]));
         state.values[term] = new;
         let proposed = exact.at(&state.values);
-        if proposed + gain - loss + rng.sample::<f64, _>(Exp1) > current {
+        if accept(rng, proposed + gain - loss - current) {
             state.positions[term] = position;
             return proposed;
         }
@@ -194,7 +193,7 @@ impl Sampler<'_> {
                 let expected =
                     scale * (self.stand_in(&trial.values) - self.stand_in(&state.values));
                 let proposed = exact.at(&trial.values);
-                if proposed - expected + rng.sample::<f64, _>(Exp1) > current {
+                if accept(rng, proposed - expected - current) {
                     std::mem::swap(&mut state, &mut trial);
                     current = proposed;
                 }

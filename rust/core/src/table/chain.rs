@@ -8,13 +8,13 @@ use std::f64::consts::{FRAC_PI_2, LN_2};
 use std::sync::Arc;
 
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::StandardNormal;
 
 use super::gaussian::Gaussian;
 use super::sites::{Posterior, Scalers, Value};
 use crate::field::exp;
 use crate::parallel::Control;
-use crate::random::{Stream, stream};
+use crate::random::{Stream, accept, stream};
 use crate::scaling::vector::{add_scaled, dot};
 
 const MOST_STEPS: f64 = 256.0;
@@ -172,7 +172,7 @@ impl Chain {
                 return 0.0;
             }
         }
-        if loss < rng.sample(Exp1) {
+        if accept(rng, -loss) {
             (self.position, self.value) = (position, value);
         }
         (-loss).exp().min(1.0)
@@ -250,7 +250,7 @@ impl Chain {
             + 0.5 * (dot(&self.position, &self.position) - dot(moved, moved))
             + power * (height + value.excess - self.height - self.value.excess)
             + (1.0 - power) * (start(&hyper) - start(&self.hyper));
-        if -gain < self.rng.sample(Exp1) {
+        if accept(&mut self.rng, gain) {
             (self.hyper, self.gaussian, self.height, self.value) =
                 (hyper, Arc::new(gaussian), height, value);
             if let Some(position) = position {
