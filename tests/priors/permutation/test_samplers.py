@@ -190,13 +190,14 @@ def test_strong_data_against_quadrature():
         assert_within(got, expected, np.hypot(error, own), 4)
 
 
-def test_the_process_agrees_with_the_list_on_a_learned_concentration():
+@pytest.mark.parametrize("table", [10 * TABLE, 2000 * (TABLE + TABLE.T)])
+def test_the_process_agrees_with_the_list_on_a_learned_concentration(table):
     model, found = Model(4, 0.25, 256.0), []
-    data = Observations.of_table(10 * TABLE, model.edges, model.edges)
+    data = Observations.of_table(table, model.edges, model.edges)
     for kind in ("listed", "process"):
         draws = drawn(planned(model, data, kind))
         values = np.column_stack([np.log(draws.alphas), draws.cells().reshape(-1, 16)])
-        found.append(moments(values, 4, np.append(1.0, TABLE / TABLE.sum())))
+        found.append(moments(values, 4, np.append(1.0, table / table.sum())))
     assert_within(found[0][0], found[1][0], np.hypot(found[0][1], found[1][1]), 4)
 
 

@@ -8,8 +8,8 @@ use rand::RngExt;
 use rand_distr::{StandardNormal, StudentT};
 
 use super::layout::{Layout, State};
-use super::{beta_shares, gamma_variate, log_density};
-use crate::random::{Stream, accept, stream};
+use super::log_density;
+use crate::random::{Stream, accept, beta_shares, gamma_variate, stream};
 
 /// The degrees of freedom of proposals that ignore the current place.
 const FREEDOM: f64 = 5.0;

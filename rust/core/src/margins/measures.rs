@@ -2,9 +2,8 @@
 
 use rand::RngExt;
 
-use super::beta_shares;
 use super::descent::Measure;
-use crate::random::{Stream, stream};
+use crate::random::{Stream, beta_shares, stream};
 
 /// The base's levels are cut into this many steps. So an atom has a place that survives the
 /// rounding of a trip through the base's quantile function and back.

@@ -63,6 +63,8 @@ pub struct Trace {
     pub values: Vec<f64>,
 }
 
+/// Neighbours in a list run on different threads, so their streams must not share a cache line.
+#[repr(align(128))]
 pub struct Chain {
     rng: Stream,
     kernel: Box<dyn Kernel>,
@@ -153,7 +155,8 @@ pub fn seated_log_evidence(
 /// A chain whose data change between sweeps, having been moved given its current draw.
 pub struct Following {
     model: Arc<Model>,
-    chain: Chain,
+    /// Boxed, since a Python object would not keep its alignment.
+    chain: Box<Chain>,
     atoms: Atoms,
     pub partition: Vec<u8>,
     pub seed: u64,
@@ -165,7 +168,7 @@ impl Following {
         let atoms = Atoms::new(model.k);
         let mut following = Self {
             model,
-            chain,
+            chain: Box::new(chain),
             atoms,
             partition: Vec::new(),
             seed: 0,
@@ -175,7 +178,7 @@ impl Following {
     }
 
     pub fn step(&mut self, data: Data, sweeps: usize, tune: bool) {
-        let Chain { rng, kernel } = &mut self.chain;
+        let Chain { rng, kernel } = &mut *self.chain;
         let atoms = std::mem::replace(&mut self.atoms, Atoms::new(self.model.k));
         kernel.follow(rng, Arc::new(data), atoms);
         for _ in 0..sweeps {

@@ -1,6 +1,6 @@
 //! Listed permutations, each with a gamma weight of its own.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use libm::lgamma;
 use rand::RngExt;
@@ -9,9 +9,13 @@ use super::atoms::Atoms;
 use super::dense::{Family, State, Target};
 use super::model::{Listed, Model};
 use super::partition::write_listed;
+use super::relations::Relations;
 use super::table::TINY;
 use super::variates::{below, binomial};
 use crate::random::{Stream, accept, exponential, gamma};
+
+/// Above this load, local moves cross the weights that fit the data too slowly.
+const STRONG: f64 = 30.0;
 
 #[derive(Clone)]
 pub struct Listing {
@@ -20,6 +24,7 @@ pub struct Listing {
     sizes: Vec<f64>,
     /// The permutations that pass through each cell, and their running weight in one.
     through: Arc<Vec<Vec<u32>>>,
+    relations: Arc<OnceLock<Relations>>,
     sums: Vec<f64>,
     levels: Vec<f64>,
 }
@@ -76,6 +81,7 @@ impl Family for Listing {
             model: model.clone(),
             sizes: vec![0.0; columns.len() / k],
             through: Arc::new(through),
+            relations: Arc::default(),
             sums: Vec::new(),
             levels: Vec::new(),
         }
@@ -131,6 +137,13 @@ impl Family for Listing {
         let State { atoms, table, .. } = state;
         let (length, shares) = (atoms.len(), &self.listed().shares);
         let (top, negligible) = (2.0 * target.unit(), 1e-3 * target.unit());
+        if target.load() > STRONG {
+            let found = || Relations::new(atoms.k, self.listed());
+            let (relations, shape) = (self.relations.get_or_init(found), |i| {
+                target.alpha * shares[i]
+            });
+            relations.sweep(rng, atoms, table, shape, negligible);
+        }
         for i in (0..length).filter(|&i| target.alpha * shares[i] < 1.0) {
             let (shape, old) = (target.alpha * shares[i], atoms.weights[i]);
             let top = if rng.random_ratio(1, 8) {

@@ -18,6 +18,7 @@ mod moves;
 mod partition;
 mod pivot;
 mod process;
+mod relations;
 mod seating;
 mod sparse;
 mod table;
