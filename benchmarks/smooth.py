@@ -1,6 +1,6 @@
 """The smooth prior beside pyvinecopulib's transformation local likelihood estimator, tll.
 
-The variable REPLICATES multiplies the number of simulated samples, and ROWS picks rows by a
+The variable REPLICATES multiplies the number of simulated samples or of splits, and ROWS picks rows by a
 regular expression on their names.
 """
 
@@ -62,18 +62,23 @@ def accuracy() -> Rows:
             yield f"**{group}: {stats.gmean(ratios):.1f}×**", *(f"{mean:.1f}×" for mean in means)
 
 
+def cross_validated(xy: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The mean held-out log density of each of `densities`, over five random folds."""
+    n = len(xy)
+    # The peer cannot take ties, so both get ranks whose ties are broken at random.
+    ranks = [np.lexsort((rng.random(n), column)).argsort() + 1 for column in xy.T]
+    uv, fold = np.column_stack(ranks) / (n + 1), rng.permutation(n) % 5
+    scores = [
+        [np.log(pdf(uv[fold == i])).sum() for pdf in densities(uv[fold != i])] for i in range(5)
+    ]
+    return np.sum(scores, axis=0) / n
+
+
 def held_out(folder: Path | None) -> Rows:
     for name, xy in data_sets(folder).items():
         if wanted(name):
-            rng, n = np.random.default_rng(1), len(xy)
-            # The peer cannot take ties, so both get ranks whose ties are broken at random.
-            ranks = [np.lexsort((rng.random(n), column)).argsort() + 1 for column in xy.T]
-            uv, fold = np.column_stack(ranks) / (n + 1), rng.permutation(n) % 5
-            scores = [
-                [np.log(pdf(uv[fold == i])).sum() for pdf in densities(uv[fold != i])]
-                for i in range(5)
-            ]
-            ours, *peers = np.sum(scores, axis=0) / n
+            splits = [cross_validated(xy, np.random.default_rng(1 + r)) for r in replicates(1)]
+            ours, *peers = np.mean(splits, axis=0)
             yield name, f"{ours:.4f}", f"{max(peers):.4f}", f"{ours - max(peers):+.4f}"
 
 
@@ -88,11 +93,12 @@ def convergence(folder: Path | None) -> Rows:
 def coverage() -> Rows:
     """Spearman's rho, the cdf at (0.5, -0.3) and P(X + Y > 1), under standard normal margins."""
     cases = [
+        ("Gaussians ±0.7", 100, True, 200),
+        ("Frank 6", 100, True, 200),
         ("Gaussian 0.9", 100, False, 200),
         ("Gaussian 0.9", 20_000, False, 100),
         ("Gaussian 0.9", 1000, True, 200),
         ("Clayton 2", 2000, False, 150),
-        ("Gaussians ±0.7", 100, True, 200),
         ("two clusters", 20_000, True, 40),
     ]
     step = 0.01

@@ -124,7 +124,13 @@ def scales(degree: int) -> kernels.Scales:
     # terms that cancel, in many different ways.
     rows = [
         [np.inf, 0.13, 0, 0, 0],
-        *([0.7, 0.25 * scale, 0.2, 0, 0.7] for scale in shapes.CLASSICAL),
+        *[[0.7, 0.28, 0.2, 0, 0.7]] * 4,
+        # Frank's shape and that of two regimes move probabilities near the middle, where known
+        # margins make intervals short. Shrinking them further would leave the truth outside.
+        [np.inf, 0.8, 0, 0, 0],
+        [0.7, 0.2, 0.2, 0, 0.7],
+        [2.2, 0.45, 0.2, 0, 1.5],
+        *[[0.7, 0.125, 0.2, 0, 0.7]] * 2,
         *[[0.7, 0.06, 1.2, 0, 0.8]] * Resolution().corners,
         *[[1.2, 0.14, 1.8, 0, 0]] * shapes.GROWING,
         *([1, 0.025 * np.exp(-2.5 * x), 1.8 + 0.35 * x, -0.8 * x, 0] for x in order),

@@ -50,12 +50,11 @@ def _two_regimes(x: Array, y: Array, angle: float) -> Array:
     return np.logaddexp(log_density(np.tanh(angle + 0.6)), log_density(np.tanh(angle - 0.6)))
 
 
-#: The relative prior scales of `classical`'s shapes; asymmetry is the rarer kind.
-CLASSICAL = np.array([1, 1, 1, 1, 1, 1, 1, 0.5, 0.5])
-
-
 def classical(x: Array, y: Array, angle: float) -> list[Array]:
-    """Log density ratios to the Gaussian copula, of copulas about as strong as it is."""
+    """Log density ratios to the Gaussian copula, of copulas about as strong as it is.
+
+    They are four single tails, Frank's copula, Student's, two regimes, and two asymmetries.
+    """
     rho = np.tanh(angle)
     tau = 2 / np.pi * np.arcsin(rho)
     share = (1 + tau) / 2
