@@ -3,6 +3,7 @@
 A truth is drawn from the prior, pairs from the truth, and a posterior from the pairs. If the
 sampler is right, the rank of the truth among the posterior draws is uniform, for any quantity.
 Each part is a prior; in the environment, REPLICATES, ROWS and KINDS (of margins) size the run.
+Chains stop early, unless FULL is set.
 """
 
 import os
@@ -93,7 +94,8 @@ def p_value(found: np.ndarray) -> float:
 
 if __name__ == "__main__":
     # Runs that stop early can only make the ranks less uniform, and they allow more replicates.
-    sampling.MAX_RHAT, sampling.MIN_ESS = 1.1, 50
+    if "FULL" not in os.environ:
+        sampling.MAX_RHAT, sampling.MIN_ESS = 1.1, 50
     replicates, rows = int(os.environ.get("REPLICATES", 200)), int(os.environ.get("ROWS", 50))
     kinds = os.environ.get("KINDS", ",".join(MARGINS)).split(",")
     table(

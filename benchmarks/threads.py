@@ -1,10 +1,12 @@
 """The gain of every threaded kernel from a second core, through the Python interface.
 
-Whatever Python does on one thread around a kernel is counted, so the gains are those a user sees.
+The gain of the whole call counts whatever Python does on one thread, and is what a user sees.
 """
 
+import cProfile
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -12,12 +14,16 @@ from harness import arguments, table, timed
 from scipy import stats
 
 import frechetbayes as fb
+from frechetbayes import _core
 from frechetbayes.draws.grid import count, even_edges
 from frechetbayes.draws.spans import Observations, Spans
 
 Jobs = Iterator[tuple[str, Callable[[], object]]]
 
 RNG = np.random.default_rng(0)
+
+#: How the profiler names the methods and functions of the Rust core.
+KERNEL = re.compile(rf"frechetbayes\._core|built-in method ({'|'.join(_core.__all__)})\.")
 
 
 def pairs(n: int, rho: float) -> np.ndarray:
@@ -80,18 +86,28 @@ def samplers() -> Jobs:
     yield "fixed copula, random margin: update", lambda: joint.update(data, draws=400, rng=0)
 
 
+def seconds(job: Callable[[], object], threads: int) -> tuple[float, float]:
+    """The wall time of the whole call, and that which its own thread spends in the Rust core."""
+    os.environ["FRECHETBAYES_THREADS"] = str(threads)
+    with cProfile.Profile() as profile:
+        job()
+    calls = (entry for entry in profile.getstats() if isinstance(entry.code, str))
+    return timed(job)[1], sum(entry.inlinetime for entry in calls if KERNEL.search(entry.code))
+
+
 def row(name: str, job: Callable[[], object]) -> list[object]:
-    """The least wall time on each number of threads, over runs that take a second or more."""
-    best, spent = [math.inf, math.inf], 0.0
-    while spent < 1:
-        for threads in (1, 2):
-            os.environ["FRECHETBAYES_THREADS"] = str(threads)
-            seconds = timed(job)[1]
-            best[threads - 1], spent = min(best[threads - 1], seconds), spent + seconds
-    return [name, 1e3 * best[0], 1e3 * best[1], f"{best[0] / best[1]:.2f}"]
+    """The least times on one thread and on two, over runs that take two seconds or more."""
+    runs: list[list[tuple[float, float]]] = []
+    while np.sum(runs) < 4:
+        runs.append([seconds(job, 1), seconds(job, 2)])
+    one, two = np.min(runs, axis=0)
+    # Where Python starts the threads, the calling one does next to none of the work.
+    inner = f"{one[1] / two[1]:.2f}" if two[1] > one[1] / 10 else "not timed"
+    return [name, 1e3 * one[0], 1e3 * two[0], f"{one[0] / two[0]:.2f}", inner]
 
 
 if __name__ == "__main__":
     parts = {"questions": questions, "enumeration": enumeration, "samplers": samplers}
     for part in arguments(__doc__, parts).parts:
-        table([part, "ms, one thread", "two", "gain"], (row(*job) for job in parts[part]()))
+        header = [part, "ms, one thread", "two", "gain", "within the kernels"]
+        table(header, (row(*job) for job in parts[part]()))
