@@ -1,7 +1,7 @@
 """The smooth prior beside pyvinecopulib's transformation local likelihood estimator, tll.
 
-The variable REPLICATES multiplies the number of simulated samples or of splits, and ROWS picks rows by a
-regular expression on their names.
+The variable REPLICATES multiplies the number of simulated samples or of splits, and ROWS picks rows
+by a regular expression on their names.
 """
 
 import os

@@ -50,8 +50,9 @@ def expand(
 ) -> tuple[Array, Array]:
     """Flat masses and column effects, a row for each surface; ``shifts`` is a guess at those."""
 
-#: Classes: spans under a spline, or so many runs of ranks.
-_Side: TypeAlias = tuple[Spline, Array, Array] | tuple[Spline, int]
+#: Classes: spans under a spline, or runs of ranks. For those, each gap between levels has a
+#: gamma shape, and each class lies between two of the levels.
+_Side: TypeAlias = tuple[Spline, Array, Array] | tuple[Spline, tuple[list[float], list[list[int]]]]
 
 class Data:
     """``counts[i]`` observations lie in class ``first[i]`` (sorted) of x and ``second[i]`` of y."""

@@ -4,6 +4,7 @@ from scipy import special, stats
 from support import assert_within
 
 import frechetbayes as fb
+from frechetbayes import sampling
 from frechetbayes.draws.spans import Observations, Spans
 from frechetbayes.inputs.numbers import seeds
 from frechetbayes.margins.ranks import Ranks
@@ -12,6 +13,7 @@ from frechetbayes.priors.field import FieldSampler, log_shares, log_sum
 from frechetbayes.priors.smooth.classes import Grouped
 from frechetbayes.priors.smooth.draws import probes
 from frechetbayes.priors.smooth.features import normal_edges
+from frechetbayes.priors.smooth.ladder import Ladder
 from frechetbayes.priors.smooth.search import search
 from frechetbayes.sampling import Settings
 
@@ -65,6 +67,32 @@ def test_rectangles_give_the_exact_posterior_and_evidence(reference):
     )
 
 
+def test_ranks_give_the_exact_posterior_and_evidence(reference, monkeypatch):
+    """The rows lie at uniform order statistics, in any order where they are tied."""
+    monkeypatch.setattr(sampling, "MAX_RHAT", 1.05)
+    x, y = np.array([[0, 1, 1, 1, 2, 3, 4, 5, 6], [0, 5, 1, 3, 7, 2, 4, 6, 8]])
+    posterior, rng = fb.fit(x, y, draws=1000, rng=0), np.random.default_rng(2)
+    u, v = np.sort(rng.random((2, reference.size, 16, 9)))
+    u[..., 1:4] = rng.permuted(u[..., 1:4], axis=-1)
+    spans = (Spans.at(side.reshape(reference.size, -1)) for side in (u, v[..., y]))
+    logs = np.log(reference.density(*spans)).reshape(u.shape).sum(2)
+    log_weights = special.logsumexp(logs, axis=1, b=1 / 16)
+    assert_posterior(
+        posterior, features(posterior._draws.copulas), features(reference), log_weights
+    )
+
+
+@pytest.mark.parametrize("counts", [[1, 1, 1], [2, 1, 4, 3, 1], [5]])
+def test_a_ladder_gives_the_bayesian_bootstrap_under_independence(counts):
+    values, rng = np.arange(len(counts), dtype=float), np.random.default_rng(0)
+    ladder = Ladder(Ranks.of(np.repeat(values, counts)), np.arange(1, len(counts)))
+    gaps = rng.dirichlet(np.diff(ladder.rungs()[0]), 4000)
+    cdf = ladder.margins(np.c_[np.zeros(4000), gaps.cumsum(1)], rng).cdf(values[None])
+    for levels, below in zip(cdf.T[:-1], np.cumsum(counts), strict=False):
+        assert stats.kstest(levels, stats.beta(below, sum(counts) - below).cdf).pvalue > 1e-3
+    assert (cdf[:, -1] == 1).all()
+
+
 # The second is large enough for its quadratic models to be refitted to pilot draws.
 @pytest.mark.parametrize("table", [[[8, 3, 1], [2, 6, 3], [0, 2, 5]], [[40, 25, 0], [0, 15, 30]]])
 def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table, monkeypatch):
@@ -73,12 +101,16 @@ def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table
     x, y = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
     posterior = fb.fit(x, y, draws=500, rng=0)
     rng = np.random.default_rng(2)
-    rows, columns = (rng.dirichlet(table.sum(axis), reference.size) for axis in (1, 0))
+    # Tied classes meet halfway between two rows, which gives the outer ones half a gap more.
+    totals = (table.sum(axis).astype(float) for axis in (1, 0))
+    shapes = [np.r_[total[0] + 0.5, total[1:-1], total[-1] + 0.5] for total in totals]
+    rows, columns = (rng.dirichlet(shape, reference.size) for shape in shapes)
     edges = (np.c_[np.zeros(len(w)), w.cumsum(1).clip(0, 1)] for w in (rows, columns))
     mass = reference.mass(*edges)
     log_weights = special.xlogy(table, mass / rows[..., None] / columns[:, None]).sum((1, 2))
-    got = np.c_[features(posterior._draws.copulas), posterior.cdf([0, 0], [0, 2]).draws]
-    values = np.c_[features(reference), mass[:, 0, 0], rows[:, 0]]
+    got = np.c_[features(posterior._draws.copulas), posterior.cdf(0, 2).draws]
+    rows[:, [0, -1]] *= rng.beta(shapes[0][[0, -1]] - 0.5, 0.5, (reference.size, 2))
+    values = np.c_[features(reference), rows[:, 0] / rows.sum(1)]
     assert_posterior(posterior, got, values, log_weights)
 
 

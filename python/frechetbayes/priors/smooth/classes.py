@@ -11,6 +11,7 @@ from ...draws.grid import locate
 from ...draws.spans import Observations, Spans
 from ...margins.ranks import Ranks
 from .features import normal_edges, spline
+from .ladder import Ladder
 
 #: The fewest observations in a class of ranks, in all but small samples.
 LEAST_COUNT = 3
@@ -26,18 +27,18 @@ FEW = 64
 class Classes(NamedTuple):
     """One variable's classes: the span of [0, 1] of each, and which of them each row is in.
 
-    For ranks, the spans are the observed shares, and ``cuts`` says how many distinct values
-    lie below each inner boundary.
+    For ranks, the spans are the observed shares, and ``ladder`` places the classes.
     """
 
     spans: Spans
     member: Array
-    cuts: Array | None = None
+    ladder: Ladder | None = None
 
     def side(self, size: int) -> Any:
         """As `kernels.Data` takes them, under so many splines."""
-        if self.cuts is not None:
-            return spline(size), len(self.cuts) + 1
+        if self.ladder:
+            positions, ends = self.ladder.rungs()
+            return spline(size), (np.diff(positions).tolist(), ends.tolist())
         return spline(size), *map(np.ascontiguousarray, self.spans)
 
 
@@ -90,7 +91,7 @@ def _of_ranks(ranks: Ranks, edges: Array) -> Classes:
             kept.append(cut)
     cuts = np.array([*kept, cuts[-1]])
     member = np.repeat(np.arange(len(cuts) - 1, dtype=np.int16), np.diff(cuts))[ranks.group]
-    return Classes(Spans(levels[cuts[:-1]], levels[cuts[1:]]), member, cuts[1:-1])
+    return Classes(Spans(levels[cuts[:-1]], levels[cuts[1:]]), member, Ladder(ranks, cuts[1:-1]))
 
 
 def _total(values: Spans | Ranks, weights: Array | None) -> float:

@@ -8,7 +8,6 @@ from ...draws.copula import CopulaDraws, blocks, spread
 from ...draws.margin import MarginDraws
 from ...draws.spans import Observations, Spans
 from ...inputs.numbers import seeds, thread_count
-from ...margins.bridge import BridgeDraws
 from ...margins.ranks import Ranks
 from ...sampling import Diagnostics, Settings, Trace, run_chains
 from ...warnings import ModelWarning, warn
@@ -63,14 +62,9 @@ class Smooth(CopulaPrior):
         trace, diagnostics = _sample(found, settings)
         margins: list[MarginDraws | None] = []
         levels = trace["levels"]
-        for values, classes in zip((x, y), found.grouped[:2], strict=True):
-            if isinstance(values, Ranks):
-                assert classes.cuts is not None
-                own, levels = np.split(levels, [len(classes.cuts) + 2], axis=1)
-                size, rng = settings.size, settings.rng
-                margins.append(BridgeDraws.bootstrap(values, size, rng, classes.cuts, own[:, 1:-1]))
-            else:
-                margins.append(None)
+        for ladder in found.grouped.x.ladder, found.grouped.y.ladder:
+            own, levels = np.split(levels, [len(ladder.rungs()[0]) if ladder else 0], axis=1)
+            margins.append(ladder.margins(own, settings.rng) if ladder else None)
         return RankFit(FieldDraws(found.resolution, trace), margins[0], margins[1], diagnostics)
 
     def _evidence(
@@ -141,9 +135,9 @@ def _placed(
     """The spans of the observations and of their classes, under one draw of an unknown margin."""
     if isinstance(values, Spans):
         return values, classes.spans
-    assert margin is not None and classes.cuts is not None
+    assert margin is not None and classes.ladder is not None
     levels = np.append(0.0, margin.cdf(values.values[None]))
-    ends = levels[np.concatenate([[0], classes.cuts, [-1]])]
+    ends = levels[np.concatenate([[0], classes.ladder.cuts, [-1]])]
     return Spans(levels[:-1], levels[1:]).take(values.group), Spans(ends[:-1], ends[1:])
 
 

@@ -79,14 +79,16 @@ pub fn expand<'py>(
 #[derive(FromPyObject)]
 enum Side<'py> {
     Spans(PyRef<'py, Spline>, Vector<'py>, Vector<'py>),
-    Ranks(PyRef<'py, Spline>, usize),
+    Ranks(PyRef<'py, Spline>, (Vec<f64>, Vec<[usize; 2]>)),
 }
 
 impl Side<'_> {
     fn convert(self) -> PyResult<field::Side> {
         Ok(match self {
             Self::Spans(spline, low, high) => field::Side::Known(spline.bands(&low, &high)?),
-            Self::Ranks(spline, classes) => field::Side::Ranked(spline.0.clone(), classes),
+            Self::Ranks(spline, (shapes, ends)) => {
+                field::Side::Ranked(spline.0.clone(), field::Ladder { shapes, ends })
+            }
         })
     }
 }

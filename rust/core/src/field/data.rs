@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::ranks::{self, Cuts};
+use super::ranks::{self, Cuts, Ladder};
 use super::spline::{Bands, Spline};
 use crate::scaling::vector::{add_scaled, dot};
 use crate::weights::ln;
@@ -13,8 +13,8 @@ use crate::weights::ln;
 pub enum Side {
     /// The mean density of a class is a fixed vector times the table.
     Known(Bands),
-    /// The classes are this many runs of ranks, whose boundaries are parameters.
-    Ranked(Spline, usize),
+    /// The classes are runs of ranks, whose boundaries are parameters.
+    Ranked(Spline, Ladder),
 }
 
 /// Observations, as the occupied cells of a table of classes.
@@ -44,7 +44,7 @@ impl Data {
     pub fn new(sides: [Side; 2], first: &[usize], second: &[usize], counts: &[f64]) -> Self {
         let mut totals = sides.each_ref().map(|side| match side {
             Side::Known(bands) => vec![0.0; bands.count()],
-            Side::Ranked(_, classes) => vec![0.0; *classes],
+            Side::Ranked(_, ladder) => vec![0.0; ladder.ends.len()],
         });
         for ((&a, &b), count) in first.iter().zip(second).zip(counts) {
             totals[0][a] += count;
@@ -67,15 +67,15 @@ impl Data {
         data
     }
 
-    /// The counts of a side's classes if they are runs of ranks, else none.
+    /// The shapes of a side's gaps if its classes are runs of ranks, else none.
     pub(super) fn ranked(&self, side: usize) -> &[f64] {
-        match self.sides[side] {
+        match &self.sides[side] {
             Side::Known(_) => &[],
-            Side::Ranked(..) => &self.totals[side],
+            Side::Ranked(_, ladder) => &ladder.shapes,
         }
     }
 
-    /// The count behind each parameter of the classes.
+    /// The shape behind each parameter of the classes.
     pub(super) fn nuisance(&self) -> impl Iterator<Item = f64> {
         self.ranked(0).iter().chain(self.ranked(1)).copied()
     }
@@ -106,16 +106,15 @@ impl Data {
     ) -> f64 {
         let mut log_prior = self.log_constant;
         for side in 0..2 {
-            if let Side::Ranked(spline, _) = &self.sides[side] {
+            if let Side::Ranked(spline, ladder) = &self.sides[side] {
                 let (cuts, at) = (&mut placed.cuts[side], self.coordinates(side));
-                log_prior +=
-                    cuts.place(&self.totals[side], &nuisance[at.clone()], &mut gradient[at]);
+                log_prior += cuts.place(&ladder.shapes, &nuisance[at.clone()], &mut gradient[at]);
                 if !cuts.levels.is_sorted_by(|low, high| low < high) {
                     return f64::NEG_INFINITY;
                 }
                 placed.bands[side].clear();
-                for ends in cuts.levels.windows(2) {
-                    spline.push_mean(&mut placed.bands[side], ends[0], ends[1]);
+                for [low, high] in ladder.ends.iter().map(|&ends| cuts.span(ends)) {
+                    spline.push_mean(&mut placed.bands[side], low, high);
                 }
             }
         }
@@ -126,19 +125,19 @@ impl Data {
         });
         let log_likelihood = accumulate(self, mass, width, bands, mass_gradient, &mut pulls);
         for side in 0..2 {
-            if let Side::Ranked(spline, classes) = &self.sides[side] {
+            if let Side::Ranked(spline, ladder) = &self.sides[side] {
                 let cuts = &placed.cuts[side];
-                let mut slopes = vec![0.0; classes + 1];
-                for (class, ends) in cuts.levels.windows(2).enumerate() {
-                    let (first, at, _) = bands[side].padded(class);
+                let mut slopes = vec![0.0; cuts.levels.len()];
+                for (class, &ends) in ladder.ends.iter().enumerate() {
+                    let ((first, at, _), span) = (bands[side].padded(class), cuts.span(ends));
                     // The count, were the class to shrink to one of its ends.
-                    let [low, high] = [ends[0], ends[1]].map(|end| {
+                    let [low, high] = span.map(|end| {
                         let (piece, values) = spline.at(end);
                         dot(&values, &pulls[side][at + piece - first..])
                     });
-                    let (count, length) = (self.totals[side][class], ends[1] - ends[0]);
-                    slopes[class] += (count - low) / length;
-                    slopes[class + 1] += (high - count) / length;
+                    let (count, length) = (self.totals[side][class], span[1] - span[0]);
+                    slopes[ends[0]] += (count - low) / length;
+                    slopes[ends[1]] += (high - count) / length;
                 }
                 cuts.pull_back(&slopes, &mut gradient[self.coordinates(side)]);
             }

@@ -169,26 +169,30 @@ fn add_boundaries(
     let mut terms: Vec<(Vec<usize>, Vec<f64>)> = Vec::new();
     let offsets = [0, cuts[0].levels.len()];
     for side in 0..2 {
-        let Side::Ranked(spline, classes) = &data.sides[side] else {
+        let Side::Ranked(spline, ladder) = &data.sides[side] else {
             continue;
         };
-        let levels = &cuts[side].levels;
+        let spans: Vec<_> = ladder
+            .ends
+            .iter()
+            .map(|&ends| cuts[side].span(ends))
+            .collect();
         for (end, sign) in [(0, -1.0), (1, 1.0)] {
             let mut points = Bands::default();
-            levels[end..end + classes]
+            spans
                 .iter()
-                .for_each(|&u| spline.push_mean(&mut points, u, u));
+                .for_each(|span| spline.push_mean(&mut points, span[end], span[end]));
             let mut bands = data.bands(&work.placed);
             bands[side] = &points;
             let mut slopes = vec![0.0; cells.len()];
             cell_means(&work.table.mass, width, bands, cells, &mut slopes);
             for (slope, cell) in slopes.iter_mut().zip(cells) {
-                let length = levels[cell.classes[side] + 1] - levels[cell.classes[side]];
-                *slope = sign * cell.root * (*slope / cell.density - 1.0) / length;
+                let [low, high] = spans[cell.classes[side]];
+                *slope = sign * cell.root * (*slope / cell.density - 1.0) / (high - low);
             }
             let places = cells
                 .iter()
-                .map(|cell| offsets[side] + cell.classes[side] + end);
+                .map(|cell| offsets[side] + ladder.ends[cell.classes[side]][end]);
             terms.push((places.collect(), slopes));
         }
     }

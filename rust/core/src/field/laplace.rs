@@ -128,8 +128,8 @@ impl Curvature {
     /// From what `information` returns.
     pub fn new(mut full: Mat<f64>, response: Mat<f64>, data: &Data) -> Option<Self> {
         let features = response.ncols();
-        for (k, count) in (features..).zip(data.nuisance()) {
-            full[(k, k)] += ranks::precision(count);
+        for (k, shape) in (features..).zip(data.nuisance()) {
+            full[(k, k)] += ranks::precision(shape);
         }
         let (own, _, cross, classes) = full.split_at(features, features);
         let classes = factorise(classes.to_owned())?;

@@ -30,6 +30,7 @@ pub use family::Family;
 pub use laplace::{approximate, carry_over};
 pub use posterior::Approximation;
 pub use quadratic::Scales;
+pub use ranks::Ladder;
 pub use refine::refine;
 pub use spline::{Bands, Spline};
 pub use state::Draw;

@@ -1,0 +1,59 @@
+"""Where classes of ranks lie on [0, 1], as order statistics of uniform variables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._types import Array
+from ...draws.copula import blocks
+from ...margins.bridge import BridgeDraws
+from ...margins.ranks import Ranks
+
+
+class Ladder(NamedTuple):
+    """Classes of the ``ranks``, with ``cuts`` distinct values below each inner boundary.
+
+    Of n rows, the r-th has position r, and the ends of [0, 1] have 0 and n + 1. The chains move
+    the levels of some positions, whose gaps are Dirichlet with the positions' gaps as shapes.
+    """
+
+    ranks: Ranks
+    cuts: Array
+
+    @property
+    def _below(self) -> Array:
+        """The number of rows below each boundary, the outer ones included."""
+        return np.concatenate([[0], np.cumsum(self.ranks.counts)[np.append(self.cuts - 1, -1)]])
+
+    def rungs(self) -> tuple[Array, Array]:
+        """The positions whose levels are sampled, and the two of them that bound each class.
+
+        A single row lies at its own position. The rows of a larger class are uniform between the
+        rows beside it, or from halfway to one that has no level. Spreading every row over a gap of
+        its own would push the extreme ones outward, and understate the dependence.
+        """
+        below = self._below
+        single = np.diff(below) == 1
+        halves = np.pad(0.5 * ~single, 1)
+        low = np.where(single, below[1:], below[:-1] + halves[:-2])
+        high = np.where(single, below[1:], below[1:] + 1 - halves[2:])
+        positions = np.unique(np.concatenate([[0, below[-1] + 1], low, high]))
+        return positions, np.searchsorted(positions, np.column_stack([low, high]))
+
+    def margins(self, levels: Array, rng: np.random.Generator) -> BridgeDraws:
+        """The margins that go with rows of levels; under independence, the Bayesian bootstrap.
+
+        Each row has the mass within half a position of its own.
+        """
+        positions, wanted = self.rungs()[0], self._below + 0.5
+        fine = np.union1d(positions, wanted)
+        starts = np.searchsorted(fine, positions)
+        owner = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        split, found = np.diff(starts)[owner] > 1, np.empty((len(levels), len(wanted)))
+        for part in blocks(len(levels), len(fine)):
+            gaps = np.ones((len(found[part]), len(owner)))
+            gaps[:, split] = rng.standard_gamma(np.diff(fine)[split], (len(gaps), split.sum()))
+            gaps *= (np.diff(levels[part]) / np.add.reduceat(gaps, starts[:-1], axis=1))[:, owner]
+            found[part] = gaps.cumsum(axis=1)[:, np.searchsorted(fine, wanted) - 1]
+        shares = (found[:, 1:-1] - found[:, :1]) / (found[:, -1:] - found[:, :1])
+        return BridgeDraws.bootstrap(self.ranks, len(levels), rng, self.cuts, shares)
