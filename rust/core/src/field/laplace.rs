@@ -106,7 +106,9 @@ pub fn approximate(
         if hyper != before {
             summit = climb(&hyper, &mut work)?;
         }
-        if (gain <= SETTLED && arrived) || round == MOST_ROUNDS {
+        // A round that moved nothing would only repeat itself.
+        let stalled = gain == 0.0 && hyper == before;
+        if (gain <= SETTLED && arrived) || stalled || round == MOST_ROUNDS {
             let quadratic = local.quadratic(&scales, &work.point, &work.gradient);
             return local.finish(surface, quadratic, (hyper, derivatives), work, value);
         }
