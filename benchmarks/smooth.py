@@ -7,11 +7,12 @@ by a regular expression on their names.
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyvinecopulib as pv
-from harness import arguments, best_time, data_sets, table, timed
+from harness import arguments, data_sets, table, timed
 from scipy import special, stats
 from smooth_truths import DESIGN, FRESH, divergence, family
 
@@ -141,26 +142,25 @@ def speed() -> Rows:
     middles = (np.arange(30) + 0.5) / 30
     grid = np.column_stack([np.repeat(middles, 30), np.tile(middles, 30)])
 
-    def bootstrap(xy: np.ndarray, method: str) -> np.ndarray:
-        refits = (tll(pv.to_pseudo_obs(rng.choice(xy, len(xy))), method) for _ in range(200))
+    def ours(xy: np.ndarray) -> object:
+        return fb.fit(xy, rng=0).spearman_rho().interval(0.95)
+
+    def single(xy: np.ndarray) -> pv.Bicop:
+        return tll(pv.to_pseudo_obs(xy), "constant")
+
+    def bootstrap(xy: np.ndarray) -> np.ndarray:
+        refits = (single(rng.choice(xy, len(xy))) for _ in range(200))
         rho = [12 * np.mean(fit.pdf(grid) * (grid - 0.5).prod(axis=1)) for fit in refits]
         return np.quantile(rho, [0.025, 0.975])
-
-    def single(xy: np.ndarray, method: str) -> pv.Bicop:
-        return tll(pv.to_pseudo_obs(xy), method)
 
     fb.fit(rng.random((100, 2)), rng=0)  # the imports are not timed
     for name, truth in ("Gaussian 0.6", family("gaussian", 0.6)), ("Gumbel 2", DESIGN["Gumbel 2"]):
         for n, peer in (2000, bootstrap), (10**6, single):
             if wanted(label := f"{name}, n = {n}"):
-                xy = special.ndtri(truth.sample(n, rng))
-
-                def ours(xy: np.ndarray = xy) -> object:
-                    return fb.fit(xy, rng=0).spearman_rho().interval(0.95)
-
-                cpu, wall = best_time(ours, 1, cpu=True), best_time(ours, 2)
-                theirs = best_time(lambda xy=xy, peer=peer: peer(xy, "constant"), 1, cpu=True)
-                yield label, wall, cpu, theirs, f"{theirs / wall:.1f}×"
+                samples = [special.ndtri(truth.sample(n, rng)) for _ in replicates(7)]
+                walls = [timed(partial(ours, xy))[1] for xy in samples]
+                wall, theirs = np.median(walls), timed(partial(peer, samples[0]), cpu=True)[1]
+                yield label, wall, max(walls), theirs, f"{theirs / wall:.1f}×"
 
 
 if __name__ == "__main__":
@@ -170,7 +170,7 @@ if __name__ == "__main__":
         "held-out": (["data", "Smooth", "best tll", "gain"], held_out(options.data)),
         "convergence": (["data", "n", "R-hat", "ESS", "CPU seconds"], convergence(options.data)),
         "coverage": (["case", "samples", "Spearman's ρ", "cdf", "P(X + Y > 1)"], coverage()),
-        "speed": (["case", "fit, s", "fit, CPU s", "tll, s", "speed-up"], speed()),
+        "speed": (["case", "fit, median s", "slowest", "tll, s", "speed-up"], speed()),
     }
     for part in options.parts:
         table(*tables[part])

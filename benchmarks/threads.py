@@ -23,7 +23,9 @@ Jobs = Iterator[tuple[str, Callable[[], object]]]
 RNG = np.random.default_rng(0)
 
 #: How the profiler names the methods and functions of the Rust core.
-KERNEL = re.compile(rf"frechetbayes\._core|built-in method ({'|'.join(_core.__all__)})\.")
+KERNEL = re.compile(
+    rf"frechetbayes\._core|'builtins\.[A-Z]|built-in method ({'|'.join(_core.__all__)})\."
+)
 
 
 def pairs(n: int, rho: float) -> np.ndarray:
@@ -96,14 +98,14 @@ def seconds(job: Callable[[], object], threads: int) -> tuple[float, float]:
 
 
 def row(name: str, job: Callable[[], object]) -> list[object]:
-    """The least times on one thread and on two, over runs that take two seconds or more."""
+    """The least times on one thread and on two, over runs that take a second or more."""
     runs: list[list[tuple[float, float]]] = []
-    while np.sum(runs) < 4:
+    while np.sum(runs) < 2:
         runs.append([seconds(job, 1), seconds(job, 2)])
     one, two = np.min(runs, axis=0)
     # Where Python starts the threads, the calling one does next to none of the work.
     inner = f"{one[1] / two[1]:.2f}" if two[1] > one[1] / 10 else "not timed"
-    return [name, 1e3 * one[0], 1e3 * two[0], f"{one[0] / two[0]:.2f}", inner]
+    return [name, f"{1e3 * one[0]:.0f}", f"{1e3 * two[0]:.0f}", f"{one[0] / two[0]:.2f}", inner]
 
 
 if __name__ == "__main__":
