@@ -172,7 +172,7 @@ impl Mover<'_, '_> {
             let pairs = || old[blocks.clone()].iter().zip(&new[blocks.clone()]);
             let first = blocks.start + pairs().take_while(|(a, b)| a == b).count();
             let end = blocks.end - pairs().rev().take_while(|(a, b)| a == b).count();
-            let least = -exponential(&mut self.rng) / self.power;
+            let least = -exponential(self.rng) / self.power;
             if !self.likelihood.accept(first..end, old, new, least) {
                 return;
             }
