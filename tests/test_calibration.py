@@ -4,6 +4,7 @@ import pytest
 from calibration import PRIORS, p_value, ranks
 
 import frechetbayes as fb
+from frechetbayes import sampling
 
 LEVEL = 1e-3
 
@@ -14,7 +15,10 @@ CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("liste
 
 
 @pytest.mark.parametrize(("name", "kind"), CASES)
-def test_the_truth_has_a_uniform_rank(name, kind):
+def test_the_truth_has_a_uniform_rank(name, kind, monkeypatch):
+    # As in the long form, runs stop early, which can only make the ranks less uniform.
+    monkeypatch.setattr(sampling, "MAX_RHAT", 1.1)
+    monkeypatch.setattr(sampling, "MIN_ESS", 50)
     replicates = 4 if kind != "discrete" or name == "smooth" else 12
     assert p_value(ranks(PRIORS[name](), kind, replicates, rows=25, seed=0)) > LEVEL
 
