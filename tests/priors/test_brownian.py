@@ -155,14 +155,13 @@ def test_a_jump_is_resolved_between_any_two_observations(moving):
         assert len(np.unique(np.searchsorted(first, points))) > 1900
 
 
-def test_thousands_of_points_converge_about_the_truth():
+def test_ten_thousand_points():
     truth = fb.Checkerboard([[0.3125, 0.1875], [0.1875, 0.3125]])
-    posterior = fb.Brownian().update(truth.rvs(2500, rng=0), draws=400, rng=0)
+    posterior = fb.Brownian().update(truth.rvs(10_000, rng=0), draws=400, rng=0)
     rho = posterior.spearman_rho()
     assert posterior.diagnostics.converged
-    # The sample's own rank correlation has about this standard error.
-    assert rho.std() < 1 / np.sqrt(2500)
-    assert abs(rho.mean() - 3 / 16) < 4 * rho.std()
+    assert rho.std() < 0.005
+    assert abs(rho.mean() - 3 / 16) < 0.01
 
 
 @given(

@@ -133,14 +133,17 @@ def _column(values: Any, name: str) -> Column:
     return Column(flat[0], flat[-1])
 
 
-def missing_rule(nan_policy: str | None) -> Callable[[Array, str], None]:
-    """The check that ``nan_policy`` asks for, of a mask of missing values and their name."""
-    if nan_policy not in ("raise", "omit", None):
+def missing_rule(nan_policy: str, offered: bool = True) -> Callable[[Array, str], None]:
+    """The check that ``nan_policy`` asks for, of a mask of missing values and their name.
+
+    ``offered`` says whether the user can choose the policy.
+    """
+    if nan_policy not in ("raise", "omit"):
         raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
 
     def check(missing: Array, name: str) -> None:
         if nan_policy != "omit" and missing.any():
-            mend = "pass nan_policy='omit' to drop such rows" if nan_policy else "drop such rows"
+            mend = "pass nan_policy='omit' to drop such rows" if offered else "drop such rows"
             raise ValueError(f"{name} has a missing value at position {missing.argmax()}; {mend}")
 
     return check
@@ -151,7 +154,9 @@ def columns(named: dict[str, Any], nan_policy: str | None) -> list[Column]:
 
     ``nan_policy`` is None where the user has no such option.
     """
-    refuse_missing = missing_rule(nan_policy)
+    refuse_missing = (
+        missing_rule("raise", offered=False) if nan_policy is None else missing_rule(nan_policy)
+    )
     found = {name: _column(values, name) for name, values in named.items()}
     lengths = [len(column.low) for column in found.values()]
     if len(set(lengths)) > 1:
