@@ -16,7 +16,7 @@ from harness import arguments, table
 from scipy import special, stats
 
 import frechetbayes as fb
-from frechetbayes import sampling
+from frechetbayes.inference import mcmc as sampling
 
 
 def two_by_two(rng: np.random.Generator) -> fb.Checkerboard:

@@ -9,9 +9,9 @@ from harness import arguments, best_time, table
 from scipy import optimize, stats
 
 import frechetbayes as fb
+from frechetbayes.data.numbers import thread_count
 from frechetbayes.draws.grid import GridDraws, count, even_edges
-from frechetbayes.draws.spans import Observations, Spans
-from frechetbayes.inputs.numbers import thread_count
+from frechetbayes.draws.intervals import Intervals, Observations
 
 #: NumPy's look-ups are fastest in blocks that stay in cache.
 BLOCK = 2**14
@@ -145,7 +145,7 @@ def softmax_of_logs(masses, counts):
 
 def bulk_rows(rng):
     u, v = rng.random((2, 10**7))
-    data = Observations(Spans.at(u), Spans.at(v))
+    data = Observations(Intervals.at(u), Intervals.at(v))
     for k in 10, 100:
         numpy, edges, step = LookUps(dense(k, rng)), even_edges(k), 4 * BLOCK
         parts = [slice(start, start + step) for start in range(0, len(u), step)]

@@ -9,10 +9,10 @@ from harness import arguments, best_time, table, timed
 from scipy import stats
 
 import frechetbayes as fb
-from frechetbayes.inputs.pairs import pairs
-from frechetbayes.joint.pairs.inference import APART, prepared
-from frechetbayes.joint.pairs.sampler import PairChain
-from frechetbayes.joint.pairs.sides import Data
+from frechetbayes.data.pairs import pairs
+from frechetbayes.inference.gibbs.inference import APART, prepared
+from frechetbayes.inference.gibbs.margin_samplers import Data
+from frechetbayes.inference.gibbs.sampler import PairChain
 
 NORMAL = stats.norm()
 GAUSSIAN = pv.Bicop(family=pv.BicopFamily.gaussian, parameters=np.array([[0.7]]))

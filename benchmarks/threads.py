@@ -16,7 +16,7 @@ from scipy import stats
 import frechetbayes as fb
 from frechetbayes import _core
 from frechetbayes.draws.grid import count, even_edges
-from frechetbayes.draws.spans import Observations, Spans
+from frechetbayes.draws.intervals import Intervals, Observations
 
 Jobs = Iterator[tuple[str, Callable[[], object]]]
 
@@ -40,7 +40,7 @@ def evidence(posterior: object) -> Callable[[], object]:
 def questions() -> Jobs:
     board = fb.PermutationMixture(100, 100).with_draws(1, rng=0)[0]
     u, v = RNG.random((2, 10**7))
-    data, edges = Observations(Spans.at(u), Spans.at(v)), even_edges(100)
+    data, edges = Observations(Intervals.at(u), Intervals.at(v)), even_edges(100)
     yield "checkerboard: cdf at 10⁷ points", lambda: board.cdf(u, v)
     yield "checkerboard: rvs(10⁷)", lambda: board.rvs(10**7, rng=0)
     yield "checkerboard: counting 10⁷ points", lambda: count(data, edges, edges)

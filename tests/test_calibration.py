@@ -4,7 +4,7 @@ import pytest
 from calibration import PRIORS, p_value, ranks
 
 import frechetbayes as fb
-from frechetbayes import sampling
+from frechetbayes.inference import mcmc as sampling
 
 LEVEL = 1e-3
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import signal
 
 import frechetbayes as fb
-from frechetbayes.sampling import Settings, diagnose, run_chains
+from frechetbayes.inference.mcmc import Settings, diagnose, run_chains
 
 
 class Autoregression:

@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 import frechetbayes as fb
-from frechetbayes.inputs.numbers import thread_count
+from frechetbayes.data.numbers import thread_count
 
 SETTINGS = [{"n": 3, "kind": "a"}, {"n": 5, "kind": "b"}]
 

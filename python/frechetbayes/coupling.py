@@ -8,17 +8,17 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ._types import Array, Numbers, Seed
-from .checking import PredictiveCheck, datatree, predictive_check
+from .data.numbers import MAX_ELEMENTS, generator, integer
 from .draws.binned import mixture
 from .draws.joint import JointDraws
 from .ensemble import Ensemble
 from .immutable import Immutable
-from .inputs.numbers import MAX_ELEMENTS, generator, integer
 from .laws.base import Law
 from .questions import conditionals, dependence, integrals, points, risk
 from .questions.question import Answer, Question
-from .record import Record
-from .summary import Summary, summarise
+from .report.checks import PredictiveCheck, datatree, predictive_check
+from .report.data_summary import DataSummary
+from .report.summary import Summary, summarise
 
 T = TypeVar("T")
 
@@ -149,8 +149,8 @@ class Questions(Immutable, ABC, Generic[T]):
             raise AttributeError(f"{self!r} has no declared grid")
         return grid[axis].copy()
 
-    def _plot(self, record: Record, kind: str, scale: str, ax: Any) -> Any:
-        from . import plot
+    def _plot(self, record: DataSummary, kind: str, scale: str, ax: Any) -> Any:
+        from .report import plot
 
         return plot.coupling(self._draws, record, kind, scale, ax)
 
@@ -171,13 +171,13 @@ class Coupling(Questions[Numbers]):
 
     def plot(self, *, scale: str = "data", ax: Any = None) -> Any:
         """The density on the "data", "uniform" or "normal" scale, as a Matplotlib figure."""
-        return self._plot(Record(), "density", scale, ax)
+        return self._plot(DataSummary(), "density", scale, ax)
 
 
 class RandomCoupling(Questions[Law], Ensemble[Coupling]):
     """A prior or a posterior over joint laws. Every question has a `Law` for its answer."""
 
-    _record = Record()
+    _record = DataSummary()
 
     @abstractmethod
     def _coupling(self, draw: JointDraws) -> Coupling:

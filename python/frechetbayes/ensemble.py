@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
 from ._types import Array, Seed
+from .data.numbers import floats, generator, integer, seeds
 from .immutable import Immutable
-from .inputs.numbers import floats, generator, integer, seeds
+from .inference.mcmc import MAX_DRAWS, Diagnostics
 from .laws.base import Law
-from .sampling import MAX_DRAWS, Diagnostics
 
 Draw = TypeVar("Draw")
 

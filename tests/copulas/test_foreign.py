@@ -9,7 +9,7 @@ from statsmodels.distributions.copula import api as sm
 
 import frechetbayes as fb
 from frechetbayes.copulas.foreign import as_copula
-from frechetbayes.draws.spans import Spans
+from frechetbayes.draws.intervals import Intervals
 
 
 def vine(family, *parameters, rotation=0):
@@ -73,10 +73,10 @@ def test_every_source_answers_like_the_closed_form(name):
     assert copula.conditional_cdf(v, x=u) == pytest.approx(exact.hfunc1(rows), abs=1e-6)
     assert copula.conditional_ppf(u, y=v) == pytest.approx(exact.hinv2(rows), abs=1e-5)
     assert copula.kendall_tau() == pytest.approx(exact.tau, abs=1e-5)
-    given = Spans.at(u[None])
-    strip = copula._batch.density(given, Spans(v[None] / 2, v[None]))[0] * v / 2
+    given = Intervals.at(u[None])
+    strip = copula._batch.density(given, Intervals(v[None] / 2, v[None]))[0] * v / 2
     assert strip == pytest.approx(exact.hfunc1(rows) - exact.hfunc1(rows / [1, 2]), abs=1e-6)
-    narrow = copula._batch.density(given, Spans(v[None], v[None] + 1e-13))[0]
+    narrow = copula._batch.density(given, Intervals(v[None], v[None] + 1e-13))[0]
     assert narrow == pytest.approx(exact.pdf(rows), rel=1e-5, abs=1e-6)
     fine, x_edges, y_edges = copula._batch.resolved(64)
     np.testing.assert_allclose(fine.cells()[0].sum(axis=1), np.diff(x_edges), rtol=1e-12)

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from frechetbayes.draws import copula, grid
 from frechetbayes.draws.copula import CopulaDraws
 from frechetbayes.draws.grid import Grid, GridDraws, count, even_edges, locate
-from frechetbayes.draws.spans import Observations, Spans
+from frechetbayes.draws.intervals import Intervals, Observations
 
 TAILS = np.array([0, 1e-9, 1e-6, 1e-3, 0.1, 0.3, 0.5, 0.55, 0.9, 1 - 1e-6, 1 - 1e-9, 1])
 GRIDS = {
@@ -53,7 +53,7 @@ def points(rng, shape, edges):
 def intervals(rng, shape, edges):
     low, high = np.sort(points(rng, (2, *shape), edges), axis=0)
     narrow = np.minimum(low * (1 + 1e-12), 1)
-    return Spans(low, np.choose(rng.integers(4, size=shape), [low, narrow, high, high]))
+    return Intervals(low, np.choose(rng.integers(4, size=shape), [low, narrow, high, high]))
 
 
 @pytest.fixture(params=GRIDS)
@@ -75,8 +75,8 @@ def test_kernels_match_sums_over_cells(edges, size, rows, n):
     close(draws.cdf(a, b), contract(draws, shares(0 * a, a, xs), below))
     above = [shares(0 * t, t, 1 - e[::-1])[..., ::-1] for t, e in ((a, xs), (b, ys))]
     close(draws.sf(a, b), contract(draws, *above))
-    for u in Spans.at(a), intervals(rng, (rows, n), xs):
-        for v in Spans.at(b), intervals(rng, (1, n), ys):
+    for u in Intervals.at(a), intervals(rng, (rows, n), xs):
+        for v in Intervals.at(b), intervals(rng, (1, n), ys):
             close(draws.density(u, v), contract(draws, means(u, xs), means(v, ys)))
             close(draws.transposed().density(v, u), draws.density(u, v))
         q = draws.conditional_cdf(b, u)
@@ -105,7 +105,7 @@ def test_measures_match_their_definitions(edges):
 def test_counting_keeps_the_likelihood(edges):
     rng, (xs, ys) = np.random.default_rng(2), edges
     draws = coupled(rng, 3, xs, ys)
-    data = Observations(intervals(rng, (300,), xs), Spans.at(points(rng, (300,), ys)))
+    data = Observations(intervals(rng, (300,), xs), Intervals.at(points(rng, (300,), ys)))
     table, straddling = count(data.joined(data), xs, ys)
     assert table.sum() + straddling.total == 600
     assert np.all(straddling.weights % 2 == 0)
@@ -117,7 +117,7 @@ def test_integrate_condenses_rectangles_within_cells(edges):
     rng, (xs, ys) = np.random.default_rng(3), edges
     draws = GridDraws(rng.random((3, len(xs) - 1, len(ys) - 1)), xs, ys)
     j, h = rng.integers(len(xs) - 1, size=50), rng.integers(len(ys) - 1, size=50)
-    u, v = Spans(xs[j], xs[j + 1]), Spans(ys[h], (ys[h] + ys[h + 1]) / 2)
+    u, v = Intervals(xs[j], xs[j + 1]), Intervals(ys[h], (ys[h] + ys[h + 1]) / 2)
     for weights in rng.random((50, 2)), np.eye(50):
         expected = CopulaDraws.integrate(draws, u, v, csr_array(weights))
         np.testing.assert_allclose(draws.integrate(u, v, csr_array(weights)), expected)
@@ -127,8 +127,8 @@ def test_tiny_masses_beside_large_ones_do_not_cancel():
     cells = np.eye(40) / 40 + 1e-200
     draws = GridDraws(cells[None], even_edges(40), even_edges(40))
     u, v = (
-        Spans(np.array([[0.61]]), np.array([[0.99]])),
-        Spans(np.array([[0.1]]), np.array([[0.5]])),
+        Intervals(np.array([[0.61]]), np.array([[0.99]])),
+        Intervals(np.array([[0.1]]), np.array([[0.5]])),
     )
     assert draws.density(u, v).item() == pytest.approx(1600e-200, rel=1e-12, abs=0)
     tiny = np.array([[1e-19]])
@@ -139,7 +139,7 @@ def test_quantiles_take_the_left_end_of_a_flat_piece():
     cells = np.array([[[1, 0, 1], [0, 2, 0], [1, 0, 1]]]) / 6
     draws = GridDraws(cells, even_edges(3), even_edges(3))
     q, u = np.array([[0, 0.5, 1]]), np.full((1, 3), 0.1)
-    for given in Spans.at(u), Spans(u, 2 * u):
+    for given in Intervals.at(u), Intervals(u, 2 * u):
         assert draws.conditional_ppf(q, given)[0] == pytest.approx([0, 1 / 3, 1])
 
 
@@ -174,7 +174,7 @@ def test_a_compact_batch_streams(monkeypatch):
     u, v = rng.random((5, 4)), rng.random((1, 4))
     for ask in (
         lambda d: d.cdf(u, v),
-        lambda d: d.transposed().conditional_ppf(v, Spans(u / 2, u)),
+        lambda d: d.transposed().conditional_ppf(v, Intervals(u / 2, u)),
         lambda d: d.mass(np.sort(u), np.sort(v)),
         lambda d: d.transposed().mean().cells(),
         lambda d: d.spearman_rho() + d.kendall_tau(),
@@ -187,7 +187,7 @@ def test_threads_change_nothing(monkeypatch):
     rng = np.random.default_rng(5)
     draws = coupled(rng, 1, *GRIDS["tails"])
     u, v = rng.random((2, 1, 200_000))
-    data = Observations(Spans.at(u[0]), Spans.at(v[0]))
+    data = Observations(Intervals.at(u[0]), Intervals.at(v[0]))
     results = []
     for threads in "13":
         monkeypatch.setenv("FRECHETBAYES_THREADS", threads)

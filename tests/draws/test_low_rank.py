@@ -7,7 +7,7 @@ from scipy import sparse, special
 import frechetbayes as fb
 from frechetbayes.draws.copula import CopulaDraws
 from frechetbayes.draws.grid import GridDraws
-from frechetbayes.draws.spans import Observations, Spans
+from frechetbayes.draws.intervals import Intervals, Observations
 
 CELLS = 30
 EDGES = np.union1d(np.arange(CELLS + 1) ** 2 / CELLS**2, np.arange(601) / 600)[None]
@@ -36,7 +36,7 @@ def draws(request):
 
 def spans(rows, seed, count=7):
     low, high = np.sort(np.random.default_rng(seed).random((2, rows, count)), axis=0)
-    return Spans(low, high)
+    return Intervals(low, high)
 
 
 def test_summaries(draws):
@@ -60,7 +60,7 @@ def test_masses_and_conditionals(draws, rows):
     np.testing.assert_allclose(
         draws.conditional_expectation(u, edges, values), general, atol=tolerance
     )
-    for given in u, Spans.at(u.low):
+    for given in u, Intervals.at(u.low):
         reached = draws.conditional_cdf(draws.conditional_ppf(q, given), given)
         np.testing.assert_allclose(reached - q, 0, atol=1e-12)
     np.testing.assert_allclose(draws.transposed().cdf(q, u.low), draws.cdf(u.low, q), atol=1e-15)
@@ -83,7 +83,7 @@ def test_integrals_and_likelihoods(draws, share):
 
 
 def test_short_spans_tend_to_points(draws):
-    u, v = np.array([[0.0, 0.123, 0.5001, 1 - 1e-14]]), Spans.at(np.full((1, 4), 0.77))
+    u, v = np.array([[0.0, 0.123, 0.5001, 1 - 1e-14]]), Intervals.at(np.full((1, 4), 0.77))
     np.testing.assert_allclose(
-        draws.density(Spans(u, u + 1e-14), v), draws.density(Spans.at(u), v), 1e-9
+        draws.density(Intervals(u, u + 1e-14), v), draws.density(Intervals.at(u), v), 1e-9
     )

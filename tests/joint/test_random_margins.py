@@ -10,7 +10,7 @@ from scipy import special, stats
 from support import assert_mean, assert_within, reference_cases
 
 import frechetbayes as fb
-from frechetbayes.joint.pairs import sampler
+from frechetbayes.inference.gibbs import sampler
 
 D = fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]])
 NORMAL, UNIFORM = stats.norm(), stats.uniform()

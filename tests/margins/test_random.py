@@ -12,7 +12,7 @@ from scipy import special, stats
 from support import assert_mean, assert_within
 
 import frechetbayes as fb
-from frechetbayes.margins import seating
+from frechetbayes.margins import restaurant as seating
 
 NORMAL, UNIFORM = stats.norm(), stats.uniform()
 COIN = fb.Empirical([0, 1, 2], [0.5, 0.3, 0.2])

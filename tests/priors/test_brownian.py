@@ -8,9 +8,9 @@ from scipy import special, stats
 from support import assert_mean, assert_within, reference_cases
 
 import frechetbayes as fb
-from frechetbayes.draws.spans import Observations, Spans
-from frechetbayes.laws import occupation
-from frechetbayes.priors.brownian_sampler import Chains
+from frechetbayes.draws.intervals import Intervals, Observations
+from frechetbayes.priors.brownian import occupation
+from frechetbayes.priors.brownian.sampler import Chains
 
 SHAPES = {
     "indicator": None,
@@ -103,14 +103,14 @@ def test_reference_posteriors(case):
 def test_samplers_agree_with_weighted_prior_draws(shape, form, same_path):
     prior = fb.Brownian(SHAPES[shape], same_path=same_path, cells=96)
     u, v = fb.Checkerboard([[0.33, 0.17], [0.17, 0.33]]).rvs(150, rng=0).T.copy()
-    x, y = Spans.at(u), Spans.at(v)
+    x, y = Intervals.at(u), Intervals.at(v)
     if form == "censored":
         x, y = (
-            Spans(u, np.where(np.arange(150) % 3, u, 1.0)),
-            Spans(*(np.floor(20 * v) + np.c_[[0, 1]]) / 20),
+            Intervals(u, np.where(np.arange(150) % 3, u, 1.0)),
+            Intervals(*(np.floor(20 * v) + np.c_[[0, 1]]) / 20),
         )
     if levels := {"rounded": 6, "counted": 3}.get(form):
-        x, y = (Spans(*(np.floor(levels * t) + np.c_[[0, 1]]) / levels) for t in (u, v))
+        x, y = (Intervals(*(np.floor(levels * t) + np.c_[[0, 1]]) / levels) for t in (u, v))
     posterior = prior.update(fb.Interval(*x), fb.Interval(*y), rng=0)
     assert (posterior._data.counts is not None) == (form == "counted")
 
@@ -131,7 +131,7 @@ def test_samplers_agree_with_weighted_prior_draws(shape, form, same_path):
 def test_weights_of_hot_replicas_leave_the_coldest_alone():
     prior, rng = fb.Brownian(cells=64), np.random.default_rng(0)
     u, v = fb.Checkerboard([[0.33, 0.17], [0.17, 0.33]]).rvs(100, rng=0).T.copy()
-    data = Observations(Spans.at(u), Spans.at(v))
+    data = Observations(Intervals.at(u), Intervals.at(v))
     chains = Chains(prior._shape, prior._resolution(data), 40, rng, [1.0, 0.6])
     chains.weights[1] = rng.normal(size=chains.weights.shape[1])
     means = chains.run(data, np.ones(600), None).logs[:, 100:, 0].mean(axis=1)
@@ -144,7 +144,7 @@ def test_weights_of_hot_replicas_leave_the_coldest_alone():
 @pytest.mark.parametrize("moving", [False, True])
 def test_a_jump_is_resolved_between_any_two_observations(moving):
     points, edges = np.random.default_rng(0).random(2000), np.arange(2001) / 2000
-    data = Observations(Spans.at(points), Spans(edges[:-1], edges[1:]))
+    data = Observations(Intervals.at(points), Intervals(edges[:-1], edges[1:]))
     grid = fb.Brownian()._resolution(data, moving=moving)
     first, second = ((path.cuts / grid.cells) ** 2 for path in grid.paths)
     widest = 0.5 / 2000 + 2 / grid.cells

@@ -7,7 +7,7 @@ from scipy import special, stats
 from support import assert_mean, assert_within
 
 import frechetbayes as fb
-from frechetbayes.draws.spans import Spans
+from frechetbayes.draws.intervals import Intervals
 
 
 def diagonal(rng):
@@ -84,7 +84,7 @@ def test_the_skeleton_answers_as_each_member_would():
         np.testing.assert_allclose(
             ask(prior).draws[:3], [ask(prior[i]) for i in range(3)], tolerance
         )
-    draws, given = prior._draws.copulas, Spans.at(u[None, :5])
+    draws, given = prior._draws.copulas, Intervals.at(u[None, :5])
     arguments = given, np.array([[0, 0.3, 0.9, 1]]), np.array([1.0, -2.0, 5.0])
     own = [draws.take([i]).conditional_expectation(*arguments)[0] for i in range(3)]
     np.testing.assert_allclose(draws.conditional_expectation(*arguments)[:3], own, atol=1e-5)

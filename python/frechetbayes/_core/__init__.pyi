@@ -4,6 +4,8 @@ from . import dirichlet_mean as dirichlet_mean
 from . import field as field
 from . import margins as margins
 from . import mixture as mixture
+from . import multivariate as multivariate
 from . import permutations as permutations
+from . import rearrangement as rearrangement
 from . import series as series
 from . import table as table

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from .._types import Array
-from ..priors.table.field import Field
+from ..tables.field import Field
 
 class Chains:
     def __init__(self, field: Field, counts: Array, seeds: Array, threads: int) -> None: ...

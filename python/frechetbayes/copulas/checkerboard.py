@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from .._core import permutations as kernels
 from .._types import Array
+from ..data.numbers import floats, frozen, integer, non_negative, require
 from ..draws.grid import Grid, GridDraws, even_edges
-from ..inputs.numbers import floats, frozen, integer, non_negative, require
 from ..permutations import as_permutations
 from ..questions.dependence import MAX_MASS_CELLS
 from .base import Copula

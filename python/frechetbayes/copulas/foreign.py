@@ -9,8 +9,8 @@ from .._types import Array
 from ..coupling import Questions
 from ..draws.copula import CopulaDraws, blocks
 from ..draws.grid import GridDraws, even_edges
+from ..draws.intervals import Intervals
 from ..draws.numeric import NumericDraws, tail_edges
-from ..draws.spans import Spans
 from .base import Copula
 from .libraries import Function, Functions, functions
 from .quadrature import MARGIN_TOLERANCE, TabulatedCdf, exact_margins, mean_density
@@ -105,11 +105,11 @@ class ForeignDraws(NumericDraws):
             values[far] = np.minimum(values[far], last * fall ** (5 / power - 5))
         return values
 
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         if u.points and v.points and self._own.pdf:
             return self._pdf(*np.broadcast_arrays(u.low, v.low))
         shape, (a, b, c, d) = _flat(*u, *v)
-        u, v = Spans(a, b), Spans(c, d)
+        u, v = Intervals(a, b), Intervals(c, d)
         if not self._own.pdf:
             return self._differenced(u, v).reshape(shape)
         values, thin_u, thin_v = np.empty(len(a)), _thin(u), _thin(v)
@@ -118,15 +118,15 @@ class ForeignDraws(NumericDraws):
                 values[chosen] = self._mean_density(u.take(chosen), v.take(chosen), *thin)
         return values.reshape(shape)
 
-    def conditional_cdf(self, v: Array, u: Spans) -> Array:
+    def conditional_cdf(self, v: Array, u: Intervals) -> Array:
         shape, (v, low, high) = _flat(v, *u)
-        u, values = Spans(low, high), v.copy()
+        u, values = Intervals(low, high), v.copy()
         inside, thin = (v > 0) & (v < 1), _thin(u)
         values[inside & thin] = self._slope(((low + high) / 2)[inside & thin], v[inside & thin])
         values[inside & ~thin] = self._strip(u.take(inside & ~thin), v[inside & ~thin])
         return np.clip(values, 0, 1).reshape(shape)
 
-    def conditional_ppf(self, q: Array, u: Spans) -> Array:
+    def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         if not (u.points and self._own.conditional_ppfs):
             return super().conditional_ppf(q, u)
         q, given = np.broadcast_arrays(q, u.low)
@@ -232,7 +232,7 @@ class ForeignDraws(NumericDraws):
                 f"({edges[j]:.4g}, {edges[j + 1]:.4g}] × ({edges[h]:.4g}, {edges[h + 1]:.4g}]"
             )
 
-    def _rectangles(self, u: Spans, v: Spans) -> tuple[Array, Array]:
+    def _rectangles(self, u: Intervals, v: Intervals) -> tuple[Array, Array]:
         """The masses of flat rectangles, and the cdf at their upper corners."""
         a, b, c, d = self.cdf(np.stack([*u, *u]), np.stack([v.low, v.low, v.high, v.high]))
         return (d - c) - (b - a), d
@@ -242,7 +242,7 @@ class ForeignDraws(NumericDraws):
         step = 1 / 64
         u, v = (side.ravel() for side in np.meshgrid(*2 * [np.arange(2, 62) * step]))
         for _ in range(18):
-            mass = self._rectangles(Spans(u, u + step), Spans(v, v + step))[0]
+            mass = self._rectangles(Intervals(u, u + step), Intervals(v, v + step))[0]
             heaviest, density, step = np.argsort(mass)[-128:], mass.max() / step**2, step / 2
             if density < 0.1 / step**0.5 and step < 1e-4:
                 return False
@@ -250,7 +250,7 @@ class ForeignDraws(NumericDraws):
             v = np.add.outer(v[heaviest], [0, step, 0, step]).ravel()
         return bool(density > 2e4)
 
-    def _differenced(self, u: Spans, v: Spans) -> Array:
+    def _differenced(self, u: Intervals, v: Intervals) -> Array:
         """The mean density from the cdf alone, over rectangles that are wide enough for it."""
         if self.singular and ((u.low == u.high) & (v.low == v.high)).any():
             raise ValueError(
@@ -260,7 +260,7 @@ class ForeignDraws(NumericDraws):
         u, v = _widened(u, 1e-3, 4e-6), _widened(v, 1e-3, 4e-6)
         return np.maximum(self._rectangles(u, v)[0], 0) / (u.high - u.low) / (v.high - v.low)
 
-    def _mean_density(self, u: Spans, v: Spans, thin_u: bool, thin_v: bool) -> Array:
+    def _mean_density(self, u: Intervals, v: Intervals, thin_u: bool, thin_v: bool) -> Array:
         """By differences where they keep their digits, and elsewhere by the source's density."""
         if thin_v:
             if thin_u:
@@ -268,7 +268,7 @@ class ForeignDraws(NumericDraws):
             return self._transposed._mean_density(v, u, True, False)
         if thin_u:
             middle = (u.low + u.high) / 2
-            low, high = self.conditional_cdf(np.stack(v), Spans.at(middle))
+            low, high = self.conditional_cdf(np.stack(v), Intervals.at(middle))
             mass, scale, area = high - low, high, v.high - v.low
             trusted = 1e-9 if self._own.conditional_cdfs else 1e-5
         else:
@@ -284,14 +284,14 @@ class ForeignDraws(NumericDraws):
         return values
 
     def _corner(self, a: Array, b: Array) -> Array:
-        u, v = Spans(1 - a, np.ones_like(a)), Spans(1 - b, np.ones_like(b))
+        u, v = Intervals(1 - a, np.ones_like(a)), Intervals(1 - b, np.ones_like(b))
         if self._own.pdf:
             values = self._mean_density(u, v, False, False) * a * b
         else:
             values = self._rectangles(u, v)[0]
         return np.clip(values, np.maximum(a + b - 1, 0), np.minimum(a, b))
 
-    def _strip(self, u: Spans, v: Array) -> Array:
+    def _strip(self, u: Intervals, v: Array) -> Array:
         low, high = self.cdf(np.stack(u), v)
         return (high - low) / (u.high - u.low)
 
@@ -301,7 +301,7 @@ class ForeignDraws(NumericDraws):
             return self._call(self._own.conditional_cdfs[self.flipped], u, v)
         if self._own.slow or not self._own.cdf:
             return self._table.conditional_cdf(u, v)
-        return self._strip(_widened(Spans.at(u), 2e-5, 2e-10), v)
+        return self._strip(_widened(Intervals.at(u), 2e-5, 2e-10), v)
 
 
 def _flat(*arrays: Array) -> tuple[tuple[int, ...], list[Array]]:
@@ -309,15 +309,15 @@ def _flat(*arrays: Array) -> tuple[tuple[int, ...], list[Array]]:
     return shape, [np.broadcast_to(array, shape).ravel() for array in arrays]
 
 
-def _thin(spans: Spans, share: float = 1e-4) -> Array:
+def _thin(spans: Intervals, share: float = 1e-4) -> Array:
     """Whether each interval is short beside its distance from the border."""
     return spans.high - spans.low <= share * np.minimum(spans.low, 1 - spans.high)
 
 
-def _widened(spans: Spans, share: float, floor: float) -> Spans:
+def _widened(spans: Intervals, share: float, floor: float) -> Intervals:
     """Intervals no shorter than ``share`` of their distance from the border, or ``floor`` of
     their distance from 0, below which differences of a cdf would be mostly rounding."""
     middle = (spans.low + spans.high) / 2
     least = np.maximum(share * np.minimum(middle, 1 - middle), floor * middle + 1e-100)
     low, short = np.clip(middle - least / 2, 0, 1 - least), spans.high - spans.low < least
-    return Spans(np.where(short, low, spans.low), np.where(short, low + least, spans.high))
+    return Intervals(np.where(short, low, spans.low), np.where(short, low + least, spans.high))

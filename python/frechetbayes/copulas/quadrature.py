@@ -8,7 +8,7 @@ from scipy import special
 from .._core import field
 from .._types import Array
 from ..draws.copula import blocks
-from ..draws.spans import Spans
+from ..draws.intervals import Intervals
 from ..warnings import AccuracyWarning, warn
 from .libraries import Function
 
@@ -24,7 +24,7 @@ MARGIN_TOLERANCE = 0.01
 _gauss = cache(np.polynomial.legendre.leggauss)
 
 
-def _nodes(spans: Spans, order: int) -> tuple[Array, Array]:
+def _nodes(spans: Intervals, order: int) -> tuple[Array, Array]:
     """Gauss nodes in the normal scores of each interval, and weights that average over it."""
     if order == 1:
         return ((spans.low + spans.high) / 2)[:, None], np.ones((len(spans.low), 1))
@@ -36,7 +36,7 @@ def _nodes(spans: Spans, order: int) -> tuple[Array, Array]:
     return special.ndtr(scores), weights / weights.sum(axis=1, keepdims=True)
 
 
-def mean_density(pdf: Function, u: Spans, v: Spans, orders: tuple[int, int]) -> Array:
+def mean_density(pdf: Function, u: Intervals, v: Intervals, orders: tuple[int, int]) -> Array:
     """The mean of ``pdf`` over flat rectangles, by so many nodes along each side."""
     means = np.empty(len(u.low))
     for part in blocks(len(means), 16 * orders[0] * orders[1]):
@@ -103,7 +103,7 @@ class TabulatedCdf:
 
 
 def _tabulate(pdf: Function, edges: Array) -> Array:
-    nodes, weights = _nodes(Spans(edges[:-1], edges[1:]), 3)
+    nodes, weights = _nodes(Intervals(edges[:-1], edges[1:]), 3)
     weights, size = weights * np.diff(edges)[:, None], len(edges) - 1
     mass = np.empty((size, size))
     for part in blocks(size, 16 * 9 * size):

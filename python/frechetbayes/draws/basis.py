@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev, legendre
 from .._core import series as kernels
 from .._types import Array
 from ..immutable import Immutable
-from .spans import Spans
+from .intervals import Intervals
 
 _ORDER = 12
 
@@ -69,7 +69,7 @@ class Basis(Immutable):
         integrals = np.cumsum(np.diff(self.breaks)[:, None] * means, axis=0)
         return self.breaks, self.powers, np.pad(integrals, ((1, 0), (0, 0)))
 
-    def means(self, spans: Spans) -> Array:
+    def means(self, spans: Intervals) -> Array:
         """Each function's mean over each span, on a new last axis."""
         low, high = (np.ravel(end) for end in spans)
         return kernels.means(self._tables, low, high).reshape(*spans.low.shape, self.terms)
@@ -95,7 +95,10 @@ class Basis(Immutable):
         """∫ u g_d, ∫ g_d g_e and ∫ G_d g_e, where G is the integral of g from 0."""
         widths = np.diff(self.breaks)
         u, weights = _rule(self.breaks[:-1], widths, np.full(len(widths), _ORDER))
-        values, integrals = self.means(Spans.at(u)), self.means(Spans(0 * u, u)) * u[:, None]
+        values, integrals = (
+            self.means(Intervals.at(u)),
+            self.means(Intervals(0 * u, u)) * u[:, None],
+        )
         weighted = weights[:, None] * values
         return u @ weighted, values.T @ weighted, integrals.T @ weighted
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._types import Array
 from .grid import Grid, GridDraws
+from .intervals import Intervals
 from .joint import JointDraws
 from .margin import Atoms, Margin, MarginDraws
 from .numeric import tail_edges
-from .spans import Spans
 
 #: The bins a side on which the draws of random margins are averaged.
 _MIXTURE_CELLS = 256
@@ -87,7 +87,7 @@ class Reweighted(Margin):
         self._base, self._old, self._new = margin.reference, old, new
         self.sample_range, self.smooth_tails = margin.sample_range, self._base.smooth_tails
 
-    def _slope(self, spans: Spans) -> Array:
+    def _slope(self, spans: Intervals) -> Array:
         bins = np.searchsorted(self._old[1:-1], (spans.low + spans.high) / 2)
         return (np.diff(self._new) / np.diff(self._old))[bins]
 
@@ -105,8 +105,8 @@ class Reweighted(Margin):
     def sf(self, t: Array) -> Array:
         return np.interp(self._base.sf(t), 1 - self._old[::-1], 1 - self._new[::-1])
 
-    def spans(self, t: Array) -> Spans:
-        return Spans(*(np.interp(end, self._old, self._new) for end in self._base.spans(t)))
+    def spans(self, t: Array) -> Intervals:
+        return Intervals(*(np.interp(end, self._old, self._new) for end in self._base.spans(t)))
 
     def log_density(self, t: Array) -> Array:
         with np.errstate(divide="ignore"):

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._types import Array
 from ..immutable import Immutable
-from ..roots import least_float
-from .spans import Observations, Spans
+from ..laws.roots import least_float
+from .intervals import Intervals, Observations
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -37,7 +37,7 @@ def plain(array: Array) -> Array:
 
 def rows_of(argument: Any, index: slice | Array) -> Any:
     """What some draws need of an argument, or a tuple of them, that may have a row for each."""
-    if isinstance(argument, Spans):
+    if isinstance(argument, Intervals):
         return argument if len(argument.low) == 1 else argument.take(index)
     if isinstance(argument, tuple):
         return tuple(rows_of(part, index) for part in argument)
@@ -95,7 +95,7 @@ class CopulaDraws(Immutable, ABC):
         """The mixture of the draws, as a batch of one."""
 
     @abstractmethod
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         """The mean density over each rectangle; a side of length 0 differentiates."""
 
     @abstractmethod
@@ -126,20 +126,20 @@ class CopulaDraws(Immutable, ABC):
     def sf(self, above_u: Array, above_v: Array) -> Array:
         """P(U > 1 - above_u, V > 1 - above_v), to relative accuracy however small they are."""
         one = np.ones_like
-        u, v = Spans(1 - above_u, one(above_u)), Spans(1 - above_v, one(above_v))
+        u, v = Intervals(1 - above_u, one(above_u)), Intervals(1 - above_v, one(above_v))
         return self.density(u, v) * above_u * above_v
 
-    def conditional_cdf(self, v: Array, u: Spans) -> Array:
+    def conditional_cdf(self, v: Array, u: Intervals) -> Array:
         """P(V <= v | U in u)."""
-        return self.density(u, Spans(np.zeros_like(v), v)) * v
+        return self.density(u, Intervals(np.zeros_like(v), v)) * v
 
-    def conditional_ppf(self, q: Array, u: Spans) -> Array:
+    def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         """The least v at which `conditional_cdf` reaches q."""
         shape = np.broadcast_shapes((self.size, 1), q.shape, u.low.shape)
         ends = np.zeros(shape), np.ones(shape)
         return least_float(lambda v: self.conditional_cdf(v, u) >= q, *ends)
 
-    def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
+    def conditional_expectation(self, u: Intervals, edges: Array, values: Array) -> Array:
         """E[s(V) | U in u], where s takes ``values[b]`` between ``edges[:, b]`` and the next.
 
         ``edges`` has one row, or one for each draw; it may repeat itself. ``values`` is finite.
@@ -148,7 +148,7 @@ class CopulaDraws(Immutable, ABC):
         for part in blocks(u.low.shape[1], len(total) * len(values)):
             count = part.stop - part.start
             given = u.take(np.s_[:, np.repeat(np.arange(part.start, part.stop), len(values))])
-            bins = Spans(np.tile(edges[:, :-1], count), np.tile(edges[:, 1:], count))
+            bins = Intervals(np.tile(edges[:, :-1], count), np.tile(edges[:, 1:], count))
             chance = self.density(given, bins) * (bins.high - bins.low)
             total[:, part] = chance.reshape(len(total), count, -1) @ values
         return total
@@ -163,7 +163,7 @@ class CopulaDraws(Immutable, ABC):
         corners = self.cdf(u, v).reshape(-1, x_edges.shape[1], y_edges.shape[1])
         return np.maximum(np.diff(np.diff(corners, axis=1), axis=2), 0.0)
 
-    def integrate(self, u: Spans, v: Spans, weights: "csr_array") -> Array:
+    def integrate(self, u: Intervals, v: Intervals, weights: "csr_array") -> Array:
         """Σ_i weights[i, o] × the mean density over rectangle i, of shape (size, outputs).
 
         The rectangles are flat, and each lies within a cell of `resolved`'s grid. Unlike the
@@ -186,4 +186,4 @@ class CopulaDraws(Immutable, ABC):
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """``count`` points from each draw, of shape (size, count, 2)."""
         u, q = rng.random((2, self.size, count))
-        return np.stack([u, self.conditional_ppf(q, Spans.at(u))], axis=-1)
+        return np.stack([u, self.conditional_ppf(q, Intervals.at(u))], axis=-1)

@@ -9,9 +9,9 @@ import numpy as np
 
 from .._core import checkerboard as kernels
 from .._types import Array
-from ..inputs.numbers import seeds, thread_count
+from ..data.numbers import seeds, thread_count
 from .copula import BLOCK, CopulaDraws, blocks, plain, rows_of
-from .spans import Observations, Spans
+from .intervals import Intervals, Observations
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -57,7 +57,7 @@ def count(
         thread_count(threads),
     )
     a, b, c, d, counts = rest.reshape(-1, 5).T.copy()
-    straddling = Observations(Spans(a, b), Spans(c, d), counts)
+    straddling = Observations(Intervals(a, b), Intervals(c, d), counts)
     return Counted(table.reshape(len(x_edges) - 1, -1), straddling)
 
 
@@ -105,7 +105,7 @@ class Grid(CopulaDraws):
             for part in blocks(self.size, self.footprint):
                 yield part, plain(self.take(part).cells())
 
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         return self._ask(kernels.Boards.density, _ends(u), _ends(v))
 
     def cdf(self, u: Array, v: Array) -> Array:
@@ -114,13 +114,13 @@ class Grid(CopulaDraws):
     def sf(self, above_u: Array, above_v: Array) -> Array:
         return self._ask(kernels.Boards.cdf, plain(above_u), plain(above_v), True)
 
-    def conditional_cdf(self, v: Array, u: Spans) -> Array:
+    def conditional_cdf(self, v: Array, u: Intervals) -> Array:
         return self._ask(kernels.Boards.conditional_cdf, plain(v), _ends(u))
 
-    def conditional_ppf(self, q: Array, u: Spans) -> Array:
+    def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         return self._ask(kernels.Boards.conditional_ppf, plain(q), _ends(u))
 
-    def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
+    def conditional_expectation(self, u: Intervals, edges: Array, values: Array) -> Array:
         arguments = _ends(u), plain(edges), plain(values)
         return self._ask(kernels.Boards.conditional_expectation, *arguments)
 
@@ -148,7 +148,7 @@ class Grid(CopulaDraws):
         u, v = ((edges[:-1] + edges[1:] - 1) / 2 for edges in (self.x_edges, self.y_edges))
         return self._linear(12 * np.outer(u, v).ravel())
 
-    def integrate(self, u: Spans, v: Spans, weights: "csr_array") -> Array:
+    def integrate(self, u: Intervals, v: Intervals, weights: "csr_array") -> Array:
         from scipy.sparse import csc_array
 
         j, h = _holding(u, self.x_edges), _holding(v, self.y_edges)
@@ -289,11 +289,11 @@ def independence() -> GridDraws:
     return GridDraws(np.ones((1, 1, 1)), WHOLE, WHOLE)
 
 
-def _ends(spans: Spans) -> tuple[Array, Array | None]:
+def _ends(spans: Intervals) -> tuple[Array, Array | None]:
     return plain(spans.low), None if spans.points else plain(spans.high)
 
 
-def _holding(spans: Spans, edges: Array) -> Array:
+def _holding(spans: Intervals, edges: Array) -> Array:
     """The cell of intervals that each lie within one, but for rounding at their ends."""
     middle = (spans.low + spans.high) / 2
     return locate(np.where(middle > spans.low, middle, spans.high), edges)

@@ -9,36 +9,36 @@ import numpy as np
 from .._types import Array
 from .copula import CopulaDraws, blocks
 from .grid import even_edges
-from .spans import Spans
+from .intervals import Intervals
 
 
-def bins_of(edges: Array) -> tuple[Spans, Array]:
+def bins_of(edges: Array) -> tuple[Intervals, Array]:
     """The spans between edges along the last axis, and their widths."""
-    return Spans(edges[..., :-1], edges[..., 1:]), np.diff(edges)
+    return Intervals(edges[..., :-1], edges[..., 1:]), np.diff(edges)
 
 
-def distinct(spans: Spans) -> tuple[Spans, Array]:
+def distinct(spans: Intervals) -> tuple[Intervals, Array]:
     """The different ones among flat spans, and which of them each span is."""
     pairs, which = np.unique(spans.low + 1j * spans.high, return_inverse=True)
-    return Spans(pairs.real.copy(), pairs.imag.copy()), which
+    return Intervals(pairs.real.copy(), pairs.imag.copy()), which
 
 
 class LowRankDraws(CopulaDraws):
     """A subclass gives the means of its factors over spans. Its `footprint` is its rank."""
 
     @abstractmethod
-    def _g(self, u: Spans) -> Array:
+    def _g(self, u: Intervals) -> Array:
         """Of shape (size, n, rank)."""
 
     @abstractmethod
-    def _h(self, v: Spans) -> Array:
+    def _h(self, v: Intervals) -> Array:
         """Of shape (size, n, rank); with one row, if the draws and their spans share it."""
 
     @abstractmethod
     def _quantiles(self, weights: Array, q: Array) -> Array:
         """The quantiles of the densities 1 + Σ_r weights[..., r] h_r."""
 
-    def _excess(self, u: Spans, v: Spans) -> Array:
+    def _excess(self, u: Intervals, v: Intervals) -> Array:
         """The mean density less 1."""
         return np.einsum("...r,...r->...", self._g(u), self._h(v))
 
@@ -50,18 +50,20 @@ class LowRankDraws(CopulaDraws):
             return answer(np.s_[:, :])
         return np.concatenate([answer(np.s_[:, part]) for part in parts], axis=1)
 
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         values = self._by_columns(lambda at: self._excess(u.take(at), v.take(at)), u.low, v.low)
         values += 1
         return np.maximum(values, 0.0, out=values)
 
     def cdf(self, u: Array, v: Array) -> Array:
-        return self.density(Spans(np.zeros(u.shape), u), Spans(np.zeros(v.shape), v)) * (u * v)
+        return self.density(Intervals(np.zeros(u.shape), u), Intervals(np.zeros(v.shape), v)) * (
+            u * v
+        )
 
-    def conditional_ppf(self, q: Array, u: Spans) -> Array:
+    def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         return self._by_columns(lambda at: self._quantiles(self._g(u.take(at)), q[at]), q, u.low)
 
-    def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
+    def conditional_expectation(self, u: Intervals, edges: Array, values: Array) -> Array:
         bins, widths = bins_of(edges)
         weights = (widths * values)[:, None]
         moments = sum(

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._types import Array
+from ..data.pairs import Column
 from ..immutable import Immutable
-from ..inputs.pairs import Column
-from .spans import Spans
+from .intervals import Intervals
 
 
 class MarginDraws(Immutable, ABC):
@@ -55,7 +55,7 @@ class MarginDraws(Immutable, ABC):
         """P(T > t), to relative accuracy."""
 
     @abstractmethod
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         """(P(T < t), P(T <= t)]: the part of [0, 1] that each value stands for."""
 
     @abstractmethod
@@ -69,13 +69,13 @@ class MarginDraws(Immutable, ABC):
     def ppf(self, q: Array) -> Array:
         """The least t with cdf(t) >= q; the lower end of the support at q = 0."""
 
-    def covered(self, column: Column) -> Spans:
+    def covered(self, column: Column) -> Intervals:
         """The part of [0, 1] that each observation stands for: a point, an atom or an interval."""
         spans = self.spans(column.high)
         if column.exact:
             return spans
         low = np.where(column.low == column.high, spans.low, self.cdf(column.low))
-        return Spans(np.minimum(low, spans.high), spans.high)
+        return Intervals(np.minimum(low, spans.high), spans.high)
 
 
 class Atoms(NamedTuple):
@@ -139,8 +139,8 @@ class Uniform(Margin):
     def sf(self, t: Array) -> Array:
         return np.clip(1 - t, 0.0, 1.0)
 
-    def spans(self, t: Array) -> Spans:
-        return Spans.at(self.cdf(t))
+    def spans(self, t: Array) -> Intervals:
+        return Intervals.at(self.cdf(t))
 
     def log_density(self, t: Array) -> Array:
         return np.where((t >= 0) & (t <= 1), 0.0, -np.inf)

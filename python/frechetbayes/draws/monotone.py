@@ -5,8 +5,8 @@ import numpy as np
 from .._types import Array
 from .copula import CopulaDraws
 from .grid import GridDraws
+from .intervals import Intervals
 from .numeric import tail_edges
-from .spans import Spans
 
 
 class MonotoneDraws(CopulaDraws):
@@ -28,13 +28,13 @@ class MonotoneDraws(CopulaDraws):
     def mean(self) -> "MonotoneDraws":
         return self
 
-    def image(self, u: Spans) -> Spans:
+    def image(self, u: Intervals) -> Intervals:
         """Where V lies when U lies in ``u``."""
         if self.increasing:
             return u
-        return Spans.at(1 - u.low) if u.points else Spans(1 - u.high, 1 - u.low)
+        return Intervals.at(1 - u.low) if u.points else Intervals(1 - u.high, 1 - u.low)
 
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         u = self.image(u)
         first, second = u.high - u.low, v.high - v.low
         if ((first == 0) & (second == 0)).any():
@@ -53,12 +53,12 @@ class MonotoneDraws(CopulaDraws):
     def sf(self, above_u: Array, above_v: Array) -> Array:
         return self.cdf(above_u, above_v)
 
-    def conditional_cdf(self, v: Array, u: Spans) -> Array:
+    def conditional_cdf(self, v: Array, u: Intervals) -> Array:
         low, high = self.image(u)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(high > low, np.clip((v - low) / (high - low), 0, 1), v >= high)
 
-    def conditional_ppf(self, q: Array, u: Spans) -> Array:
+    def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         low, high = self.image(u)
         return low + q * (high - low)
 
@@ -78,5 +78,5 @@ class MonotoneDraws(CopulaDraws):
         return np.array([np.inf])
 
 
-def _holds(spans: Spans, points: Array) -> Array:
+def _holds(spans: Intervals, points: Array) -> Array:
     return ((spans.low < points) | (spans.low == 0)) & (points <= spans.high)

@@ -9,7 +9,7 @@ from scipy import special
 from .._types import Array
 from .copula import CopulaDraws, blocks
 from .grid import GridDraws
-from .spans import Spans
+from .intervals import Intervals
 
 
 def tail_edges(cells: int) -> Array:
@@ -73,9 +73,11 @@ class Averaged(NumericDraws):
         flat = [np.broadcast_to(argument, shape).reshape(1, -1) for argument in arguments]
         return self._average(lambda part: ask(part, *flat), shape)
 
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         def ask(part: CopulaDraws, a: Array, b: Array, c: Array, d: Array) -> Array:
-            return part.density(Spans(a, a if u.points else b), Spans(c, c if v.points else d))
+            return part.density(
+                Intervals(a, a if u.points else b), Intervals(c, c if v.points else d)
+            )
 
         return self._pointwise(ask, *u, *v)
 
@@ -85,9 +87,9 @@ class Averaged(NumericDraws):
     def sf(self, above_u: Array, above_v: Array) -> Array:
         return self._pointwise(lambda part, a, b: part.sf(a, b), above_u, above_v)
 
-    def conditional_cdf(self, v: Array, u: Spans) -> Array:
+    def conditional_cdf(self, v: Array, u: Intervals) -> Array:
         def ask(part: CopulaDraws, level: Array, low: Array, high: Array) -> Array:
-            return part.conditional_cdf(level, Spans(low, low if u.points else high))
+            return part.conditional_cdf(level, Intervals(low, low if u.points else high))
 
         return self._pointwise(ask, v, *u)
 

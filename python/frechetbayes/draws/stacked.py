@@ -8,8 +8,8 @@ import numpy as np
 
 from .._types import Array
 from .copula import CopulaDraws, rows_of
+from .intervals import Intervals, Observations
 from .numeric import Averaged
-from .spans import Observations, Spans
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -84,7 +84,7 @@ class StackedDraws(CopulaDraws):
         union = np.unique(np.concatenate(x_edges)), np.unique(np.concatenate(y_edges))
         return self._with(_parts=parts), *union
 
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         return self._each("density", u, v)
 
     def cdf(self, u: Array, v: Array) -> Array:
@@ -93,13 +93,13 @@ class StackedDraws(CopulaDraws):
     def sf(self, above_u: Array, above_v: Array) -> Array:
         return self._each("sf", above_u, above_v)
 
-    def conditional_cdf(self, v: Array, u: Spans) -> Array:
+    def conditional_cdf(self, v: Array, u: Intervals) -> Array:
         return self._each("conditional_cdf", v, u)
 
-    def conditional_ppf(self, q: Array, u: Spans) -> Array:
+    def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         return self._each("conditional_ppf", q, u)
 
-    def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
+    def conditional_expectation(self, u: Intervals, edges: Array, values: Array) -> Array:
         return self._each("conditional_expectation", u, edges, values)
 
     def mass(self, x_edges: Array, y_edges: Array) -> Array:
@@ -114,7 +114,7 @@ class StackedDraws(CopulaDraws):
     def mutual_information(self) -> Array:
         return self._each("mutual_information")
 
-    def integrate(self, u: Spans, v: Spans, weights: "csr_array") -> Array:
+    def integrate(self, u: Intervals, v: Intervals, weights: "csr_array") -> Array:
         return self._gather(lambda part, _: part.integrate(u, v, weights))
 
     def log_likelihood(self, data: Observations) -> Array:

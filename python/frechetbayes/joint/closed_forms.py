@@ -21,7 +21,7 @@ from ..laws.dirichlet_mean import DirichletMean
 from ..laws.elementwise import Elementwise
 from ..margins.dirichlet_measure import DirichletMeasure, Sampled
 from ..priors.base import CopulaPrior
-from ..priors.series import Series
+from ..priors.series.prior import Series
 from ..questions import points
 from ..questions.mesh import Function
 from ..questions.question import Question

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from .._types import Seed
+from ..data.pairs import pairs
+from ..draws.intervals import Observations
 from ..draws.joint import JointDraws
-from ..draws.spans import Observations
-from ..inputs.pairs import pairs
+from ..inference.mcmc import Diagnostics, Settings
 from ..laws.base import Law
-from ..margins.observed import observed_spans
+from ..margins.observed import observed_intervals
 from ..priors.base import CopulaPrior
 from ..questions.question import Question
-from ..record import NO_ROWS
-from ..sampling import Diagnostics, Settings
+from ..report.data_summary import NO_ROWS
 from .model import RandomJoint
 
 
@@ -48,8 +48,8 @@ class KnownMarginsJoint(RandomJoint):
     def _updated(self, x: Any, y: Any, nan_policy: str, settings: Settings) -> Self:
         first, second = pairs(x, y, nan_policy)
         data = Observations(
-            observed_spans(self._margins[0], first, "x"),
-            observed_spans(self._margins[1], second, "y"),
+            observed_intervals(self._margins[0], first, "x"),
+            observed_intervals(self._margins[1], second, "y"),
         )
         record = self._record.extended(first, second)
         copula = self._copula._updated(data, record.on_square(*self._margins), settings)

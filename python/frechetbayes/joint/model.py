@@ -8,12 +8,12 @@ from ..copulas.foreign import as_copula
 from ..coupling import Coupling, Questions, RandomCoupling
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
+from ..inference.mcmc import Settings
 from ..margins.drawn import DrawnMargin
 from ..margins.known import as_margin
 from ..priors.base import CopulaPrior
 from ..questions.question import Question
-from ..record import Record
-from ..sampling import Settings
+from ..report.data_summary import DataSummary
 
 
 def _two(margins: Any) -> tuple[Any, Any]:
@@ -48,7 +48,7 @@ class Joint(Questions[Any]):
 
     _copula: Copula | CopulaPrior
     _margins: tuple[Any, Any]
-    _record = Record()
+    _record = DataSummary()
 
     def __new__(cls, *arguments: Any, **named: Any) -> Any:
         return object.__new__(_kind(*arguments, **named) if cls is Joint else cls)

@@ -7,25 +7,25 @@ from typing import Any, Self
 from .._types import Seed
 from ..copulas.extremes import Independence
 from ..coupling import Coupling
+from ..data.numbers import floats, generator, seeds
+from ..data.pairs import Column, Interval, columns, pairs
 from ..draws.copula import CopulaDraws
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin, MarginDraws
-from ..inputs.numbers import floats, generator, seeds
-from ..inputs.pairs import Column, Interval, columns, pairs
+from ..inference.gibbs.inference import APART, PairFit, evidence, infer
+from ..inference.gibbs.margin_samplers import Variable
+from ..inference.mcmc import Diagnostics, Settings
 from ..laws.base import Law
 from ..margins.bridge import BridgeDraws
-from ..margins.observed import observed_spans
+from ..margins.observed import observed_intervals
 from ..margins.random import MarginFit, RandomMargin, exact_values
 from ..margins.ranks import Ranks
 from ..margins.unknown import Unseen
 from ..priors.base import CopulaPrior, Fit
 from ..questions.question import Question
-from ..record import NO_ROWS
-from ..sampling import Diagnostics, Settings
+from ..report.data_summary import NO_ROWS
 from .closed_forms import closed_form
 from .model import FixedJoint, RandomJoint
-from .pairs.inference import APART, PairFit, evidence, infer
-from .pairs.sides import Variable
 
 _NAMES = "x", "y"
 
@@ -177,7 +177,7 @@ class RandomMarginsJoint(RandomJoint):
         margins = list(self._margins)
         for i, (column, name) in enumerate(zip(new, _NAMES, strict=True)):
             if isinstance(margins[i], Margin):
-                observed_spans(margins[i], column, name)
+                observed_intervals(margins[i], column, name)
                 continue
             values = exact_values(column, name)
             if margins[i] is not None:

@@ -6,16 +6,16 @@ import numpy as np
 
 from .._types import Array, Seed
 from ..coupling import Coupling, Function
+from ..data.numbers import MAX_ELEMENTS, floats, generator, integer
+from ..data.pairs import labels
 from ..draws.joint import JointDraws
-from ..inputs.numbers import MAX_ELEMENTS, floats, generator, integer
-from ..inputs.pairs import labels
+from ..inference.mcmc import Diagnostics, Settings
 from ..margins.vector import Vector
 from ..priors.base import CopulaPrior
 from ..questions import conditionals
 from ..questions.question import Answer, Question
 from ..questions.resolution import Tolerance, checked_function
 from ..questions.vector_integrals import DEFAULT_TOLERANCE, integral
-from ..sampling import Diagnostics, Settings
 from .model import Joint, RandomJoint, _is_known
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Numbers
-from ..inputs.numbers import floats, probabilities
+from ..data.numbers import floats, probabilities
 
 #: The name and the labels of each axis of an array-valued answer.
 Axes = Sequence[tuple[Any, Sequence[Any] | Array]]
@@ -136,7 +136,7 @@ class Law(ABC):
         or contour on one ``ax`` gets its own colour, and ``label`` in the legend. Returns the
         Matplotlib figure.
         """
-        from .. import plot
+        from ..report import plot
 
         return plot.law(self, x, confidence, ax, label)
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from .._types import Array, Numbers
-from ..roots import solve_level
 from .base import Law
 from .exact import ExactLaw
+from .roots import solve_level
 
 
 class Rule(NamedTuple):

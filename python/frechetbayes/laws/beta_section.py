@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from .._types import Array, Numbers
-from ..roots import least_float, solve_level
 from .base import Law
 from .beta import BetaMixture
 from .beta_integrals import expectations
 from .exact import ExactLaw
+from .roots import least_float, solve_level
 
 #: A level this close below a flat piece counts as on it, whatever the rounding of the copula.
 _ON_LEVEL = 1 + 1e-14

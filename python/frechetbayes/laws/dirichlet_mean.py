@@ -9,12 +9,12 @@ import numpy as np
 
 from .._core import dirichlet_mean as kernel
 from .._types import Array, Numbers
-from ..inputs.numbers import thread_count
-from ..roots import solve_level
+from ..data.numbers import thread_count
 from .base import Law
 from .beta import BetaMixture, Rule
 from .exact import ExactLaw
 from .lobatto import NODES, WEIGHTS
+from .roots import solve_level
 
 #: Values this close, relative to their size, differ by rounding alone.
 _ROUNDING = 1e-12

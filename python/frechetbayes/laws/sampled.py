@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._types import Array, Numbers
-from ..inputs.numbers import MAX_ELEMENTS
+from ..data.numbers import MAX_ELEMENTS
 from .base import Axes, Law
 
 #: Answers with more numbers than this, over all draws, are streamed instead of kept.

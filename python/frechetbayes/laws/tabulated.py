@@ -8,8 +8,8 @@ from numpy.polynomial import legendre
 from scipy import special
 
 from .._types import Array
-from ..roots import solve_level
 from .lobatto import TO_LEGENDRE, WEIGHTS, nodes_between, quarters, roughness
+from .roots import solve_level
 
 _TOLERANCE = 1e-10
 _MAX_PANELS = 2**14

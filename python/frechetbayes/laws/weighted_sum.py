@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Numbers
-from ..inputs.numbers import floats
+from ..data.numbers import floats
 from .base import Law
 from .convolved import ConvolvedLaw, Table
 from .pieces import Pieces

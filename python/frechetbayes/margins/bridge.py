@@ -8,11 +8,11 @@ import numpy as np
 
 from .._core import margins as kernels
 from .._types import Array
+from ..data.numbers import seeds, thread_count
 from ..draws.copula import blocks, rows_of
+from ..draws.intervals import Intervals
 from ..draws.margin import Margin, MarginDraws
-from ..draws.spans import Spans
 from ..immutable import Immutable
-from ..inputs.numbers import seeds, thread_count
 from .empirical import Empirical
 from .ranks import Ranks
 
@@ -192,10 +192,10 @@ class BridgeDraws(MarginDraws):
     def sf(self, t: Array) -> Array:
         return self._ask(self._line.keys(t), True)
 
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         keys = np.concatenate([self._line.keys(t, before=True), self._line.keys(t)], axis=-1)
         low, high = np.split(self._ask(keys, False), 2, axis=-1)
-        return Spans(np.ascontiguousarray(low), np.ascontiguousarray(high))
+        return Intervals(np.ascontiguousarray(low), np.ascontiguousarray(high))
 
     def log_density(self, t: Array) -> Array:
         base = self._line.base

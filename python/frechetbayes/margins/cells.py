@@ -7,8 +7,8 @@ import numpy as np
 
 from .._core import margins as kernels
 from .._types import Array
+from ..data.numbers import generator, seeds
 from ..draws.margin import Margin, MarginDraws
-from ..inputs.numbers import generator, seeds
 from .bridge import BridgeDraws, Line
 from .ranks import Ranks
 

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import special
 
 from .._types import Array, Numbers
+from ..data.numbers import generator, positive
 from ..draws.copula import blocks
 from ..draws.margin import Margin
 from ..immutable import Immutable
-from ..inputs.numbers import generator, positive
 from ..laws.base import Law
 from ..laws.beta import Rule, condensed
 from ..laws.exact import ExactLaw

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._types import Array
+from ..data.numbers import seeds
 from ..draws.margin import MarginDraws
-from ..inputs.numbers import seeds
 from ..laws.base import Law
 from ..questions.question import Answer
 from .bridge import BridgeDraws, Line

@@ -12,7 +12,7 @@ from ..immutable import Immutable
 from ..laws.base import Law
 from ..laws.beta import BetaLaw, BetaMixture
 from ..laws.dirichlet_mean import DirichletMean
-from ..questions.image import Curve, Scout, image, of_atoms
+from ..questions.pushforward import Curve, Scout, image, of_atoms
 from ..questions.resolution import Tolerance
 from ..warnings import AccuracyWarning, warn
 from .concentration import BaseWeightLaw, Concentration, ConcentrationLaw

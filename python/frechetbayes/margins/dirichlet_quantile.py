@@ -12,8 +12,8 @@ from ..laws.base import Law
 from ..laws.beta import BetaMixture
 from ..laws.exact import ExactLaw
 from ..laws.lobatto import beyond
+from ..laws.roots import least_float
 from ..questions.axis import LAST_REACH, usable_reach
-from ..roots import least_float
 
 #: An open rule, as the cdf steps at the ends of the pieces.
 _NODES, _WEIGHTS = special.roots_sh_legendre(4)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin, MarginDraws
-from ..draws.spans import Spans
 
 
 class DrawnMargin(Margin):
@@ -36,8 +36,8 @@ class DrawnMargin(Margin):
     def sf(self, t: Array) -> Array:
         return self._elementwise("sf", t)
 
-    def spans(self, t: Array) -> Spans:
-        return Spans(*(end.reshape(t.shape) for end in self._draw.spans(t.reshape(1, -1))))
+    def spans(self, t: Array) -> Intervals:
+        return Intervals(*(end.reshape(t.shape) for end in self._draw.spans(t.reshape(1, -1))))
 
     def log_density(self, t: Array) -> Array:
         return self._elementwise("log_density", t)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..data.numbers import frozen, non_negative
+from ..data.pairs import aligned, columns
+from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin
-from ..draws.spans import Spans
-from ..inputs.numbers import frozen, non_negative
-from ..inputs.pairs import aligned, columns
 
 #: Levels this close to a step count as on it, so that rounding cannot move a quantile.
 _FUZZ = 1e-13
@@ -97,9 +97,9 @@ class Empirical(Margin):
     def sf(self, t: Array) -> Array:
         return self._above[len(self._values) - self._locate(t)[0]]
 
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         count, hit = self._locate(t)
-        return Spans(self._below[count - hit], self._below[count])
+        return Intervals(self._below[count - hit], self._below[count])
 
     def log_density(self, t: Array) -> Array:
         count, hit = self._locate(t)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin
-from ..draws.spans import Spans
 from .empirical import Empirical
 from .recipes import build, recipe
 
@@ -63,8 +63,8 @@ class ScipyMargin(Margin):
     def sf(self, t: Array) -> Array:
         return self._call("sf", t)
 
-    def spans(self, t: Array) -> Spans:
-        return Spans.at(self.cdf(t))
+    def spans(self, t: Array) -> Intervals:
+        return Intervals.at(self.cdf(t))
 
     def log_density(self, t: Array) -> Array:
         return np.where(np.isinf(t), -np.inf, self._call("logpdf", t))
@@ -87,10 +87,10 @@ class ScipyMargin(Margin):
 class MixedMargin(ScipyMargin):
     """A user's own distribution class, whose cdf may have steps."""
 
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         step = np.where(np.isfinite(t), np.abs(t) * 2.0**-50, 0.0) + np.finfo(float).tiny
         low, high = self._call("cdf", t - step), self._call("cdf", t + step)
-        return Spans(np.where(high - low > _LEAST_ATOM, low, high), high)
+        return Intervals(np.where(high - low > _LEAST_ATOM, low, high), high)
 
     def cdf(self, t: Array) -> Array:
         return self.spans(t).high
@@ -133,10 +133,10 @@ class LatticeMargin(ScipyMargin):
     def log_density(self, t: Array) -> Array:
         return np.where(np.isinf(t) | (self._on_lattice(t) != t), -np.inf, self._call("logpmf", t))
 
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         high = self.cdf(t)
         low = np.minimum(self.cdf(t - 0.5), high)
-        return Spans(np.where(self.log_density(t) > -np.inf, low, high), high)
+        return Intervals(np.where(self.log_density(t) > -np.inf, low, high), high)
 
     @cached_property
     def _table(self) -> tuple[Empirical, bool]:

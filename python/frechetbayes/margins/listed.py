@@ -7,8 +7,8 @@ import numpy as np
 
 from .._types import Array
 from ..draws.copula import spread
+from ..draws.intervals import Intervals
 from ..draws.margin import Margin, MarginDraws
-from ..draws.spans import Spans
 from .empirical import Empirical
 from .mixture import Mixture
 
@@ -52,8 +52,10 @@ class ListedDraws(MarginDraws):
     def sf(self, t: Array) -> Array:
         return np.array([margin.sf(row) for margin, row in self._with_rows(t)])
 
-    def spans(self, t: Array) -> Spans:
-        return Spans(*np.stack([margin.spans(row) for margin, row in self._with_rows(t)], axis=1))
+    def spans(self, t: Array) -> Intervals:
+        return Intervals(
+            *np.stack([margin.spans(row) for margin, row in self._with_rows(t)], axis=1)
+        )
 
     def log_density(self, t: Array) -> Array:
         return np.array([margin.log_density(row) for margin, row in self._with_rows(t)])

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..data.numbers import frozen, non_negative
+from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin
-from ..draws.spans import Spans
-from ..inputs.numbers import frozen, non_negative
-from ..roots import least_float
+from ..laws.roots import least_float
 from .empirical import Empirical
 from .known import as_margin
 
@@ -88,9 +88,9 @@ class Mixture(Margin):
     def sf(self, t: Array) -> Array:
         return self._average([law.sf(t) for law in self._components])
 
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         lows, highs = zip(*(law.spans(t) for law in self._components), strict=True)
-        return Spans(self._average(lows), self._average(highs))
+        return Intervals(self._average(lows), self._average(highs))
 
     def log_density(self, t: Array) -> Array:
         logs = np.array([law.log_density(t) for law in self._components])

@@ -3,17 +3,17 @@
 import numpy as np
 
 from .._types import Array
+from ..data.pairs import Column
 from ..draws.copula import spread
+from ..draws.intervals import Intervals
 from ..draws.margin import Margin
-from ..draws.spans import Spans
-from ..inputs.pairs import Column
 from ..warnings import ModelWarning, warn
 
 #: The checks of fit look at no more rows than this.
 _CHECKED_ROWS = 50_000
 
 
-def observed_spans(margin: Margin, column: Column, name: str) -> Spans:
+def observed_intervals(margin: Margin, column: Column, name: str) -> Intervals:
     """`Margin.covered`, having refused what the margin cannot produce and warned of a bad fit."""
     spans = margin.covered(column)
     if len(column.low):
@@ -23,7 +23,7 @@ def observed_spans(margin: Margin, column: Column, name: str) -> Spans:
     return spans
 
 
-def _refuse_impossible(margin: Margin, column: Column, spans: Spans, name: str) -> None:
+def _refuse_impossible(margin: Margin, column: Column, spans: Intervals, name: str) -> None:
     least, greatest = margin.support
     if spans.points and least <= column.low.min() and column.high.max() <= greatest:
         return
@@ -55,7 +55,7 @@ def _tie_rate(values: Array) -> float:
     return float(counts[counts >= 5] @ (counts[counts >= 5] - 1)) / max(len(values), 1) ** 2
 
 
-def _check_fit(margin: Margin, column: Column, spans: Spans, name: str) -> None:
+def _check_fit(margin: Margin, column: Column, spans: Intervals, name: str) -> None:
     n = len(column.low)
     if n < 30:
         return

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._types import Array
+from ..data.numbers import floats, require, seeds
 from ..draws.margin import Margin, MarginDraws
-from ..inputs.numbers import floats, require, seeds
 from ..warnings import ModelWarning, warn
 from .bridge import BridgeDraws, Line
 from .cells import Cells, ProcessCells
@@ -18,7 +18,7 @@ from .empirical import Empirical
 from .known import as_margin
 from .mixture import Mixture
 from .random import CentredMargin
-from .seating import Seating
+from .restaurant import Seating
 
 #: Draws keep their own table counts only while these fit in so many numbers.
 _KEPT_TABLES = 2**24

@@ -7,12 +7,12 @@ import numpy as np
 
 from .._core import margins as kernels
 from .._types import Array
+from ..data.numbers import integer, positive, seeds
 from ..draws.binned import Reweighted
 from ..draws.copula import rows_of
+from ..draws.intervals import Intervals
 from ..draws.margin import Margin, MarginDraws
-from ..draws.spans import Spans
 from ..immutable import Immutable
-from ..inputs.numbers import integer, positive, seeds
 from ..warnings import ModelWarning, warn
 from .bridge import descend, with_ends
 from .cells import RECORDED, Cells, Scale, cubic_scale
@@ -114,9 +114,11 @@ class TreeDraws(MarginDraws):
         (most, least), low, high = self._ends(leaf, True), tree.edges[leaf], tree.edges[leaf + 1]
         return least + np.clip((tree.base.sf(t) - (1 - high)) / (high - low), 0, 1) * (most - least)
 
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         spans = self._tree.base.spans(t)
-        return Spans.at(self._at(spans.high)) if spans.points else Spans(*map(self._at, spans))
+        return (
+            Intervals.at(self._at(spans.high)) if spans.points else Intervals(*map(self._at, spans))
+        )
 
     def log_density(self, t: Array) -> Array:
         tree = self._tree

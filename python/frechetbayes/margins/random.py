@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._types import Array, Seed
+from ..data.numbers import floats, frozen, generator, probabilities, require, seeds
+from ..data.pairs import Column, columns
 from ..draws.grid import independence
 from ..draws.joint import JointDraws
 from ..draws.margin import UNIFORM, Margin, MarginDraws
 from ..immutable import Immutable
-from ..inputs.numbers import floats, frozen, generator, probabilities, require, seeds
-from ..inputs.pairs import Column, columns
+from ..inference.mcmc import Diagnostics, Settings
 from ..laws.base import Law
 from ..questions import integrals
 from ..questions.question import Answer, drawwise
-from ..sampling import Diagnostics, Settings
 from .cells import Cells
 from .drawn import DrawnMargin
 from .known import as_margin

@@ -3,10 +3,10 @@
 import numpy as np
 
 from .._types import Array
+from ..data.numbers import frozen
 from ..draws.copula import spread
+from ..draws.intervals import Intervals
 from ..draws.margin import Margin
-from ..draws.spans import Spans
-from ..inputs.numbers import frozen
 
 _KNOTS = 2**13
 _TAIL_KNOTS = 256
@@ -32,7 +32,7 @@ class TabulatedScore(Margin):
         self._low, self._high = (frozen(np.where(counts > 1, e, middle)[kept]) for e in (low, high))
         self._scale = float(values[-1] - values[0]) / 32 or 1.0
 
-    def spans(self, t: Array) -> Spans:
+    def spans(self, t: Array) -> Intervals:
         values, last = self._values, len(self._values) - 1
         after = np.minimum(np.searchsorted(values, t), last)
         before = np.maximum(after - 1, 0)
@@ -48,7 +48,7 @@ class TabulatedScore(Margin):
             )
         hit = t == values[after]
         low, high = np.where(hit, self._low[after], level), np.where(hit, self._high[after], level)
-        return Spans.at(high) if np.array_equal(low, high) else Spans(low, high)
+        return Intervals.at(high) if np.array_equal(low, high) else Intervals(low, high)
 
     def cdf(self, t: Array) -> Array:
         return self.spans(t).high

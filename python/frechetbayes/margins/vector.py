@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..data.numbers import floats, frozen, generator, require
 from ..draws.margin import Margin
 from ..immutable import Immutable
-from ..inputs.numbers import floats, frozen, generator, require
 from .empirical import Empirical
 from .known import as_margin
 from .score import TabulatedScore

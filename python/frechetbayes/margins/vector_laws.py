@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..data.numbers import floats, frozen, generator, require
 from ..immutable import Immutable
-from ..inputs.numbers import floats, frozen, generator, require
 from .known import as_margin
 
 MAX_DIMENSION = 1000

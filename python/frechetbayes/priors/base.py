@@ -10,18 +10,18 @@ import numpy as np
 from .._types import Array, Seed
 from ..copulas.base import Copula
 from ..coupling import Coupling, RandomCoupling
+from ..data.numbers import generator, seeds, whole_counts
+from ..data.pairs import pairs
 from ..draws.copula import CopulaDraws
+from ..draws.intervals import Intervals, Observations
 from ..draws.joint import JointDraws
 from ..draws.margin import UNIFORM, Margin, MarginDraws
-from ..draws.spans import Observations, Spans
-from ..inputs.numbers import generator, seeds, whole_counts
-from ..inputs.pairs import pairs
+from ..inference.mcmc import Diagnostics, Settings
 from ..laws.base import Law
-from ..margins.observed import observed_spans
+from ..margins.observed import observed_intervals
 from ..margins.ranks import Ranks
 from ..questions.question import Question
-from ..record import Record
-from ..sampling import Diagnostics, Settings
+from ..report.data_summary import DataSummary
 
 _FITTED_JOINTLY = "this copula was fitted together with random or unknown margins; "
 
@@ -105,13 +105,13 @@ class CopulaPrior(RandomCoupling):
         return None
 
     def _infer_ranks(
-        self, x: Spans | Ranks, y: Spans | Ranks, settings: Settings
+        self, x: Intervals | Ranks, y: Intervals | Ranks, settings: Settings
     ) -> RankFit | None:
         """A faster way than `_chain` under unknown margins, which come as ranks; or None."""
         return None
 
     def _rank_evidence(
-        self, x: Spans | Ranks, y: Spans | Ranks, fit: RankFit, rng: np.random.Generator
+        self, x: Intervals | Ranks, y: Intervals | Ranks, fit: RankFit, rng: np.random.Generator
     ) -> tuple[float, float]:
         """`_evidence` for a fit by `_infer_ranks`; whoever overrides that overrides this."""
         raise NotImplementedError
@@ -154,7 +154,7 @@ class CopulaPrior(RandomCoupling):
         settings = Settings.checked(draws, chains, rng, threads, progress)
         first, second = pairs(x, y, nan_policy)
         data = Observations(
-            observed_spans(UNIFORM, first, "x"), observed_spans(UNIFORM, second, "y")
+            observed_intervals(UNIFORM, first, "x"), observed_intervals(UNIFORM, second, "y")
         )
         record = self._record._replace(names=self._record.names_after(x, y))
         return self._updated(data, record.extended(first, second), settings)
@@ -180,7 +180,7 @@ class CopulaPrior(RandomCoupling):
         data = Observations.of_table(counts, *grid)
         return self._updated(data, self._record.with_counts(data), settings)
 
-    def _updated(self, data: Observations, record: Record, settings: Settings) -> Self:
+    def _updated(self, data: Observations, record: DataSummary, settings: Settings) -> Self:
         if self._fit and not self._data.total:
             raise ValueError(_FITTED_JOINTLY + "update the Joint posterior instead")
         data = self._condense(data)

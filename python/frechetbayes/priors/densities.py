@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..draws.intervals import Observations
 from ..draws.low_rank import distinct
-from ..draws.spans import Observations
 from .base import CopulaPrior
 
 #: A counted row costs a logarithm, and so as much as about this many plain ones.

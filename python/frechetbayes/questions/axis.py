@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin
-from ..draws.spans import Spans
 
 #: Logits beyond this are the far tail, cut into strips of equal width whose decay is watched.
 FAR = 18.0
@@ -90,8 +90,8 @@ class Axis(ABC):
             self.panels = Panels(*map(np.concatenate, zip(self.panels, halves, strict=True)))
         return self._first_child[panels]
 
-    def spans(self, panels: Array) -> Spans:
-        return Spans(self.panels.low[panels], self.panels.high[panels])
+    def spans(self, panels: Array) -> Intervals:
+        return Intervals(self.panels.low[panels], self.panels.high[panels])
 
 
 def _heavy_steps(margin: Margin) -> Array:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Seed
+from ..data.numbers import MAX_ELEMENTS, floats, generator, integer, probabilities, require
+from ..data.pairs import aligned, broadcast
 from ..draws.binned import Bins
 from ..draws.grid import WHOLE, independence
+from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
 from ..draws.monotone import MonotoneDraws
-from ..draws.spans import Spans
-from ..inputs.numbers import MAX_ELEMENTS, floats, generator, integer, probabilities, require
-from ..inputs.pairs import aligned, broadcast
 from .coordinates import Ignored
 from .cubature import adapt, from_signed_parts, signed_parts
 from .mesh import Gridded
@@ -70,7 +70,7 @@ def conditional_cdf(value: Any, x: Any, y: Any) -> Question:
         ("value", floats(value, "value")),
         _Given(x, y, value, "value"),
         lambda part, value, at: part.copulas.conditional_cdf(part.y.cdf(value), part.x.spans(at)),
-        lambda copulas, v, u: copulas.conditional_cdf(v, Spans.at(u)),
+        lambda copulas, v, u: copulas.conditional_cdf(v, Intervals.at(u)),
     )
 
 

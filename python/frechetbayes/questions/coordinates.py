@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin, Uniform
-from ..draws.spans import Spans
 
 
 class Logistic(Margin):
@@ -17,8 +17,8 @@ class Logistic(Margin):
     def sf(self, t: Array) -> Array:
         return special.expit(-t)
 
-    def spans(self, t: Array) -> Spans:
-        return Spans.at(self.cdf(t))
+    def spans(self, t: Array) -> Intervals:
+        return Intervals.at(self.cdf(t))
 
     def log_density(self, t: Array) -> Array:
         return special.log_expit(t) + special.log_expit(-t)

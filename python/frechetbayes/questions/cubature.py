@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import block_diag, csr_array
 
 from .._types import Array
-from ..draws.spans import Spans
+from ..draws.intervals import Intervals
 from .axis import QuantileAxis
 from .mesh import MAX_NEW_LEAVES, Estimates, Function, Gridded, Leaves, Mesh, total_error, worst
 from .resolution import Estimate
@@ -17,8 +17,8 @@ _UNDEFINED = "the expectation is undefined: it diverges to both +inf and -inf"
 class Terms(NamedTuple):
     """The arguments of `CopulaDraws.integrate`."""
 
-    u: Spans
-    v: Spans
+    u: Intervals
+    v: Intervals
     weights: csr_array
 
     def beside(self, other: "Terms") -> "Terms":

@@ -1,10 +1,10 @@
 """Questions about the copula alone."""
 
 from .._types import Array
+from ..data.numbers import integer
 from ..draws.copula import CopulaDraws
 from ..draws.grid import even_edges
 from ..draws.joint import JointDraws
-from ..inputs.numbers import integer
 from .question import Answer, Question, drawwise
 
 MAX_MASS_CELLS = 4096

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..data.numbers import probabilities, require
 from ..draws.grid import independence
 from ..draws.joint import JointDraws
 from ..draws.monotone import MonotoneDraws
-from ..inputs.numbers import probabilities, require
 from .coordinates import Ignored, Logistic
 from .cubature import integrate
 from .mesh import Function, Gridded

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..data.pairs import points
 from ..draws.copula import CopulaDraws
+from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..draws.margin import MarginDraws
-from ..draws.spans import Spans
-from ..inputs.pairs import points
 from ..warnings import AccuracyWarning, warn
 from .question import Answer, Question
 
@@ -122,7 +122,9 @@ def pdf(x: Any, y: Any) -> Question:
     x, y = points(x, y)
 
     def ask(draws: JointDraws) -> Answer:
-        direct = on_unit_square(draws, x, y, lambda c, u, v: c.density(Spans.at(u), Spans.at(v)))
+        direct = on_unit_square(
+            draws, x, y, lambda c, u, v: c.density(Intervals.at(u), Intervals.at(v))
+        )
         return direct or pointwise(draws, x, y, lambda part, x, y: np.exp(_logpdf(part, x, y)))
 
     return Question("pdf", {"x": x, "y": y}, True, ask)

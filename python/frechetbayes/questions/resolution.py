@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._types import Array
+from ..data.numbers import positive
 from ..draws.binned import BinnedDraws
 from ..draws.copula import spread
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
-from ..inputs.numbers import positive
 from ..warnings import AccuracyWarning, warn
 from .mesh import Function, Gridded
 from .question import Answer

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..data.numbers import integer, positive, probabilities, require
+from ..data.pairs import points
 from ..draws.copula import CopulaDraws, blocks
 from ..draws.joint import JointDraws
-from ..inputs.numbers import integer, positive, probabilities, require
-from ..inputs.pairs import points
-from ..roots import crossing
+from ..laws.roots import crossing
 from ..warnings import AccuracyWarning, warn
 from .points import SAFE_ROWS, check_rows_beyond, pointwise, refuse_beyond_sample
 from .question import Answer, Question, drawwise

@@ -9,10 +9,10 @@ from .._types import Array
 from ..draws.copula import blocks, spread
 from ..draws.grid import WHOLE
 from ..draws.margin import Atoms, Margin
-from ..roots import least_float
+from ..laws.roots import least_float
 from .axis import FIRST_REACH, LAST_REACH, AtomAxis, Axis, axis_of, usable_reach
-from .image import Curve, Scout, bumps
 from .mesh import Function
+from .pushforward import Curve, Scout, bumps
 
 #: A margin with no more values than this is summed over them all.
 _LISTED = 4096

@@ -13,11 +13,11 @@ from scipy import special
 from scipy.sparse import csc_array, csr_array
 
 from .._types import Array
+from ..data.numbers import generator
 from ..draws.copula import blocks
+from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
-from ..draws.spans import Spans
-from ..inputs.numbers import generator
 from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
 from .cubature import from_signed_parts
 from .mesh import Function, Gridded
@@ -151,7 +151,10 @@ def _weights(
 
 def _estimate(grid: Gridded, weights: csr_array, scale: float, grain: float) -> Estimate:
     j, h = np.divmod(np.arange(weights.shape[0]), len(grid.y_edges) - 1)
-    u, v = Spans(grid.x_edges[j], grid.x_edges[j + 1]), Spans(grid.y_edges[h], grid.y_edges[h + 1])
+    u, v = (
+        Intervals(grid.x_edges[j], grid.x_edges[j + 1]),
+        Intervals(grid.y_edges[h], grid.y_edges[h + 1]),
+    )
     values, flags = np.hsplit(grid.copulas.integrate(u, v, weights), [_REPLICATES])
     scale = max(scale, np.abs(values).mean())
     error = np.hypot(np.sqrt(values.var(axis=1, ddof=1).mean() / _REPLICATES), grain * scale)

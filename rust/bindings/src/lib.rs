@@ -8,7 +8,9 @@ mod dirichlet_mean;
 mod field;
 mod margins;
 mod mixture;
+mod multivariate;
 mod permutations;
+mod rearrangement;
 mod runtime;
 mod series;
 mod table;
@@ -17,7 +19,7 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let parts: [(&str, Register); 9] = [
+    let parts: [(&str, Register); _] = [
         ("brownian", brownian::register),
         ("checkerboard", checkerboard::register),
         ("dirichlet_mean", dirichlet_mean::register),
@@ -25,6 +27,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
         ("margins", margins::register),
         ("mixture", mixture::register),
         ("permutations", permutations::register),
+        ("multivariate", multivariate::register),
+        ("rearrangement", rearrangement::register),
         ("series", series::register),
         ("table", table::register),
     ];

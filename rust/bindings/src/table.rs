@@ -12,7 +12,7 @@ use crate::runtime::{interruptible, row_major};
 
 type Floats<'py> = PyReadonlyArrayDyn<'py, f64>;
 
-/// The attributes of `priors.table.field.Field`.
+/// The attributes of `tables.field.Field`.
 #[derive(FromPyObject)]
 struct Field<'py> {
     rows: Floats<'py>,

@@ -11,7 +11,7 @@ from support import assert_mean, assert_within
 
 import frechetbayes as fb
 from frechetbayes.draws.grid import even_edges
-from frechetbayes.draws.spans import Observations
+from frechetbayes.draws.intervals import Observations
 from frechetbayes.priors.permutation import sampler
 from frechetbayes.priors.permutation.chains import Plan
 from frechetbayes.priors.permutation.draws import MixtureDraws

@@ -9,14 +9,14 @@ from scipy import special, stats
 from support import assert_within
 
 import frechetbayes as fb
-from frechetbayes.draws.spans import Observations, Spans
+from frechetbayes.draws.intervals import Intervals, Observations
+from frechetbayes.inference.mcmc import Settings
 from frechetbayes.laws.sampled import SampledLaw
 from frechetbayes.priors.permutation import evidence
 from frechetbayes.priors.permutation.chains import FollowingChain, Plan
 from frechetbayes.priors.permutation.guess import guess
 from frechetbayes.priors.permutation.model import Model
 from frechetbayes.priors.permutation.sampler import sample
-from frechetbayes.sampling import Settings
 
 TABLE = np.array([[40, 22, 9, 3], [20, 30, 18, 9], [11, 14, 28, 20], [2, 9, 21, 44]], float)
 
@@ -82,10 +82,10 @@ def test_a_subset_against_plain_gibbs():
 
 
 #: Points, and rectangles that straddle one, two and three cells of a 4 × 4 grid.
-U = Spans(
+U = Intervals(
     np.array([0.1, 0.4, 0.9, 0.6, 0.0, 0.2, 0.55]), np.array([0.1, 0.4, 0.9, 0.6, 0.3, 0.8, 1])
 )
-V = Spans(
+V = Intervals(
     np.array([0.2, 0.1, 0.8, 0.3, 0.1, 0.3, 0.7]), np.array([0.2, 0.1, 0.8, 0.3, 0.6, 0.3, 0.9])
 )
 MIXED = Observations(U, V, np.array([5.0, 1, 4, 2, 6, 3, 7]))
@@ -154,7 +154,7 @@ def test_each_estimate_of_the_evidence(kind, weighted_prior):
 def test_seating_in_one_batch_against_the_recursion():
     model, rng = Model(9, 0.5, 40.0), np.random.default_rng(0)
     u, v = np.array([[0, 0, 0, 1, 2, 2, 4, 7, 8, 8], [1, 1, 3, 3, 5, 5, 1, 0, 8, 8]]) / 9 + 0.05
-    plan = planned(model, Observations(Spans.at(u), Spans.at(v)), "sparse")
+    plan = planned(model, Observations(Intervals.at(u), Intervals.at(v)), "sparse")
     exact, found = evidence.estimate(model, plan.counts, rng, 1), evidence._Seating(plan, 1, rng, 1)
     while found.error > 0.02:
         found.refine()

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 import frechetbayes as fb
 from frechetbayes.draws.copula import CopulaDraws
 from frechetbayes.draws.grid import GridDraws
-from frechetbayes.draws.spans import Spans
+from frechetbayes.draws.intervals import Intervals
 from frechetbayes.priors.smooth.draws import FieldDraws
 from frechetbayes.priors.smooth.features import normal_edges
 
@@ -40,11 +40,13 @@ def test_densities_and_cdfs_match_scipy():
     def expected(x, y):
         return np.einsum("nj,djh,nh->dn", x, tables, y)
 
-    density = draws.density(Spans.at(u[None]), Spans.at(v[None]))
+    density = draws.density(Intervals.at(u[None]), Intervals.at(v[None]))
     np.testing.assert_allclose(density, expected(spline(u), spline(v)), rtol=1e-9, atol=1e-12)
     np.testing.assert_allclose(draws.cdf(u[None], v[None]), expected(cdf(u), cdf(v)), atol=1e-13)
     np.testing.assert_allclose(
-        draws.conditional_cdf(v[None], Spans.at(u[None])), expected(spline(u), cdf(v)), atol=1e-11
+        draws.conditional_cdf(v[None], Intervals.at(u[None])),
+        expected(spline(u), cdf(v)),
+        atol=1e-11,
     )
     np.testing.assert_allclose(
         draws.transposed().cdf(v[None], u[None]), draws.cdf(u[None], v[None])
@@ -56,17 +58,21 @@ def test_each_shortcut_agrees_with_the_general_route():
     low, high = np.sort(rng.random((2, 6, 7)), axis=0)
     edges = np.c_[np.zeros(6), np.sort(rng.random((6, 4))), np.ones(6)]
     for rows in slice(1), slice(None):
-        u, q, cut = Spans(low[rows], high[rows]), high[rows], edges[rows]
+        u, q, cut = Intervals(low[rows], high[rows]), high[rows], edges[rows]
         for name, arguments in [
             ("conditional_ppf", (q, u)),
-            ("conditional_ppf", (q, Spans.at(u.low))),
+            ("conditional_ppf", (q, Intervals.at(u.low))),
             ("conditional_expectation", (u, cut, np.arange(5.0))),
             ("mass", (cut, edges[:1])),
             ("sf", (u.low, q)),
         ]:
             general = getattr(CopulaDraws, name)(draws, *arguments)
             np.testing.assert_allclose(getattr(draws, name)(*arguments), general, atol=1e-9)
-    rectangles = Spans(low[0], high[0]), Spans(low[1], high[1]), csr_array(rng.random((7, 2)))
+    rectangles = (
+        Intervals(low[0], high[0]),
+        Intervals(low[1], high[1]),
+        csr_array(rng.random((7, 2))),
+    )
     general = CopulaDraws.integrate(draws, *rectangles)
     np.testing.assert_allclose(draws.integrate(*rectangles), general, atol=1e-12)
 

@@ -4,18 +4,18 @@ from scipy import special, stats
 from support import assert_within
 
 import frechetbayes as fb
-from frechetbayes import sampling
-from frechetbayes.draws.spans import Observations, Spans
-from frechetbayes.inputs.numbers import seeds
+from frechetbayes.data.numbers import seeds
+from frechetbayes.draws.intervals import Intervals, Observations
+from frechetbayes.inference import field
+from frechetbayes.inference import mcmc as sampling
+from frechetbayes.inference.field import FieldSampler, log_shares, log_sum
+from frechetbayes.inference.mcmc import Settings
 from frechetbayes.margins.ranks import Ranks
-from frechetbayes.priors import field
-from frechetbayes.priors.field import FieldSampler, log_shares, log_sum
-from frechetbayes.priors.smooth.classes import Grouped
+from frechetbayes.priors.smooth.bins import Grouped
 from frechetbayes.priors.smooth.draws import probes
 from frechetbayes.priors.smooth.features import normal_edges
-from frechetbayes.priors.smooth.ladder import Ladder
+from frechetbayes.priors.smooth.order_statistics import Ladder
 from frechetbayes.priors.smooth.search import search
-from frechetbayes.sampling import Settings
 
 
 def gaussian(n, rho, seed=0):
@@ -48,7 +48,7 @@ def assert_posterior(posterior, got, values, log_weights):
 def test_points_give_the_exact_posterior_and_evidence(reference, n):
     u, v = special.ndtr(gaussian(n, 0.5))
     posterior = fb.Smooth().update(u, v, draws=500, rng=0)
-    log_weights = reference.log_likelihood(Observations(Spans.at(u), Spans.at(v)))
+    log_weights = reference.log_likelihood(Observations(Intervals.at(u), Intervals.at(v)))
     assert_posterior(
         posterior, features(posterior._draws.copulas), features(reference), log_weights
     )
@@ -60,7 +60,10 @@ def test_rectangles_give_the_exact_posterior_and_evidence(reference):
     low, high = np.minimum(y, 0.5), np.where(y > 0.5, np.inf, y)
     prior = fb.Joint(fb.Smooth(), (stats.poisson(1), stats.norm()))
     posterior = prior.update(counts, fb.Interval(low, high), draws=500, rng=0)
-    u, v = Spans(*stats.poisson(1).cdf([counts - 1, counts])), Spans(*special.ndtr([low, high]))
+    u, v = (
+        Intervals(*stats.poisson(1).cdf([counts - 1, counts])),
+        Intervals(*special.ndtr([low, high])),
+    )
     log_weights = reference.log_likelihood(Observations(u, v))
     assert_posterior(
         posterior, features(posterior._draws.copulas), features(reference), log_weights
@@ -74,7 +77,7 @@ def test_ranks_give_the_exact_posterior_and_evidence(reference, monkeypatch):
     posterior, rng = fb.fit(x, y, draws=1000, rng=0), np.random.default_rng(2)
     u, v = np.sort(rng.random((2, reference.size, 16, 9)))
     u[..., 1:4] = rng.permuted(u[..., 1:4], axis=-1)
-    spans = (Spans.at(side.reshape(reference.size, -1)) for side in (u, v[..., y]))
+    spans = (Intervals.at(side.reshape(reference.size, -1)) for side in (u, v[..., y]))
     logs = np.log(reference.density(*spans)).reshape(u.shape).sum(2)
     log_weights = special.logsumexp(logs, axis=1, b=1 / 16)
     assert_posterior(
@@ -119,7 +122,7 @@ def test_chains_visit_the_frames_of_rough_data_in_proportion_to_their_evidence(m
     monkeypatch.setattr(field, "SHORT_STEP", np.inf)
     rng = np.random.default_rng(0)
     u = rng.random(150)
-    found = search(Spans.at(u), Spans.at((u + rng.beta(3, 3, 150)) % 1), None, 1)
+    found = search(Intervals.at(u), Intervals.at((u + rng.beta(3, 3, 150)) % 1), None, 1)
     models = [found.models[i] for i in np.sort(np.argsort(log_shares(found.models))[-2:])]
     logs, errors = np.transpose(
         [log_sum(np.add(m.anneal(found.data, 60, 0.5, seeds(rng, 60), 1), w)) for m, w in models]
@@ -143,11 +146,11 @@ def test_a_chain_on_changing_data_keeps_the_joint_law():
     """Data drawn afresh from the state before each step leave the state with its prior law."""
     rng, prior = np.random.default_rng(0), fb.Smooth()
     u, v = np.array([[0.3, 0.7], [0.5, 0.5]])
-    chain = prior._chain(Observations(Spans.at(u), Spans.at(v)), rng)
+    chain = prior._chain(Observations(Intervals.at(u), Intervals.at(v)), rng)
     records = []
     for _ in range(1000):
         u, v = chain.copula.sample(2, rng)[0].T.copy()
-        chain.step(Observations(Spans.at(u), Spans.at(v)), False)
+        chain.step(Observations(Intervals.at(u), Intervals.at(v)), False)
         records.append(chain.record())
     draws = prior._assemble({name: np.array([r[name] for r in records]) for name in records[0]})
     values = np.c_[draws.spearman_rho(), np.transpose(list(draws.parameters.values())) ** 2]
@@ -184,7 +187,7 @@ def test_classes_of_ranks_keep_ties_whole_and_heavy_ties_alone():
 
 def test_the_ends_of_the_interval_count_as_ordinary_extremes():
     u = np.arange(200) / 199
-    spans = Grouped.of(Spans.at(u), Spans.at(u), None, 68).x.spans
+    spans = Grouped.of(Intervals.at(u), Intervals.at(u), None, 68).x.spans
     assert spans.high[0] > 1e-4 > normal_edges(68)[1] and spans.low[-1] < 1 - 1e-4
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._core import mixture as kernels
 from ..._types import Array
+from ...data.numbers import seeds
 from ...draws.grid import GridDraws
-from ...draws.spans import Observations
-from ...inputs.numbers import seeds
-from ...sampling import Tick
+from ...draws.intervals import Observations
+from ...inference.mcmc import Tick
 from .guess import Guess, fitted, guess
 from .model import Counts, Model
 

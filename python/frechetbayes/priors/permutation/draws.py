@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._types import Array
 from ...copulas.checkerboard import Checkerboard
+from ...data.numbers import seeds, thread_count
 from ...draws.grid import Grid, GridDraws
 from ...draws.stacked import StackedDraws
-from ...inputs.numbers import seeds, thread_count
 from .model import Model
 
 #: A batch keeps its cell masses once they are made, if they are no more numbers than this.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, gammaln, logsumexp
 
 from ..._types import Array
-from ...inputs.numbers import seeds
+from ...data.numbers import seeds
 from .chains import Plan
 from .guess import Guess, fitted, guess
 from .model import Counts, Model

@@ -10,7 +10,7 @@ from ... import permutations
 from ..._core import mixture as kernels
 from ..._types import Array
 from ...draws.grid import count, even_edges
-from ...draws.spans import Observations
+from ...draws.intervals import Observations
 from ...immutable import Immutable
 
 MAX_K = 1000

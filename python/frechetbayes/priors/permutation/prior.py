@@ -10,18 +10,18 @@ from numpy.typing import ArrayLike
 from ..._types import Array
 from ...copulas.base import Copula
 from ...copulas.checkerboard import Checkerboard
+from ...data.numbers import floats, frozen, integer, positive, require
 from ...draws.copula import CopulaDraws
 from ...draws.grid import Grid, GridDraws, count, even_edges, locate
+from ...draws.intervals import Intervals, Observations
 from ...draws.joint import JointDraws
 from ...draws.margin import Margin
-from ...draws.spans import Observations, Spans
 from ...draws.stacked import StackedDraws
-from ...inputs.numbers import floats, frozen, integer, positive, require
+from ...inference.mcmc import Diagnostics, Settings
 from ...laws.base import Law
 from ...laws.dirichlet_mean import DirichletMean
 from ...permutations import as_permutations
 from ...questions.question import Question
-from ...sampling import Diagnostics, Settings
 from ...warnings import ConvergenceWarning, warn
 from ..base import Chain, CopulaPrior, Fit
 from .chains import FollowingChain, Plan
@@ -337,7 +337,7 @@ def _require_possible(model: Model, counts: Counts) -> None:
         ends = counts.rectangles.T[:, None]
         support = GridDraws(covered[None] / model.k**2, edges, edges)
         # A rectangle that meets a covered cell by rounding error alone does not meet it.
-        outside = support.density(Spans(*ends[:2]), Spans(*ends[2:4]))[0] < 1e-10
+        outside = support.density(Intervals(*ends[:2]), Intervals(*ends[2:4]))[0] < 1e-10
         a, b, c, d, _ = counts.rectangles[outside].T
         missed = np.column_stack([locate((a + b) / 2, edges), locate((c + d) / 2, edges)])
     if len(missed):

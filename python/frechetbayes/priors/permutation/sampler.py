@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._types import Array
-from ...inputs.numbers import seeds
-from ...sampling import Diagnostics, Settings, Tick, Trace, run_chains
+from ...data.numbers import seeds
+from ...inference.mcmc import Diagnostics, Settings, Tick, Trace, run_chains
 from .chains import Plan
 from .draws import MixtureDraws
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import expit, gammaln, logsumexp, softmax
 
 from ..._types import Array
+from ...data.numbers import integer, non_negative
 from ...draws.copula import spread
-from ...draws.spans import Observations
-from ...inputs.numbers import integer, non_negative
+from ...draws.intervals import Observations
+from ...inference.mcmc import Settings, progress_bar
 from ...margins.known import as_margin
-from ...sampling import Settings, progress_bar
 from .evidence import Estimate, estimate
 from .guess import guess_from
 from .model import MAX_K, Model

@@ -6,9 +6,9 @@ import numpy as np
 
 from ... import permutations
 from ..._types import Array
+from ...data.numbers import thread_count
 from ...draws.copula import blocks
-from ...inputs.numbers import thread_count
-from ...sampling import diagnose
+from ...inference.mcmc import diagnose
 from ...warnings import ConvergenceWarning, warn
 from .draws import MixtureDraws
 

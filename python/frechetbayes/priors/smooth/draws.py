@@ -10,15 +10,15 @@ from scipy.sparse import csr_array
 
 from ..._core import field as kernels
 from ..._types import Array
+from ...data.numbers import thread_count
 from ...draws.copula import BLOCK, CopulaDraws, blocks, plain, rows_of
 from ...draws.grid import GridDraws
+from ...draws.intervals import Intervals
 from ...draws.numeric import tail_edges
-from ...draws.spans import Spans
-from ...inputs.numbers import thread_count
 from .features import HYPERPARAMETERS, Resolution, normal_edges, spline, surface
 
 
-def means(size: int, spans: Spans) -> csr_array:
+def means(size: int, spans: Intervals) -> csr_array:
     """The mean of each spline's density over each span, of shape (spans, size)."""
     low, high = (np.ascontiguousarray(end, dtype=float).ravel() for end in spans)
     return csr_array(spline(size).means(low, high), shape=(len(low), size))
@@ -26,7 +26,7 @@ def means(size: int, spans: Spans) -> csr_array:
 
 def shares(size: int, edges: Array) -> Array:
     """The mass of each spline between edges, of shape (rows of edges, bins, size)."""
-    bins = Spans(edges[:, :-1], edges[:, 1:])
+    bins = Intervals(edges[:, :-1], edges[:, 1:])
     return means(size, bins).toarray().reshape(len(edges), -1, size) * np.diff(edges)[..., None]
 
 
@@ -36,7 +36,7 @@ def quadrature(size: int, order: int) -> tuple[Array, Array, Array]:
     breaks, (nodes, weights) = normal_edges(size - 2), np.polynomial.legendre.leggauss(order)
     halves = np.diff(breaks)[:, None] / 2
     u = (breaks[:-1, None] + halves * (1 + nodes)).ravel()
-    return u, (halves * weights).ravel(), means(size, Spans.at(u)).toarray()
+    return u, (halves * weights).ravel(), means(size, Intervals.at(u)).toarray()
 
 
 def probes(size: int) -> Array:
@@ -97,7 +97,7 @@ class SplineDraws(CopulaDraws):
         edges = tail_edges(cells)
         return self, edges, edges
 
-    def density(self, u: Spans, v: Spans) -> Array:
+    def density(self, u: Intervals, v: Intervals) -> Array:
         kernel = spline(self.splines).density
         return self._each(lambda block, *ends: kernel(block._tables, ends, thread_count()), *u, *v)
 
@@ -109,14 +109,14 @@ class SplineDraws(CopulaDraws):
         kernel, points = spline(self.splines).cdf, (above_u, above_v)
         return self._each(lambda block, *at: kernel(block._above, at, thread_count()), *points)
 
-    def conditional_ppf(self, q: Array, u: Spans) -> Array:
+    def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         kernel = spline(self.splines).conditional_ppf
         return self._each(lambda block, *given: kernel(block._tables, given, thread_count()), q, *u)
 
-    def conditional_expectation(self, u: Spans, edges: Array, values: Array) -> Array:
+    def conditional_expectation(self, u: Intervals, edges: Array, values: Array) -> Array:
         def answer(block: SplineDraws, low: Array, high: Array, edges: Array) -> Array:
             by_row = block._tables @ (values @ shares(self.splines, edges))[..., None]
-            given = means(self.splines, Spans(low, high))
+            given = means(self.splines, Intervals(low, high))
             if len(low) == 1:
                 return (given @ by_row[..., 0].T).T
             by_row = np.broadcast_to(by_row[..., 0], (len(low), self.splines))
@@ -136,7 +136,7 @@ class SplineDraws(CopulaDraws):
         x, y = ((edges[:, :-1], edges[:, 1:], np.diff(edges)) for edges in (x_edges, y_edges))
         return self._grid(*x, *y)
 
-    def integrate(self, u: Spans, v: Spans, weights: csr_array) -> Array:
+    def integrate(self, u: Intervals, v: Intervals, weights: csr_array) -> Array:
         x, y = means(self.splines, u), means(self.splines, v)
         # Row i of this is the outer product of row i of x and of y.
         across = np.diff(y.indptr)
@@ -159,7 +159,7 @@ class SplineDraws(CopulaDraws):
     def kendall_tau(self) -> Array:
         # signs[j, k] is the mean sign of a draw from spline j less one from spline k.
         u, weights, densities = quadrature(self.splines, 3)
-        cdfs = means(self.splines, Spans(np.zeros_like(u), u)).toarray() * u[:, None]
+        cdfs = means(self.splines, Intervals(np.zeros_like(u), u)).toarray() * u[:, None]
         signs = densities.T @ (weights[:, None] * (2 * cdfs - 1))
         return self._each(lambda b: np.einsum("djh,djh->d", signs @ b._tables, b._tables @ signs))
 

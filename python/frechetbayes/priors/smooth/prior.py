@@ -4,16 +4,16 @@ import numpy as np
 
 from ..._core import field as kernels
 from ..._types import Array
+from ...data.numbers import seeds, thread_count
 from ...draws.copula import CopulaDraws, blocks, spread
+from ...draws.intervals import Intervals, Observations
 from ...draws.margin import MarginDraws
-from ...draws.spans import Observations, Spans
-from ...inputs.numbers import seeds, thread_count
+from ...inference.field import FieldSampler, log_evidence, log_sum, monitored, refined
+from ...inference.mcmc import Diagnostics, Settings, Trace, run_chains
 from ...margins.ranks import Ranks
-from ...sampling import Diagnostics, Settings, Trace, run_chains
 from ...warnings import ModelWarning, warn
 from ..base import CopulaPrior, Fit, RankFit
-from ..field import FieldSampler, log_evidence, log_sum, monitored, refined
-from .classes import Classes, ungrouped
+from .bins import Classes, ungrouped
 from .draws import FieldDraws, probes
 from .features import FRAMES, HYPERPARAMETERS, Resolution, frame_log_prior, scales, spline
 from .search import STRONGEST, Found, search
@@ -57,7 +57,9 @@ class Smooth(CopulaPrior):
         trace, diagnostics = _sample(found, settings)
         return Fit(FieldDraws(found.resolution, trace), diagnostics)
 
-    def _infer_ranks(self, x: Spans | Ranks, y: Spans | Ranks, settings: Settings) -> RankFit:
+    def _infer_ranks(
+        self, x: Intervals | Ranks, y: Intervals | Ranks, settings: Settings
+    ) -> RankFit:
         found = search(x, y, None, settings.threads)
         trace, diagnostics = _sample(found, settings)
         margins: list[MarginDraws | None] = []
@@ -75,7 +77,7 @@ class Smooth(CopulaPrior):
         )
 
     def _rank_evidence(
-        self, x: Spans | Ranks, y: Spans | Ranks, fit: RankFit, rng: np.random.Generator
+        self, x: Intervals | Ranks, y: Intervals | Ranks, fit: RankFit, rng: np.random.Generator
     ) -> tuple[float, float]:
         return _evidence(x, y, None, fit, rng)
 
@@ -102,8 +104,8 @@ def _sample(found: Found, settings: Settings) -> tuple[Trace, Diagnostics]:
 
 
 def _evidence(
-    x: Spans | Ranks,
-    y: Spans | Ranks,
+    x: Intervals | Ranks,
+    y: Intervals | Ranks,
     weights: Array | None,
     fit: RankFit,
     rng: np.random.Generator,
@@ -130,15 +132,15 @@ def _evidence(
 
 
 def _placed(
-    values: Spans | Ranks, classes: Classes, margin: MarginDraws | None
-) -> tuple[Spans, Spans]:
+    values: Intervals | Ranks, classes: Classes, margin: MarginDraws | None
+) -> tuple[Intervals, Intervals]:
     """The spans of the observations and of their classes, under one draw of an unknown margin."""
-    if isinstance(values, Spans):
+    if isinstance(values, Intervals):
         return values, classes.spans
     assert margin is not None and classes.ladder is not None
     levels = np.append(0.0, margin.cdf(values.values[None]))
     ends = levels[np.concatenate([[0], classes.ladder.cuts, [-1]])]
-    return Spans(levels[:-1], levels[1:]).take(values.group), Spans(ends[:-1], ends[1:])
+    return Intervals(levels[:-1], levels[1:]).take(values.group), Intervals(ends[:-1], ends[1:])
 
 
 class _Chain:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._core import field as kernels
 from ..._types import Array
-from ...draws.spans import Spans
+from ...draws.intervals import Intervals
+from ...inference.field import Models
 from ...margins.ranks import Ranks
-from ..field import Models
-from .classes import Grouped
+from .bins import Grouped
 from .features import (
     FRAME_STEP,
     FRAMES,
@@ -110,7 +110,9 @@ def _likely_frames(
             fits[frame] = kernels.Approximation(features, prior, data, start, threads)
 
 
-def search(x: Spans | Ranks, y: Spans | Ranks, weights: Array | None, threads: int) -> Found:
+def search(
+    x: Intervals | Ranks, y: Intervals | Ranks, weights: Array | None, threads: int
+) -> Found:
     """Refine the splines and lengthen the series until the data ask for no more."""
     resolution = Resolution()
     grouped = Grouped.of(x, y, weights, _cells(resolution.size))

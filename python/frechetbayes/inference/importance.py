@@ -1,0 +1,81 @@
+"""Lemma 1 by Monte Carlo, for priors that can only be sampled: weigh draws by likelihood."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._types import Array
+from ..draws.copula import CopulaDraws
+from ..draws.intervals import Observations
+from ..priors.base import Fit
+from ..warnings import ConvergenceWarning, warn
+from .mcmc import MIN_ESS, Diagnostics, Settings, progress_bar
+
+#: With fewer effective draws than this there is no posterior to speak of.
+LEAST_ESS = 50
+
+#: Candidates that are alive as objects at one time.
+_BATCH = 1000
+
+
+class Source(NamedTuple):
+    """A prior as a stream of candidates: rows of an array, such as seeds or coefficients."""
+
+    candidates: Callable[[int, np.random.Generator], Array]
+    draws: Callable[[Array], CopulaDraws]
+    log_likelihoods: Callable[[Array, Observations, int], Array]
+
+
+def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend: str) -> Fit:
+    """Add candidates until their effective number suffices or ``cap`` is met, and resample."""
+    target, cap = max(MIN_ESS, settings.size / 10), max(cap, 2 * settings.size)
+    kept: list[tuple[Array, Array]] = []
+    tried, sums, ess = 0, np.full(2, -np.inf), 0.0
+    with progress_bar(settings.progress, cap, "weighing") as bar:
+        while tried < cap and (tried < settings.size or ess < target):
+            candidates = source.candidates(_BATCH, settings.rng)
+            logs = source.log_likelihoods(candidates, data, settings.threads)
+            sums = np.logaddexp(sums, special.logsumexp([logs, 2 * logs], axis=1))
+            matters = logs > sums[0] - 40
+            kept.append((candidates[matters], logs[matters]))
+            tried += _BATCH
+            ess = float(np.exp(2 * sums[0] - sums[1])) if sums[0] > -np.inf else 0.0
+            bar.update(_BATCH)
+    if not ess:
+        raise ValueError(f"none of {tried:,} draws from the prior can produce these data; {mend}")
+    shortfall = f"{tried:,} draws from the prior have an effective sample size of only {ess:.1f}"
+    if ess < LEAST_ESS:
+        raise ValueError(f"{shortfall}, too few to stand for the posterior; {mend}")
+    if ess < MIN_ESS:
+        warn(f"{shortfall}, so intervals are rough; {mend}", ConvergenceWarning)
+    candidates, logs = map(np.concatenate, zip(*kept, strict=True))
+    # Systematic resampling adds the least noise; the shuffle lets any part stand for the whole.
+    levels = (settings.rng.permutation(settings.size) + settings.rng.random()) / settings.size
+    chosen = np.searchsorted(np.cumsum(special.softmax(logs))[:-1], levels)
+    evidence = sums[0] - np.log(tried), np.sqrt(max(1 / ess - 1 / tried, 0.0))
+    return Fit(source.draws(candidates[chosen]), Diagnostics(1.0, ess, ess >= MIN_ESS), evidence)
+
+
+class ResamplingChain:
+    """Each step chooses by likelihood among the current state and ``tries`` fresh candidates."""
+
+    def __init__(self, source: Source, tries: int, rng: np.random.Generator) -> None:
+        self._source, self._tries, self._rng = source, tries, rng
+        self._state, self._log_likelihood = source.candidates(1, rng), 0.0
+        self.copula = source.draws(self._state)
+
+    def step(self, data: Observations, tune: bool) -> None:
+        pool = np.concatenate([self._state, self._source.candidates(self._tries, self._rng)])
+        logs = self._source.log_likelihoods(pool, data, 1)
+        chosen = np.argmax(logs + self._rng.gumbel(size=len(logs)))
+        self._log_likelihood = logs[chosen]
+        if chosen:
+            self._state = pool[chosen : chosen + 1]
+            self.copula = self._source.draws(self._state)
+
+    def record(self) -> dict[str, Array]:
+        centre = np.full((1, 1), 0.5)
+        monitor = np.append(self.copula.cdf(centre, centre), self._log_likelihood)
+        return {"state": self._state[0], "monitor": monitor}

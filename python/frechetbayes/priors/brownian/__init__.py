@@ -1,0 +1,1 @@
+"""The Brownian prior on copulas."""

@@ -1,0 +1,1 @@
+"""A prior on copulas that the user can sample."""

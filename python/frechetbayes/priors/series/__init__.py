@@ -1,0 +1,1 @@
+"""The series prior on copulas."""

@@ -1,0 +1,1 @@
+"""Summaries, plots, checks and the comparison of posteriors."""

@@ -1,0 +1,99 @@
+"""What a posterior remembers of its data for summaries, plots and checks, in bounded space."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from ..data.pairs import Column, variable_names
+from ..draws.copula import blocks, spread
+from ..draws.intervals import Observations
+from ..draws.margin import MarginDraws
+
+#: The most rows that are kept.
+KEPT_ROWS = 5000
+
+NO_ROWS = Column(*2 * [np.empty(0)])
+
+
+def _digest(*columns: Array) -> int:
+    """A hash of rows that adds up over them, so that neither order nor batching matters."""
+    total = 0
+    for part in blocks(len(columns[0]), 64):
+        state = np.zeros(part.stop - part.start, np.uint64)
+        for column in columns:
+            state += (column[part] + 0.0).view(np.uint64)
+            state ^= state >> np.uint64(31)
+            state *= np.uint64(0x9E3779B97F4A7C15)
+        total += int((state ^ (state >> np.uint64(29))).sum())
+    return total
+
+
+def _serial_correlation(values: Array) -> float:
+    """The lag-one correlation of the ranks, or 0 where chance could explain it."""
+    values = values[: 4 * KEPT_ROWS]
+    ordered = np.sort(values)
+    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    centred = ranks - float(len(values))
+    if not centred.any():
+        return 0.0
+    correlation = float(centred[1:] @ centred[:-1] / (centred @ centred))
+    return correlation if abs(correlation) > max(0.1, 4 / np.sqrt(len(values))) else 0.0
+
+
+class DataSummary(NamedTuple):
+    """``total`` observations, of which ``x`` and ``y`` are an even selection.
+
+    ``counted`` of them came as cell counts, and have no rows. ``serial`` is the strongest
+    serial correlation seen in either variable. ``names`` are the user's for x and y, or empty.
+    """
+
+    total: int = 0
+    counted: int = 0
+    digest: int = 0
+    serial: float = 0.0
+    x: Column = NO_ROWS
+    y: Column = NO_ROWS
+    names: tuple[str, str] = ("", "")
+
+    def names_after(self, x: Any, y: Any) -> tuple[str, str]:
+        """The names once these data are in. The first that a variable is given stays."""
+        old, new = self.names, variable_names(x, y)
+        for side, own, other in (0, "x", "y"), (1, "y", "x"):
+            if new[side] and old[side] != new[side] == old[1 - side]:
+                raise ValueError(
+                    f"{own} is named {new[side]!r}, which was {other} in the earlier data; "
+                    "give the two variables in the same order each time"
+                )
+        return old[0] or new[0], old[1] or new[1]
+
+    def extended(self, x: Column, y: Column) -> "DataSummary":
+        """The record after some more pairs."""
+        old, new = self.total - self.counted, len(x.low)
+        if not new:
+            return self
+        share = min(1.0, KEPT_ROWS / (old + new))
+        kept, added = spread(len(self.x.low), round(share * old)), spread(new, round(share * new))
+        return DataSummary(
+            self.total + new,
+            self.counted,
+            (self.digest + _digest(*x, *y)) % 2**64,
+            max(self.serial, _serial_correlation(x.low), _serial_correlation(y.low), key=abs),
+            self.x.take(kept).joined(x.take(added)),
+            self.y.take(kept).joined(y.take(added)),
+            self.names,
+        )
+
+    def with_rows(self, x: Column, y: Column) -> "DataSummary":
+        """The same data, with these for its kept rows."""
+        return self._replace(x=x, y=y, counted=self.counted if len(x.low) else self.total)
+
+    def on_square(self, x: MarginDraws, y: MarginDraws) -> "DataSummary":
+        """The record as the copula sees it, under known margins."""
+        return self.with_rows(Column(*x.covered(self.x)), Column(*y.covered(self.y)))
+
+    def with_counts(self, cells: Observations) -> "DataSummary":
+        """The record after some more counted cells."""
+        digest = (self.digest + _digest(*cells.u, *cells.v, cells.weights)) % 2**64
+        total, counted = self.total + cells.total, self.counted + cells.total
+        return self._replace(total=total, counted=counted, digest=digest)

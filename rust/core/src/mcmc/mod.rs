@@ -1,0 +1,1 @@
+//! Markov chain algorithms that serve every model.

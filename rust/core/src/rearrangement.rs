@@ -1,0 +1,1 @@
+//! The rearrangement algorithm, for bounds on a sum of risks.
