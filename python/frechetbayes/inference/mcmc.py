@@ -2,9 +2,9 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -37,17 +37,23 @@ class Diagnostics:
         ess: The least bulk effective sample size; for weighted draws, before resampling.
         converged: Whether ``rhat < 1.01`` and ``ess >= 400``, or the draws are independent.
         chains: The number of Markov chains; 0 if the draws come from none.
+        method: What made the draws, such as ``"exact"`` or ``"mcmc"``.
+        divergences: The Hamiltonian trajectories after warm-up whose energy error ran away.
+        choices: The settings that the data chose, by name.
     """
 
     rhat: float
     ess: float
     converged: bool
     chains: int = 0
+    method: str = "mcmc"
+    divergences: int = 0
+    choices: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod
     def independent(cls, size: int) -> "Diagnostics":
         """The diagnostics of exact, independent draws."""
-        return cls(1.0, float(size), True)
+        return cls(1.0, float(size), True, method="exact")
 
 
 class Settings(NamedTuple):
@@ -58,16 +64,25 @@ class Settings(NamedTuple):
     rng: np.random.Generator
     threads: int
     progress: bool | None
+    method: str = "auto"
 
     @classmethod
     def checked(
-        cls, draws: int, chains: int, rng: Seed, threads: int | None, progress: bool | None
+        cls,
+        draws: int,
+        chains: int,
+        rng: Seed,
+        threads: int | None,
+        progress: bool | None,
+        method: str = "auto",
     ) -> "Settings":
         chains = integer(chains, "chains", 1, 1024)
         draws = integer(draws, "draws", 1, MAX_DRAWS // chains)
         if progress not in (None, True, False):
             raise TypeError(f"progress must be True, False or None, not {progress!r}")
-        return cls(draws, chains, generator(rng), thread_count(threads), progress)
+        if not (isinstance(method, str) and method in ("auto", "mcmc")):
+            raise ValueError(f"method must be 'auto' or 'mcmc', not {method!r}")
+        return cls(draws, chains, generator(rng), thread_count(threads), progress, method)
 
     @property
     def size(self) -> int:
