@@ -1,7 +1,7 @@
 //! Bindings of the series kernels.
 
+use frechetbayes_core::numeric::variates::stream;
 use frechetbayes_core::parallel::{self, Control};
-use frechetbayes_core::random::stream;
 use frechetbayes_core::series::basis::{self, Basis};
 use frechetbayes_core::series::likelihood::Likelihood;
 use frechetbayes_core::series::prior::Prior;

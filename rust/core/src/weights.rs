@@ -5,28 +5,9 @@ use std::collections::BinaryHeap;
 use multiversion::multiversion;
 
 use crate::checkerboard::sum;
+use crate::numeric::dot;
+pub use crate::numeric::ln;
 use crate::parallel;
-use crate::scaling::vector::dot;
-
-/// The natural logarithm of a positive, normal number, in a form that vectorises.
-///
-/// Any other number gives a finite value of no meaning.
-#[inline(always)]
-pub fn ln(x: f64) -> f64 {
-    // x = 2^e m with m within a factor √2 of 1, and log m = 2 artanh((m - 1) / (m + 1)).
-    const HALF_ROOT: u64 = std::f64::consts::FRAC_1_SQRT_2.to_bits();
-    const SHIFT: f64 = (1u64 << 52) as f64;
-    let bits = x.to_bits().wrapping_add(1f64.to_bits() - HALF_ROOT);
-    let e = f64::from_bits(SHIFT.to_bits() | bits >> 52) - (SHIFT + 1023.0);
-    let m = f64::from_bits((bits & ((1 << 52) - 1)) + HALF_ROOT);
-    let s = (m - 1.0) / (m + 1.0);
-    // Paired terms make a shorter chain of dependent steps than Horner's rule.
-    let (z, pair) = (s * s, |i: f64| 2.0 / i + 2.0 / (i + 2.0) * (s * s));
-    let (z2, z4) = (z * z, (z * z) * (z * z));
-    let high = (pair(9.0) + z2 * pair(13.0)) + z4 * pair(17.0);
-    let series = (pair(1.0) + z2 * pair(5.0)) + z4 * high;
-    e * std::f64::consts::LN_2 + s * series
-}
 
 /// Cells whose logarithms are taken together, within the fastest cache.
 const STRETCH: usize = 256;
@@ -158,23 +139,5 @@ fn checked_total(masses: &[f64]) -> f64 {
         f64::NAN
     } else {
         sum(masses)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_logarithm_is_right_to_rounding() {
-        for x in (-3000..3000)
-            .map(|i| 1.26_f64.powi(i))
-            .chain([1.0 + 1e-12, 1.0 - 1e-9])
-        {
-            assert!(
-                (ln(x) - x.ln()).abs() <= 3.0 * f64::EPSILON * x.ln().abs(),
-                "at {x}"
-            );
-        }
     }
 }

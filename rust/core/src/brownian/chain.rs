@@ -8,8 +8,8 @@ use super::path::Path;
 use super::renewal::Renewal;
 use super::signs::SignDraws;
 use super::steps::Run;
+use crate::numeric::variates::{Stream, accept, stream};
 use crate::parallel::Control;
-use crate::random::{Stream, accept, stream};
 
 /// The weights of a rung are given at the middles of so many equal classes of each path's place.
 pub const CLASSES: usize = 20;

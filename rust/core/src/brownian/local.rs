@@ -6,7 +6,7 @@ use super::chain::{Fit, Rung, Sweep};
 use super::likelihood::Likelihood;
 use super::model::{Data, Model};
 use super::path::{Mover, Path};
-use crate::random::{Stream, accept};
+use crate::numeric::variates::{Stream, accept};
 
 pub struct LocalMoves<'a> {
     models: &'a [Model],

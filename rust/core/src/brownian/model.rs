@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::grid::Grid;
 use super::steps::{Run, encode};
-use crate::random::Stream;
+use crate::numeric::variates::Stream;
 
 /// φ is tabulated on this many equal bins of heights from -`RANGE` to `RANGE`.
 pub const BINS: usize = 1 << 16;

@@ -9,7 +9,7 @@ use rand_distr::StandardNormal;
 
 use super::likelihood::Likelihood;
 use super::model::Model;
-use crate::random::{Stream, exponential};
+use crate::numeric::variates::{Stream, exponential};
 
 /// The nodes from one end of the shortest bridges to the other.
 const FINEST: usize = 8;

@@ -6,8 +6,8 @@
 
 use rand::RngExt;
 
-use crate::field::exp;
-use crate::random::Stream;
+use crate::numeric::exp;
+use crate::numeric::variates::Stream;
 
 /// Rates from 0.02 upward by factors of 4, after one for all the slower; the tail errs by 0.2%.
 const RATES: usize = 16;
@@ -199,7 +199,7 @@ fn choose(weights: &[ByRate; 2], ends: &ByRate, rng: &mut Stream) -> (usize, usi
 mod tests {
     use super::*;
     use crate::brownian::grid::Grid;
-    use crate::random::stream;
+    use crate::numeric::variates::stream;
 
     #[test]
     fn signs_agree_as_often_as_the_arcsine_law_says() {

@@ -13,8 +13,8 @@ use super::chain::{Fit, Rung, Sweep};
 use super::model::{Data, Model};
 use super::path::Path;
 use super::renewal::Renewal;
-use crate::random::{Stream, accept};
-use crate::scaling::vector::dot;
+use crate::numeric::dot;
+use crate::numeric::variates::{Stream, accept};
 
 /// The share of time that a path is positive, and the observations there by their other sign.
 #[derive(Clone, Copy)]

@@ -7,8 +7,7 @@ use multiversion::multiversion;
 
 use super::axis::{Axis, Cover, Placed};
 use super::sample::Slot;
-use crate::scaling::vector::dot;
-use crate::weights::ln;
+use crate::numeric::{dot, ln};
 
 /// A difference of running sums is trusted while it keeps this share of the largest of them.
 const TRUSTED: f64 = 1e-4;

@@ -4,7 +4,7 @@ use multiversion::multiversion;
 
 use super::axis::{Axis, Cover};
 use super::board::{Board, sum};
-use crate::scaling::vector::dot;
+use crate::numeric::dot;
 
 /// Rows of the result made together, so that each column's weights are read once for all.
 const BAND: usize = 4;

@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::board::{Board, sum};
-use crate::random::stream;
+use crate::numeric::variates::stream;
 
 /// One of the equally likely slots, which its first cell wins with probability `share`.
 #[derive(Clone, Copy, Debug)]

@@ -6,10 +6,10 @@ use super::chain::Chain;
 use super::data::Data;
 use super::family::Family;
 use super::posterior::Approximation;
-use super::quadratic::normals;
 use super::state::State;
+use crate::numeric::variates::normals;
+use crate::numeric::variates::stream;
 use crate::parallel::Control;
-use crate::random::stream;
 
 /// The log of an unbiased estimate of one model's Bayes factor, by Neal's "Annealed importance
 /// sampling" from its approximation through so many `stages`.

@@ -11,11 +11,11 @@ use rand::RngExt;
 
 use super::data::Data;
 use super::family::Family;
-use super::quadratic::normals;
 use super::state::{Draw, State};
+use crate::numeric::variates::normals;
+use crate::numeric::variates::{Stream, accept, stream};
+use crate::numeric::{add_scaled, dot};
 use crate::parallel::Control;
-use crate::random::{Stream, accept, stream};
-use crate::scaling::vector::{add_scaled, dot};
 
 /// The mean angle of a trajectory. A right angle would give independent normal draws.
 const TURN: f64 = 1.3;

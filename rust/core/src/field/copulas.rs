@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use multiversion::multiversion;
 
 use super::spline::{Bands, Spline};
+use crate::numeric::{add_scaled, dot};
 use crate::parallel;
-use crate::scaling::vector::{add_scaled, dot};
 
 /// Points in a task: few enough to stay in the cache, and to share one copula among threads.
 const TASK: usize = 1 << 13;

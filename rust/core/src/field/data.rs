@@ -6,8 +6,8 @@ use multiversion::multiversion;
 
 use super::ranks::{self, Cuts, Ladder};
 use super::spline::{Bands, Spline};
-use crate::scaling::vector::{add_scaled, dot};
-use crate::weights::ln;
+use crate::numeric::ln;
+use crate::numeric::{add_scaled, dot};
 
 /// How the classes of one variable meet the rows, or the columns, of a table.
 pub enum Side {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use faer::{ColMut, Mat};
 
 use super::posterior::Approximation;
-use crate::scaling::vector::solve_lower;
+use crate::numeric::solve_lower;
 
 /// A model with the log of its prior probability.
 pub type Model = (Arc<Approximation>, f64);

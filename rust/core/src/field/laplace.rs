@@ -9,11 +9,13 @@ use super::data::Data;
 use super::information::information;
 use super::posterior::{Approximation, Workspace};
 use super::proposal::Proposal;
-use super::quadratic::{Derivatives, Quadratic, Scales, factorise, log_diagonal};
+use super::quadratic::{Derivatives, Quadratic, Scales};
 use super::ranks;
 use super::surface::Surface;
+use crate::numeric::factorise;
+use crate::numeric::log_diagonal;
+use crate::numeric::{add_scaled, dot};
 use crate::parallel::Control;
-use crate::scaling::vector::{add_scaled, dot};
 
 const HYPER_STEPS: usize = 8;
 const MOST_ROUNDS: usize = 25;

@@ -22,6 +22,7 @@ mod spline;
 mod state;
 mod surface;
 
+pub use crate::numeric::exp;
 pub use anneal::anneal;
 pub use chain::Chain;
 pub use copulas::Copulas;
@@ -34,4 +35,4 @@ pub use ranks::Ladder;
 pub use refine::refine;
 pub use spline::{Bands, Spline};
 pub use state::Draw;
-pub use surface::{Rotated, Surface, exp, expand};
+pub use surface::{Rotated, Surface, expand};

@@ -8,10 +8,11 @@ use rand_distr::StandardNormal;
 use super::chain::Chain;
 use super::data::Data;
 use super::family::Model;
-use super::quadratic::{Conditional, normals};
+use super::quadratic::Conditional;
 use super::state::State;
-use crate::random::{accept, exponential};
-use crate::scaling::vector::{add_scaled, dot};
+use crate::numeric::variates::normals;
+use crate::numeric::variates::{accept, exponential};
+use crate::numeric::{add_scaled, dot};
 
 impl Chain {
     /// The state at the current position under another model or other hyperparameters.

@@ -10,7 +10,7 @@ use super::data::{Data, Placed};
 use super::proposal::Proposal;
 use super::quadratic::{Conditional, Quadratic};
 use super::surface::{Surface, Table};
-use crate::scaling::vector::{add_scaled, dot, solve_lower, solve_upper};
+use crate::numeric::{add_scaled, dot, solve_lower, solve_upper};
 
 /// The state of the last evaluation, from which the next one starts.
 #[derive(Clone)]

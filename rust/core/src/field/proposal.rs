@@ -6,9 +6,11 @@ use faer::{Col, ColRef, Mat};
 use rand::RngExt;
 use rand_distr::Open01;
 
-use super::quadratic::{Derivatives, Quadratic, log_diagonal, normals};
-use crate::random::Stream;
-use crate::scaling::vector::{add_scaled, dot, solve_upper};
+use super::quadratic::{Derivatives, Quadratic};
+use crate::numeric::log_diagonal;
+use crate::numeric::variates::Stream;
+use crate::numeric::variates::normals;
+use crate::numeric::{add_scaled, dot, solve_upper};
 
 /// A logistic law with this scale is about as wide as a standard normal one.
 const LOGISTIC: f64 = 0.58;

@@ -1,14 +1,13 @@
 //! A quadratic model of the log likelihood, under which normal coefficients integrate out.
 
+use crate::numeric::{factorise, log_diagonal, variates::normals};
 use faer::linalg::solvers::{DenseSolveCore, Llt, Solve};
-use faer::{Col, ColMut, ColRef, Mat, MatRef, Side};
-use rand::RngExt;
-use rand_distr::StandardNormal;
+use faer::{Col, ColMut, ColRef, Mat};
 
-use super::surface::exp;
-use crate::random::{Stream, accept};
-use crate::scaling::vector::{add_scaled, dot, solve_lower, solve_upper};
-use crate::weights::ln;
+use crate::numeric::exp;
+use crate::numeric::ln;
+use crate::numeric::variates::{Stream, accept};
+use crate::numeric::{add_scaled, dot, solve_lower, solve_upper};
 
 /// Trailing coefficients that together hold less information than this keep their prior law.
 const UNINFORMED: f64 = 0.1;
@@ -81,23 +80,6 @@ impl Scales {
         }
         Some(hyper)
     }
-}
-
-/// Cholesky's factor, after a small rise of the diagonal if rounding has spoilt the matrix.
-pub fn factorise(mut matrix: Mat<f64>) -> Option<Llt<f64>> {
-    (0..6).find_map(|retry| {
-        let factor = matrix.llt(Side::Lower).ok();
-        (0..matrix.nrows()).for_each(|k| matrix[(k, k)] *= 1.0 + 1e-12 * 100f64.powi(retry));
-        factor
-    })
-}
-
-pub fn normals(rng: &mut Stream, count: usize) -> Vec<f64> {
-    (0..count).map(|_| rng.sample(StandardNormal)).collect()
-}
-
-pub fn log_diagonal(matrix: MatRef<f64>) -> f64 {
-    (0..matrix.nrows()).map(|k| matrix[(k, k)].ln()).sum()
 }
 
 /// The log likelihood of the coefficients as `slope · θ - θ · curvature · θ / 2`.

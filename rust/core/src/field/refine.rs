@@ -14,8 +14,8 @@ use super::information::information;
 use super::laplace::Curvature;
 use super::posterior::Approximation;
 use super::state::State;
+use crate::numeric::add_scaled;
 use crate::parallel::Control;
-use crate::scaling::vector::add_scaled;
 
 /// A pilot's states at which the curvature is taken.
 const CURVATURES: usize = 6;

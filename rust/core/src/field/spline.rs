@@ -3,7 +3,7 @@
 //! Each spline is normalised to a density. If the table of mixture weights has the splines'
 //! integrals as its margins, the copula's margins are exactly uniform.
 
-use crate::scaling::vector::{add_scaled, dot};
+use crate::numeric::{add_scaled, dot};
 
 /// Sparse vectors, each one run of neighbouring weights, padded with zeros to fours.
 #[derive(Clone, Default)]

@@ -7,7 +7,7 @@ use super::family::Family;
 use super::posterior::Workspace;
 use super::quadratic::Conditional;
 use super::surface::EXACT;
-use crate::scaling::vector::{add_scaled, dot};
+use crate::numeric::{add_scaled, dot};
 
 /// A position with its `Approximation::excess`, and the evaluation that gave it.
 #[derive(Clone)]

@@ -4,8 +4,8 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
 use multiversion::multiversion;
 
+use crate::numeric::{add_scaled, dot, exp, larger};
 use crate::parallel;
-use crate::scaling::vector::{add_scaled, dot, larger};
 use crate::scaling::{Scaler, Unscalable};
 
 /// The relative error in the margins of a finished draw.
@@ -258,24 +258,6 @@ impl Table {
     }
 }
 
-/// e to a power between -700 and 700, in a form that vectorises.
-#[inline(always)]
-pub fn exp(x: f64) -> f64 {
-    // Adding ROUND leaves the nearest integer in the low bits. ln 2 is split, so that its
-    // multiples are exact.
-    const ROUND: f64 = 1.5 * (1u64 << 52) as f64;
-    const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
-    let rounded = x * std::f64::consts::LOG2_E + ROUND;
-    let r = x - (rounded - ROUND) * LN_2[0] - (rounded - ROUND) * LN_2[1];
-    let (mut even, mut odd, mut factorial) = (0.0, 0.0, 39_916_800.0);
-    for power in [11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-        odd = odd * (r * r) + 1.0 / factorial;
-        even = even * (r * r) + power / factorial;
-        factorial /= power * (power - 1.0);
-    }
-    (even + odd * r) * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
-}
-
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn exponentiate(field: &mut [f64], shift: &[f64]) {
     for row in field.chunks_exact_mut(shift.len()) {
@@ -347,16 +329,6 @@ fn remove(values: &mut [f64], mass: &[f64], rows: &[f64], columns: &[f64]) {
     for ((values, mass), a) in lines.zip(rows) {
         for ((value, mass), b) in values.iter_mut().zip(mass).zip(columns) {
             *value -= mass * (a + b);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_exponential_is_accurate() {
-        for x in (-7000..7000).map(|i| f64::from(i) * 0.0987) {
-            assert!((super::exp(x) / x.exp() - 1.0).abs() < 2e-14);
         }
     }
 }

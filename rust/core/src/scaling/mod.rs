@@ -4,7 +4,7 @@
 //! whose Hessian is a graph Laplacian. Sinkhorn's steps are taken while they pay, then Newton's,
 //! which do not slow down when the matrix nearly falls apart into blocks.
 
-pub mod vector;
+pub use crate::numeric as vector;
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::solvers::Llt;
 use faer::{Accum, Mat, MatRef, Par, Side};
 use multiversion::multiversion;
-use vector::{add_scaled, dot, solve_lower, solve_upper};
+
+use crate::numeric::{add_scaled, dot, solve_lower, solve_upper};
 
 /// The relative error that `scale` leaves in any row or column total.
 pub const TOLERANCE: f64 = 1e-13;

@@ -8,9 +8,9 @@ use rand::RngExt;
 
 use super::likelihood::Likelihood;
 use super::prior::Prior;
+use crate::numeric::dot;
+use crate::numeric::variates::{Stream, accept, exponential};
 use crate::parallel::Control;
-use crate::random::{Stream, accept, exponential};
-use crate::scaling::vector::dot;
 
 /// Passes forth and back over all the moves in one proposal.
 const PASSES: usize = 2;

@@ -1,6 +1,7 @@
 //! Loops over slices, written so that they vectorise inside a `multiversion` caller.
 
-use faer::MatRef;
+use faer::linalg::solvers::Llt;
+use faer::{Mat, MatRef, Side};
 use multiversion::multiversion;
 
 const LANES: usize = 8;
@@ -90,4 +91,18 @@ pub fn solve_upper(factor: MatRef<f64>, x: &mut [f64]) {
             rest[j] = (rest[j] - later) * entries[j].recip();
         }
     }
+}
+
+/// Cholesky's factor, after a small rise of the diagonal if rounding has spoilt the matrix.
+pub fn factorise(mut matrix: Mat<f64>) -> Option<Llt<f64>> {
+    (0..6).find_map(|retry| {
+        let factor = matrix.llt(Side::Lower).ok();
+        (0..matrix.nrows()).for_each(|k| matrix[(k, k)] *= 1.0 + 1e-12 * 100f64.powi(retry));
+        factor
+    })
+}
+
+/// The sum of the logarithms of the diagonal: for a Cholesky factor, half the log determinant.
+pub fn log_diagonal(matrix: MatRef<f64>) -> f64 {
+    (0..matrix.nrows()).map(|k| matrix[(k, k)].ln()).sum()
 }
