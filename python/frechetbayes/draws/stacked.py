@@ -22,6 +22,11 @@ class StackedDraws(CopulaDraws):
         self._parts, self._which, self._index = tuple(parts), which, index
 
     @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"parts": self._parts, "which": self._which, "index": self._index}
+
+    @property
     def size(self) -> int:
         return len(self._which)
 
