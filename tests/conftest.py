@@ -1,8 +1,12 @@
 import os
+import signal
 
 from hypothesis import HealthCheck, settings
 
 os.environ["MPLBACKEND"] = "Agg"
+
+# A background job starts with SIGINT ignored, and the tests of Ctrl-C need it to interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -3,6 +3,9 @@ import json
 import multiprocessing
 import os
 import signal
+import statistics
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -24,6 +27,9 @@ from pathlib import Path
 
 def draw(setting, rng):
     return {"value": rng.random(), "pid": os.getpid()}
+
+def from_the_law(setting, rng):
+    return {"value": setting["law"].rvs()}
 
 class Awkward(Exception):
     def __init__(self, first, second):
@@ -94,6 +100,106 @@ def test_priors_laws_and_functions_serve_as_settings():
     rows = values(fb.study(draw, settings(), rng=0))
     assert len(set(rows)) == 5
     assert values(fb.study(draw, settings()[::-1], rng=0)) == rows[::-1]
+
+
+class Power(stats.rv_continuous):
+    def _cdf(self, x):
+        return (x / self.b) ** 2
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        lambda i: stats.rv_histogram(([1, i], [0, 1, 2]))(),
+        lambda i: stats.rv_histogram(([1, i], [0, 1, 2])),
+        lambda i: stats.rv_discrete(values=([0, i], [0.5, 0.5]))(),
+        lambda i: Power(a=0, b=i)(),
+    ],
+)
+def test_laws_that_share_a_name_are_different_settings(law, tmp_path):
+    def task(setting, rng):
+        return {"value": setting.mean()}
+
+    for laws in [law(1)], [law(2)], [law(3), law(2), law(1)]:
+        rows = fb.study(task, laws, path=tmp_path / "r")
+        assert values(rows) == [each.mean() for each in laws]
+    assert len((tmp_path / "r").read_text().splitlines()) == 1 + 3
+
+
+def test_functions_that_share_a_name_are_different_settings(tmp_path):
+    def task(setting, rng):
+        return {"value": setting.__module__}
+
+    for functions in [np.median], [statistics.median], [statistics.median, np.median]:
+        rows = fb.study(task, functions, path=tmp_path / "r")
+        assert values(rows) == [function.__module__ for function in functions]
+
+
+def test_a_law_in_a_setting_draws_from_the_seed_of_its_replicate(remote):
+    laws = stats.norm(), stats.rv_histogram(([1, 2], [0, 1, 2])), stats.uniform()
+    laws[2].random_state = 5
+    settings = [{"law": law} for law in laws]
+    rows = values(fb.study(remote.from_the_law, settings, replicates=3, rng=0))
+    assert len(set(rows)) == 9
+    with ThreadPoolExecutor(2) as pool:
+        again = fb.study(remote.from_the_law, settings, replicates=3, rng=0, executor=pool)
+    assert values(again) == rows
+
+
+@pytest.mark.parametrize("while_submitting", [False, True])
+def test_a_pool_that_shuts_down_ends_the_study(while_submitting):
+    submitted = threading.Event()
+
+    class Pool(ThreadPoolExecutor):
+        def submit(self, job):
+            future = super().submit(job)
+            if job.setting == (0 if while_submitting else 4):
+                started.wait()
+                self.shutdown(wait=False, cancel_futures=True)
+                submitted.set()
+            return future
+
+    def task(setting, rng):
+        started.set()
+        return {"value": submitted.wait()}
+
+    started = threading.Event()
+    with pytest.warns(UserWarning, match="4 of 5 tasks failed"), Pool(1) as pool:
+        rows = fb.study(task, range(5), executor=pool)
+    assert ["error" in row for row in rows] == [False, True, True, True, True]
+
+
+def test_a_second_run_on_one_file_is_refused_until_the_first_ends(tmp_path):
+    path, link = tmp_path / "results.jsonl", tmp_path / "link"
+    link.symlink_to(path)
+
+    def task(setting, rng):
+        with pytest.raises(RuntimeError, match="another study is writing"):
+            fb.study(draw, [0, 1], path=link)
+        return draw(setting, rng)
+
+    assert fb.study(task, [0], rng=0, path=path) == fb.study(draw, [0], rng=0, path=link)
+    assert len(path.read_text().splitlines()) == 1 + 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no fork")
+def test_the_workers_of_a_killed_run_do_not_keep_its_file_locked(tmp_path):
+    path = tmp_path / "results.jsonl"
+    program = """
+import os, sys, frechetbayes as fb
+def task(setting, rng):
+    if os.fork():
+        os._exit(1)
+    print("orphaned", flush=True)
+    sys.stdin.read()
+    os._exit(0)
+fb.study(task, [0], rng=0, path=sys.argv[1])
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program, path], **pipes) as run:
+        assert run.stdout.readline() == b"orphaned\n"
+        assert run.wait() == 1
+        assert fb.study(draw, [0], path=path) == fb.study(draw, [0], rng=0)
 
 
 def test_a_task_cannot_change_its_setting():

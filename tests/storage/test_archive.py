@@ -171,6 +171,15 @@ def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
     assert isinstance(fb.load(path), fb.Comonotone)
 
 
+def test_a_read_only_file_is_not_replaced(path):
+    fb.save(fb.Comonotone(), path)
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        fb.save(fb.Independence(), path)
+    assert list(path.parent.iterdir()) == [path]
+    assert isinstance(fb.load(path), fb.Comonotone)
+
+
 def test_a_cut_or_a_changed_byte_is_an_error(path):
     fb.save(fb.Checkerboard(BOARD), path)
     whole = path.read_bytes()

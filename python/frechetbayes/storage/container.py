@@ -43,6 +43,9 @@ def write(path: Path, version: int, header: Any, arrays: Sequence[Array]) -> Non
         raise IsADirectoryError(f"path must name a file, but {str(path)!r} is a folder")
     if target.exists() and not target.is_file():
         raise ValueError(f"path must name an ordinary file, and {str(path)!r} is not one")
+    # A rename needs no permission on the file that it replaces, and an administrator has them all.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"path names a read-only file, {str(path)!r}; it was left as it is")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"path is in a folder that does not exist: {str(path.parent)!r}")
     partial, digest = target.with_name(f".{secrets.token_hex(8)}.partial"), hashlib.sha256()

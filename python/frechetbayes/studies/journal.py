@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, Self
 
@@ -59,16 +60,37 @@ def canonical(setting: Any) -> str:
     return json.dumps(setting, sort_keys=True, separators=(",", ":"))
 
 
-class Journal:
-    """An open results file. ``seed`` is that of its study, or ``fresh`` if the file is new.
+def _lock(path: Path) -> AbstractContextManager[Any]:
+    """The system's lock on a hidden file beside ``path``. It ends with the process that took it."""
+    import filelock
 
-    Attributes:
-        finished: The stored result of each setting, by its `canonical` text, and replicate.
+    real = path.resolve()
+    if not real.parent.is_dir():
+        raise FileNotFoundError(f"path is in a folder that does not exist: {str(path.parent)!r}")
+    try:
+        return filelock.FileLock(real.with_name(f".{real.name}.lock")).acquire(blocking=False)
+    except filelock.Timeout:
+        raise RuntimeError(
+            f"another study is writing to {path}; wait for it to end, or pass another path"
+        ) from None
+
+
+class Journal:
+    """A results file, locked while it is open.
+
+    ``seed`` is that of its study, or ``fresh`` if the file is new.
     """
 
     def __init__(self, path: str | os.PathLike[str], fresh: int, *, must_match: bool) -> None:
         self._path, self.seed = Path(path), fresh
-        self.finished: dict[tuple[str, int], Any] = {}
+        self._finished: dict[tuple[str, tuple[str, ...], int], Any] = {}
+        with ExitStack() as stack:
+            stack.enter_context(_lock(self._path))
+            self._open(fresh if must_match else None)
+            self._unlock = stack.pop_all()
+
+    def _open(self, seed: int | None) -> None:
+        path = self._path
         content = self._path.read_bytes() if self._path.exists() else b""
         if not (content.startswith(_OPENING) or _OPENING.startswith(content)):
             raise ValueError(
@@ -78,7 +100,7 @@ class Journal:
         *lines, cut = content.split(b"\n")
         for number, line in enumerate(lines, 1):
             self._read(line, number)
-        if must_match and self.seed != fresh:
+        if seed not in (None, self.seed):
             raise ValueError(
                 f"rng is not the seed with which {path} was begun; pass that seed, or rng=None "
                 "to use it, or another path"
@@ -96,8 +118,9 @@ class Journal:
             if number == 1 and version == VERSION:
                 self.seed = int(entry["seed"], 16)
             elif number > 1 and "error" not in entry:
-                job = canonical(entry["setting"]), entry["replicate"]
-                self.finished[job] = dict(decoded(entry["result"]))
+                modules = tuple(entry.get("modules", ()))
+                job = canonical(entry["setting"]), modules, entry["replicate"]
+                self._finished[job] = dict(decoded(entry["result"]))
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             raise ValueError(
                 f"line {number} of {self._path} is damaged; mend it, or delete it to redo its task"
@@ -113,14 +136,22 @@ class Journal:
         while line:
             line = line[self._file.write(line) :]
 
-    def add(self, setting: str, replicate: int, result: Any, error: str | None) -> None:
+    def result(self, setting: str, modules: tuple[str, ...], replicate: int) -> Any:
+        """The stored result of a task, or None. A line that names no modules serves for any."""
+        stored = self._finished
+        return stored.get((setting, modules, replicate), stored.get((setting, (), replicate)))
+
+    def add(
+        self, setting: str, modules: tuple[str, ...], replicate: int, result: Any, error: str | None
+    ) -> None:
         """Append an `encoded` result, or a failure."""
+        task = {"setting": json.loads(setting)} | ({"modules": modules} if modules else {})
         outcome = {"result": result} if error is None else {"error": error}
-        self._write({"setting": json.loads(setting), "replicate": replicate, **outcome})
+        self._write(task | {"replicate": replicate} | outcome)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with self._file:
+        with self._unlock, self._file:
             os.fsync(self._file.fileno())

@@ -1,26 +1,29 @@
 """Simulation studies on any executor, with seeds that do not depend on order or worker."""
 
-import copy
 import dataclasses
 import hashlib
 import os
 import traceback
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Set
-from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor, Future
 from contextlib import nullcontext
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Seed
 from ..data.numbers import DEFAULT_THREADS, generator, integer
-from ..immutable import Immutable
 from ..inference.mcmc import progress_bar
 from ..warnings import warn
-from .journal import Journal, canonical, decoded, encoded
+from .journal import Journal, decoded, encoded
+from .settings import Identity, identified, private_copy
 
 MAX_TASKS = 10**6
+
+#: Ends the key of the stream for a setting's laws. A task that spawns streams counts from 0.
+_LAWS_KEY = 2**32 - 1
 
 Task = Callable[[Any, np.random.Generator], Mapping[str, Any]]
 
@@ -38,11 +41,11 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """One replicate of one setting. ``name`` is the setting's canonical text."""
+    """One replicate of one setting."""
 
     task: Task
     setting: Any
-    name: str
+    identity: Identity
     replicate: int
     seed: int
     stored: bool
@@ -54,12 +57,15 @@ class Job:
     __name__ = "study"
 
     def __call__(self) -> Outcome:
-        words = np.frombuffer(hashlib.sha256(self.name.encode()).digest(), "<u4").tolist()
-        stream = np.random.SeedSequence(self.seed, spawn_key=(*words, self.replicate))
+        digest = hashlib.sha256(self.identity.text.encode()).digest()
+        key = *np.frombuffer(digest, "<u4").tolist(), self.replicate
+        own, for_laws = (
+            np.random.SeedSequence(self.seed, spawn_key=k) for k in (key, (*key, _LAWS_KEY))
+        )
         single = self.on_worker and not os.environ.get("FRECHETBAYES_THREADS")
         before = DEFAULT_THREADS.set(1 if single else DEFAULT_THREADS.get())
         try:
-            result = self.task(copy.deepcopy(self.setting), np.random.default_rng(stream))
+            result = self.task(private_copy(self.setting, for_laws), np.random.default_rng(own))
             if not isinstance(result, Mapping):
                 raise TypeError(f"task must return a mapping, not {type(result).__name__}")
             return Outcome(encoded(result) if self.stored else dict(result))
@@ -70,65 +76,10 @@ class Job:
             DEFAULT_THREADS.reset(before)
 
 
-def _plain(value: Any) -> Any:
-    """A setting as JSON that is the same in every process, and for every way of holding it."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufUO":
-        value = value.tolist()
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if value is None or isinstance(value, int | float | str):
-        return encoded(value)
-    if isinstance(value, Mapping):
-        return {
-            k if isinstance(k, str) else f"${canonical(_plain(k))}": _plain(v)
-            for k, v in value.items()
-        }
-    if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    if "<" not in (name := getattr(value, "__qualname__", "<")) and not hasattr(value, "__self__"):
-        return {"$function": name}
-    if isinstance(value, Immutable):
-        state = value.__getstate__()
-    elif dataclasses.is_dataclass(value):
-        state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif hasattr(value, "dist") and hasattr(value, "kwds"):
-        state = {"name": value.dist.name, "args": value.args, "kwds": value.kwds}
-    else:
-        raise TypeError(
-            f"settings must be made of numbers, text, lists and mappings, but one holds a "
-            f"{type(value).__name__}; put a label in its place, and let the task look it up"
-        )
-    digest = hashlib.sha256(canonical(_plain(state)).encode()).hexdigest()[:32]
-    return {"$object": [type(value).__name__, digest]}
-
-
-def _named(settings: Any, most: int) -> dict[str, Any]:
-    """Each setting, by its canonical text."""
-    if hasattr(settings, "columns") and hasattr(settings, "to_dict"):
-        settings = settings.to_dict("records")
-    if not isinstance(settings, Iterable) or isinstance(settings, str | Mapping | Set):
-        raise TypeError(
-            "settings must be a list such as [{'n': 10}, {'n': 100}], "
-            f"not {type(settings).__name__}"
-        )
-    named: dict[str, Any] = {}
-    for setting in settings:
-        if (name := canonical(_plain(setting))) in named:
-            raise ValueError(
-                f"settings must differ, but {setting!r} occurs twice; raise replicates"
-            )
-        if isinstance(setting, Mapping) and ("replicate" in setting or "error" in setting):
-            raise ValueError(f"settings must not use the keys 'replicate' and 'error': {setting!r}")
-        if len(named) == most:
-            raise ValueError(
-                f"settings times replicates must be at most {MAX_TASKS:,}; split the study"
-            )
-        named[name] = setting
-    return named
-
-
 def _run_on(executor: Executor, jobs: list[Job], finish: Callable[[Job, Outcome], None]) -> None:
     pending: dict[Future[Outcome], Job] = {}
+    # `as_completed` is never told of a task that its pool cancels at shutdown, but callbacks are.
+    arrived: SimpleQueue[Future[Outcome]] = SimpleQueue()
 
     def collect(future: Future[Outcome]) -> None:
         if future.cancelled():
@@ -140,11 +91,15 @@ def _run_on(executor: Executor, jobs: list[Job], finish: Callable[[Job, Outcome]
     try:
         for job in jobs:
             try:
-                pending[executor.submit(job)] = job
-            except BrokenExecutor as error:
+                future = executor.submit(job)
+            except RuntimeError as error:
+                # The pool is broken, or has been shut down.
                 finish(job, Outcome.failure(error))
-        for future in as_completed(pending):
-            collect(future)
+                continue
+            pending[future] = job
+            future.add_done_callback(arrived.put)
+        while pending:
+            collect(arrived.get())
     finally:
         # After Ctrl-C: start nothing more, and keep what has arrived.
         for future in [future for future in pending if not future.cancel() and future.done()]:
@@ -177,25 +132,42 @@ def study(
 
     A replicate's generator depends only on ``rng``, the value of its setting and its number.
 
-    Args:
-        task: Returns a mapping of results. On an executor it must be fit to send to a worker.
-        settings: A list of distinct values, most often mappings; or a data frame.
-        replicates: How many times to run each setting.
-        rng: The seed of the study. With None, that of the file at ``path``, or a fresh one.
-        executor: Any `concurrent.futures.Executor`, such as Dask's ``client.get_executor()``.
-            Its tasks use one thread each. By default, tasks run here in turn.
-        path: A file to which each result is added as it arrives. A rerun skips what is finished.
-        progress: Whether to show a progress bar; by default, in terminals and notebooks.
+    Parameters
+    ----------
+    task : callable
+        Takes a copy of one setting and a NumPy generator, and returns a mapping of results. On
+        an executor it must be fit to send to a worker.
+    settings : list or DataFrame
+        Distinct values, most often mappings. Each row of a frame is one setting.
+    replicates : int
+        How many times to run each setting.
+    rng : int or numpy.random.Generator, optional
+        The seed of the study. By default, that of the file at ``path``, or a fresh one.
+    executor : concurrent.futures.Executor, optional
+        Where to run the tasks, each on one thread; for Dask, ``client.get_executor()``. By
+        default they run here, in turn.
+    path : str or path, optional
+        A file to which each result is added as it arrives. A rerun skips what is finished.
+    progress : bool, optional
+        Whether to show a progress bar; by default, in terminals and notebooks.
 
-    Returns:
+    Returns
+    -------
+    list of dict
         The rows in order of setting and replicate. Each has the setting's entries (or
-        ``"setting"``), ``"replicate"``, and the results. A task that failed has its traceback under
-        ``"error"`` instead, and causes a warning.
+        ``"setting"``), ``"replicate"``, and the results. A task that failed has its traceback
+        under ``"error"`` instead, and causes a warning.
 
-    Examples:
-        >>> rows = study(lambda n, rng: {"top": rng.random(n).max()}, [5, 50], replicates=2, rng=0)
-        >>> [(row["setting"], row["replicate"]) for row in rows]
-        [(5, 0), (5, 1), (50, 0), (50, 1)]
+    Raises
+    ------
+    RuntimeError
+        If another study is writing to ``path``.
+
+    Examples
+    --------
+    >>> rows = study(lambda n, rng: {"top": rng.random(n).max()}, [5, 50], replicates=2, rng=0)
+    >>> [(row["setting"], row["replicate"]) for row in rows]
+    [(5, 0), (5, 1), (50, 0), (50, 1)]
     """
     if not callable(task):
         raise TypeError(f"task must be a function of (setting, rng), not {type(task).__name__}")
@@ -205,16 +177,23 @@ def study(
             "for Dask, pass client.get_executor()"
         )
     replicates = integer(replicates, "replicates", 1, MAX_TASKS)
-    named = _named(settings, MAX_TASKS // replicates)
+    named = identified(settings, MAX_TASKS // replicates)
+    if len(named) * replicates > MAX_TASKS:
+        raise ValueError(
+            f"settings times replicates must be at most {MAX_TASKS:,}; split the study"
+        )
     seed = int.from_bytes(generator(rng).bytes(16))
     with (
         nullcontext()
         if path is None
         else Journal(path, seed, must_match=rng is not None) as journal
     ):
-        outcomes = (
-            {job: Outcome(result) for job, result in journal.finished.items()} if journal else {}
-        )
+        outcomes = {
+            (name, replicate): Outcome(result)
+            for name in named
+            for replicate in range(replicates)
+            if journal and (result := journal.result(*name, replicate)) is not None
+        }
         shared = journal.seed if journal else seed, bool(journal), bool(executor), uuid.uuid4().hex
         jobs = [
             Job(task, setting, name, replicate, *shared)
@@ -226,9 +205,9 @@ def study(
 
             def finish(job: Job, outcome: Outcome) -> None:
                 if journal:
-                    journal.add(job.name, job.replicate, *outcome)
+                    journal.add(*job.identity, job.replicate, *outcome)
                     outcome = outcome._replace(result=decoded(outcome.result))
-                outcomes[job.name, job.replicate] = outcome
+                outcomes[job.identity, job.replicate] = outcome
                 bar.update(1)
 
             if executor:
@@ -236,13 +215,13 @@ def study(
             else:
                 for job in jobs:
                     finish(job, job())
-    failed = [job for job in jobs if outcomes[job.name, job.replicate].error is not None]
+    failed = [job for job in jobs if outcomes[job.identity, job.replicate].error is not None]
     if failed:
         first = failed[0]
         warn(
             f"{len(failed)} of {len(jobs)} tasks failed, and have 'error' in their rows. The first "
             f"was replicate {first.replicate} of {first.setting!r}:\n"
-            f"{outcomes[first.name, first.replicate].error}",
+            f"{outcomes[first.identity, first.replicate].error}",
             UserWarning,
         )
     return [
