@@ -11,4 +11,4 @@ Array: TypeAlias = NDArray[Any]
 Numbers: TypeAlias = Any
 
 #: Anything that ``numpy.random.default_rng`` takes.
-Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | np.random.RandomState | None

@@ -33,10 +33,17 @@ def floats(values: Any, name: str) -> Array:
     raise TypeError(f"{name} must hold real numbers, not {array.dtype}{example}; convert it first")
 
 
+def is_missing(value: Any) -> bool:
+    """Whether one value is None, NaN or pandas' NA."""
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
 def _float(value: Any, name: str) -> float:
     if isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
         return float(value)
-    if value is None or type(value).__name__ == "NAType":
+    if is_missing(value):
         return np.nan
     raise TypeError(f"{name} must hold real numbers, but has {value!r}; convert it first")
 
@@ -97,7 +104,11 @@ def integer(value: Any, name: str, low: int = 0, high: int | None = None) -> int
 
 
 def generator(rng: Seed) -> np.random.Generator:
-    """The NumPy generator that ``rng`` stands for."""
+    """The NumPy generator that ``rng`` stands for. A seed is left as it was."""
+    if isinstance(rng, np.random.SeedSequence):
+        rng = np.random.SeedSequence(rng.entropy, spawn_key=rng.spawn_key, pool_size=rng.pool_size)
+    elif isinstance(rng, np.random.RandomState):
+        return np.random.default_rng(rng.randint(2**32, size=4, dtype=np.uint32))
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
@@ -109,6 +120,11 @@ def generator(rng: Seed) -> np.random.Generator:
 def seeds(rng: np.random.Generator, size: int) -> Array:
     """``size`` unsigned 64-bit seeds: one for each chain, or each compact draw."""
     return rng.integers(2**64, size=size, dtype=np.uint64)
+
+
+def streams(rng: np.random.Generator, size: int) -> list[np.random.Generator]:
+    """Independent generators that, unlike those of ``rng.spawn``, follow from its state alone."""
+    return np.random.default_rng(seeds(rng, 2)).spawn(size)
 
 
 def thread_count(threads: int | None = None) -> int:

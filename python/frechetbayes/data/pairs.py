@@ -1,32 +1,76 @@
 """Points to ask about and pairs to learn from, as users hold them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Array
 from ..immutable import Immutable
+from .alignment import aligned, is_xarray, row_labels
+from .coding import NUMBERS, Coding
+from .frames import as_array, split
 from .numbers import MAX_ELEMENTS, floats, frozen, require
 
 
 class Interval(Immutable):
     """Censored or rounded values, each known only to lie in (low, high].
 
-    Pass it to ``update`` in place of ``x`` or ``y``, under a known margin. Equal ends give an
-    exact value, and either end may be infinite.
+    Pass it to `fit` or ``update`` in place of a column of values.
 
+    Parameters
+    ----------
+    low, high : array_like
+        The ends. Equal ends give an exact value, and either end may be infinite. Two Series are
+        paired by their labels, which the interval keeps.
+
+    Examples
+    --------
     >>> Interval([2.0, 5.0], [2.0, np.inf])  # exactly 2, and censored at 5
     Interval(2 values, 1 of them exact)
     """
 
     def __init__(self, low: Any, high: Any) -> None:
         high = aligned(low, high, ("low", "high"))
-        self._index = labels(low) if labels(low) is not None else labels(high)
+        self.index = row_labels(low) if row_labels(low) is not None else row_labels(high)
+        names = {getattr(end, "name", None) for end in (low, high)} - {None}
+        self.name = names.pop() if len(names) == 1 else None
         ends = broadcast(floats(low, "low"), floats(high, "high"), ("low", "high"))
         self.low, self.high = map(frozen, ends)
         require(~(self.low > self.high), self.low, "low", "not exceed high")
+
+    @classmethod
+    def from_scipy(cls, data: Any) -> "Interval":
+        """The values of a `scipy.stats.CensoredData`, in the order in which it keeps them.
+
+        Parameters
+        ----------
+        data : scipy.stats.CensoredData
+            It does not keep the order of the rows that it was made from.
+
+        Returns
+        -------
+        Interval
+            First the exact values, then the left-, the right- and the interval-censored ones.
+
+        Examples
+        --------
+        >>> from scipy import stats
+        >>> Interval.from_scipy(stats.CensoredData([2.0], right=[5.0])).high
+        array([ 2., inf])
+        """
+        # SciPy has no public way to read these.
+        exact, left, right, both = data._uncensored, data._left, data._right, data._interval
+        return cls(
+            np.concatenate([exact, np.full(len(left), -np.inf), right, both[:, 0]]),
+            np.concatenate([exact, left, np.full(len(right), np.inf), both[:, 1]]),
+        )
+
+    def take(self, rows: Array) -> "Interval":
+        """The values at some positions."""
+        index = None if self.index is None else self.index[rows]
+        return self._with(low=frozen(self.low[rows]), high=frozen(self.high[rows]), index=index)
 
     def __repr__(self) -> str:
         exact = np.count_nonzero(self.low == self.high)
@@ -43,6 +87,11 @@ class Column(NamedTuple):
     def exact(self) -> bool:
         return self.low is self.high
 
+    @property
+    def missing(self) -> Array:
+        """Where nothing is known of the value."""
+        return (self.low == -np.inf) & (self.high == np.inf)
+
     def take(self, rows: Array | slice | None) -> "Column":
         low = self.low[rows]
         return Column(low, low if self.exact else self.high[rows])
@@ -53,11 +102,7 @@ class Column(NamedTuple):
         return Column(low, low if exact else np.concatenate([self.high, other.high]))
 
 
-def labels(values: Any) -> Any:
-    """The row labels of a Series, a frame or an `Interval` made of them; else None."""
-    if isinstance(values, Interval):
-        return values._index
-    return values.index if hasattr(values, "iloc") else None
+labels = row_labels
 
 
 def variable_names(x: Any, y: Any) -> tuple[str, str]:
@@ -69,23 +114,6 @@ def variable_names(x: Any, y: Any) -> tuple[str, str]:
 
     names = found(x) if y is None and len(found(x)) == 2 else found(x) + found(y)
     return (names[0], names[1]) if len(names) == 2 else ("", "")
-
-
-def aligned(first: Any, second: Any, names: tuple[str, str] = ("x", "y")) -> Any:
-    """``second`` in the row order of ``first``, where both carry row labels."""
-    ours, theirs = labels(first), labels(second)
-    if ours is None or theirs is None or ours.equals(theirs):
-        return second
-    if ours.is_unique and theirs.is_unique and len(ours) == len(theirs):
-        order = theirs.get_indexer(ours)
-        if (order >= 0).all():
-            if isinstance(second, Interval):
-                return Interval(second.low[order], second.high[order])
-            return second.iloc[order]
-    raise ValueError(
-        f"{names[0]} and {names[1]} have different indexes, whose labels do not pair up one to "
-        "one; align them, or pass .to_numpy() of each to pair them by position"
-    )
 
 
 def broadcast(first: Array, second: Array, names: tuple[str, str]) -> tuple[Array, Array]:
@@ -107,30 +135,38 @@ def broadcast(first: Array, second: Array, names: tuple[str, str]) -> tuple[Arra
     return np.broadcast_to(first, shape), np.broadcast_to(second, shape)
 
 
-def _halves(both: Any) -> tuple[Array, Array]:
+def points(
+    x: Any, y: Any, codings: Sequence[Coding] = (NUMBERS, NUMBERS), names: Sequence[Any] = ()
+) -> tuple[Array, Array]:
+    """The codes of points' coordinates, in one shape. Without ``y``, ``x`` has both.
+
+    They are then on its last axis, or are the columns of a frame, by ``names`` if it has those.
+    """
+    if y is None:
+        x, y = _halves(x, names)
+    elif is_xarray(x) and is_xarray(y) and set(x.dims) != set(y.dims):
+        import xarray
+
+        x, y = xarray.broadcast(*xarray.align(x, y, join="exact"))
+    first, second = codings[0].encode(x, "x"), codings[1].encode(aligned(x, y), "y")
+    return broadcast(first, second, ("x", "y"))
+
+
+def _halves(both: Any, names: Sequence[Any]) -> tuple[Any, Any]:
     if isinstance(both, Interval):
         raise TypeError("y is missing: an Interval stands for one variable")
-    array = floats(both, "x")
+    table = None if isinstance(both, np.ndarray | list | tuple) else split(both, "x")
+    if table and names and all(table.names.count(name) == 1 for name in names):
+        x, y = (table.columns[table.names.index(name)] for name in names)
+        return x, y
+    if table and len(table.columns) == 2:
+        return table.columns[0], table.columns[1]
+    array = as_array(both, "x")
     if array.shape == (0,):
         return array, array
     if array.shape[-1:] != (2,):
         raise ValueError(f"without y, x must have two columns, but its shape is {array.shape}")
     return array[..., 0], array[..., 1]
-
-
-def points(x: Any, y: Any) -> tuple[Array, Array]:
-    """The coordinates of points, in one shape. Without ``y``, the last axis of ``x`` has both."""
-    if y is None:
-        return _halves(x)
-    return broadcast(floats(x, "x"), floats(aligned(x, y), "y"), ("x", "y"))
-
-
-def _column(values: Any, name: str) -> Column:
-    ends = (values.low, values.high) if isinstance(values, Interval) else (floats(values, name),)
-    if ends[0].ndim > 1 and ends[0].shape[1:] != (1,):
-        raise ValueError(f"{name} must be one column, but its shape is {ends[0].shape}")
-    flat = [end.reshape(-1) for end in ends]
-    return Column(flat[0], flat[-1])
 
 
 def missing_rule(nan_policy: str, offered: bool = True) -> Callable[[Array, str], None]:
@@ -150,34 +186,16 @@ def missing_rule(nan_policy: str, offered: bool = True) -> Callable[[Array, str]
 
 
 def columns(named: dict[str, Any], nan_policy: str | None) -> list[Column]:
-    """Columns of one length, without missing or infinite values.
+    """One named column of numbers; ``nan_policy`` is None where the user has no such option."""
+    from .reader import read_column
 
-    ``nan_policy`` is None where the user has no such option.
-    """
-    refuse_missing = (
-        missing_rule("raise", offered=False) if nan_policy is None else missing_rule(nan_policy)
-    )
-    found = {name: _column(values, name) for name, values in named.items()}
-    lengths = [len(column.low) for column in found.values()]
-    if len(set(lengths)) > 1:
-        raise ValueError(
-            f"{' and '.join(found)} must have one length, not {' and '.join(map(str, lengths))}"
-        )
-    complete = np.ones(lengths[0], bool)
-    for name, (low, high) in found.items():
-        if np.isfinite(low).all() and (low is high or np.isfinite(high).all()):
-            continue
-        missing = np.isnan(low) | np.isnan(high)
-        refuse_missing(missing, name)
-        require(missing | np.isfinite(low) | (low < high), low, name, "be finite")
-        complete &= ~missing
-    return [column if complete.all() else column.take(complete) for column in found.values()]
+    ((name, values),) = named.items()
+    return list(read_column(values, name, nan_policy=nan_policy, coding=NUMBERS).columns)
 
 
 def pairs(x: Any, y: Any, nan_policy: str) -> tuple[Column, Column]:
-    """Observed pairs. Without ``y``, ``x`` has two columns."""
-    if x is None:
-        raise TypeError("x is missing: give x and y, or one array with two columns")
-    x, y = _halves(x) if y is None else (x, aligned(x, y))
-    first, second = columns({"x": x, "y": y}, nan_policy)
+    """Observed pairs of numbers. Without ``y``, ``x`` has two columns."""
+    from .reader import read
+
+    first, second = read(x, y, nan_policy=nan_policy, width=2, codings=[NUMBERS] * 2).columns
     return first, second

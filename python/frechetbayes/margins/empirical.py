@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..data.alignment import aligned
+from ..data.arguments import Labels
+from ..data.coding import NUMBERS
 from ..data.numbers import frozen, non_negative
-from ..data.pairs import aligned, columns
+from ..data.reader import read_column
 from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin
 
@@ -31,18 +34,32 @@ class Empirical(Margin):
 
     It has no mass between its values, so the observed pairs must take values from it.
 
-    Args:
-        values: One column of numbers; they may repeat.
-        weights: How many units each value stands for, on any scale.
+    Parameters
+    ----------
+    values : array_like
+        One column of numbers or of labels; they may repeat. Labels are unordered categories,
+        unless their type declares an order, as an ordered ``pandas.Categorical`` does. A `Joint`
+        speaks of them by label, while this object's own methods number them 0, 1, 2, ...
+    weights : array_like, optional
+        How many units each value stands for, on any scale.
 
+    Examples
+    --------
     >>> print(Empirical([1, 2, 2, 5]).cdf(2))
     0.75
+    >>> Empirical(["rents", "owns"], weights=[35, 65])
+    Empirical(2 unordered categories: 'owns', 'rents')
     """
+
+    coding = NUMBERS
 
     def __init__(self, values: Any, weights: Any = None) -> None:
         if isinstance(values, Mapping):
             raise TypeError("values must be a column, not a mapping; pass its values as weights")
-        (column,) = columns({"values": values}, None)
+        data = read_column(values, "values", nan_policy=None)
+        (column,), (coding,) = data.columns, data.codings
+        if coding.labels:
+            self.coding = coding
         if not column.exact or not len(column.low):
             raise ValueError("values must hold at least one number, and no Interval")
         if weights is None:
@@ -61,6 +78,12 @@ class Empirical(Margin):
             scaled = np.ldexp(weights.ravel(), -np.frexp(weights.max())[1])
             totals = np.bincount(group, scaled)
         self._values, self._weights = frozen(distinct[totals > 0]), frozen(totals[totals > 0])
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        values = Labels(self._values, self.coding) if self.coding.labels else self._values
+        return {"values": values, "weights": self._weights}
 
     @classmethod
     def _of_distinct(cls, values: Array, weights: Array) -> "Empirical":
@@ -114,5 +137,10 @@ class Empirical(Margin):
         return self._values[::-1][_search(self._above[1:-1], np.asarray(q) * (1 + _FUZZ), "right")]
 
     def __repr__(self) -> str:
+        if self.coding.labels:
+            labels = self.coding.decode(self._values).tolist()
+            shown = ", ".join([*map(repr, labels[:4]), *["..."] * (len(labels) > 4)])
+            kind = "ordered" if self.coding.ordered else "unordered"
+            return f"Empirical({len(labels):,} {kind} categories: {shown})"
         first, last = self._values[[0, -1]]
         return f"Empirical({len(self._values):,} values from {first:g} to {last:g})"

@@ -66,7 +66,14 @@ class Mixture(Margin):
             for i, law in enumerate(components)
             if weights[i] > 0
         )
-        self._weights = frozen(weights[weights > 0] / weights.sum())
+        # Shares are kept to the last digit, so that `arguments` build the very same law.
+        total = 1.0 if abs(weights.sum() - 1) < 1e-14 else weights.sum()
+        self._weights = frozen(weights[weights > 0] / total)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"components": self._components, "weights": self._weights}
 
     def _average(self, values: Sequence[Array]) -> Array:
         return np.minimum(sum(w * v for w, v in zip(self._weights, values, strict=True)), 1.0)

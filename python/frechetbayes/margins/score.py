@@ -1,5 +1,7 @@
 """The law of a vector's score, tabulated from evenly spread points."""
 
+from typing import Any
+
 import numpy as np
 
 from .._types import Array
@@ -20,7 +22,18 @@ class TabulatedScore(Margin):
 
     smooth_tails = False
 
-    def __init__(self, scores: Array) -> None:
+    def __init__(self, values: Array, low: Array, high: Array, scale: float) -> None:
+        self._values, self._low, self._high = frozen(values), frozen(low), frozen(high)
+        self._scale = scale
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"values": self._values, "low": self._low, "high": self._high, "scale": self._scale}
+
+    @classmethod
+    def of(cls, scores: Array) -> "TabulatedScore":
+        """The law of a large sample of scores."""
         values, counts = np.unique(scores, return_counts=True)
         high = np.cumsum(counts) / (len(scores) + 1) + 0.5 / (len(scores) + 1)
         low = high - counts / (len(scores) + 1)
@@ -28,9 +41,8 @@ class TabulatedScore(Margin):
         kept[spread(len(values), _KNOTS)] = True
         kept |= counts > 1
         middle = (low + high) / 2
-        self._values = frozen(values[kept])
-        self._low, self._high = (frozen(np.where(counts > 1, e, middle)[kept]) for e in (low, high))
-        self._scale = float(values[-1] - values[0]) / 32 or 1.0
+        low, high = (np.where(counts > 1, end, middle)[kept] for end in (low, high))
+        return cls(values[kept], low, high, float(values[-1] - values[0]) / 32 or 1.0)
 
     def spans(self, t: Array) -> Intervals:
         values, last = self._values, len(self._values) - 1

@@ -50,6 +50,11 @@ class Vector(Immutable):
         self._score = score if callable(score) else self._coefficients(score)
         self._raw_scores(self._law.sample(self.dimension + 2, generator(0)))
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"law": self._law, "score": self._score}
+
     def _coefficients(self, score: Any) -> Array:
         coefficients = self.rows(score, "score")
         if coefficients.shape != (self.dimension,):
@@ -163,7 +168,7 @@ class Vector(Immutable):
         if self._normal is not None:
             return self._normal
         scores = _snapped(self._table.ravel(), *self._atoms)
-        return Empirical(scores) if self.listed else TabulatedScore(scores)
+        return Empirical(scores) if self.listed else TabulatedScore.of(scores)
 
     def level_error(self, scores: Array) -> Array:
         """The standard error of the tabulated cdf at each score."""

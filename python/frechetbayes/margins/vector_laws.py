@@ -44,6 +44,11 @@ class IndependentLaws(VectorLaw):
         self._margins = tuple(as_margin(law, f"law[{i}]") for i, law in enumerate(laws))
         self.dimension = len(self._margins)
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"laws": self._margins}
+
     def _at(self, levels: Array) -> Array:
         return np.column_stack([m.ppf(u) for m, u in zip(self._margins, levels.T, strict=True)])
 
@@ -60,11 +65,15 @@ class IndependentLaws(VectorLaw):
 class NormalLaw(VectorLaw):
     """The law of ``mean + root @ z``, for standard normal z."""
 
-    def __init__(self, law: Any) -> None:
+    def __init__(self, mean: Array, root: Array) -> None:
+        self.mean, self.root, self.dimension = frozen(mean), frozen(root), len(mean)
+
+    @classmethod
+    def of(cls, law: Any) -> "NormalLaw":
+        """From SciPy's frozen ``multivariate_normal``."""
         variances, axes = np.linalg.eigh(law.cov)
         # The widest directions come first, where Sobol's points are the most even.
-        self.root = frozen((axes * np.sqrt(np.maximum(variances, 0.0)))[:, ::-1])
-        self.mean, self.dimension = frozen(law.mean), len(law.mean)
+        return cls(law.mean, (axes * np.sqrt(np.maximum(variances, 0.0)))[:, ::-1])
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         return self.mean + rng.standard_normal((size, self.dimension)) @ self.root.T
@@ -89,6 +98,11 @@ class SampledVectorLaw(VectorLaw):
                 "for one coordinate, pass the law itself as the margin"
             )
         self._law, self.dimension = law, shape[1]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"law": self._law}
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         rows = self._law.rvs(size=max(size, 2), random_state=rng)
@@ -136,8 +150,10 @@ def column_names(table: Any) -> tuple[str, ...] | None:
 def as_vector_law(law: Any) -> VectorLaw:
     """The law of a vector from what the user passed as ``law``."""
     found: VectorLaw
-    if type(law).__name__ == "multivariate_normal_frozen":
-        found = NormalLaw(law)
+    if isinstance(law, VectorLaw):
+        found = law
+    elif type(law).__name__ == "multivariate_normal_frozen":
+        found = NormalLaw.of(law)
     elif hasattr(law, "rvs") and not callable(law):
         found = SampledVectorLaw(law)
     elif isinstance(law, list | tuple) and any(hasattr(part, "cdf") for part in law):
