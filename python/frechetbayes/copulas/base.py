@@ -21,6 +21,11 @@ class Copula(Coupling):
         return copula
 
     @property
+    def batch(self) -> CopulaDraws:
+        """This copula as a batch of one, which `of` takes."""
+        return self._batch
+
+    @property
     def _draws(self) -> JointDraws:
         return JointDraws(self._batch, UNIFORM, UNIFORM)
 

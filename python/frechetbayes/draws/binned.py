@@ -5,7 +5,7 @@ reference margins spread it within the bin. Cell masses are then all that differ
 """
 
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -86,6 +86,11 @@ class Reweighted(Margin):
     def __init__(self, margin: MarginDraws, old: Array, new: Array) -> None:
         self._base, self._old, self._new = margin.reference, old, new
         self.sample_range, self.smooth_tails = margin.sample_range, self._base.smooth_tails
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"margin": self._base, "old": self._old, "new": self._new}
 
     def _slope(self, spans: Intervals) -> Array:
         bins = np.searchsorted(self._old[1:-1], (spans.low + spans.high) / 2)

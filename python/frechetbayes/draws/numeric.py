@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -49,6 +50,11 @@ class Averaged(NumericDraws):
 
     def __init__(self, draws: CopulaDraws, weights: Array) -> None:
         self._draws, self._weights = draws, weights
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"draws": self._draws, "weights": self._weights}
 
     @property
     def size(self) -> int:
