@@ -4,6 +4,7 @@ from scipy import special, stats
 
 import frechetbayes as fb
 from frechetbayes.draws.intervals import Intervals, Observations
+from frechetbayes.priors import conflict
 
 PRIORS = [fb.Series.legendre([1.0]), fb.Series.cosine([0.5, 0.3]), fb.Brownian()]
 
@@ -52,3 +53,10 @@ def test_discrete_margins_have_a_reach_of_their_own():
     coins.update(*table(3125), draws=10, rng=0)
     with pytest.warns(fb.ModelWarning, match="beyond the reach"):
         coins.update(*table(3400), draws=10, rng=0)
+
+
+def test_cells_without_data_add_nothing_to_the_limits():
+    u, v = gaussian(0, 3)
+    limits = conflict.limits_of(fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]])._draws.copulas)
+    scores = np.random.default_rng(0).normal(size=(2, 4, 3))
+    assert np.abs(limits(points(u, v), *scores)).max() < 1.6 * np.abs(scores).sum() ** 2

@@ -1,7 +1,7 @@
-"""Whether the data show a stronger dependence than a prior can hold.
+"""Prior-data conflict: whether the data show a stronger dependence than a prior can hold.
 
 The statistics are the means of p_j(U) p_k(V) for the first orthonormal Legendre polynomials, of
-which j = k = 1 is Spearman's rho. An observed span stands for the mean of p_j over it.
+which j = k = 1 is Spearman's rho. An observed interval stands for the mean of p_j over it.
 """
 
 from collections.abc import Callable
@@ -37,8 +37,17 @@ def _polynomials() -> Basis:
     return Basis.of(lambda u: legendre.legvander(2 * u - 1, _DEGREES[-1]).T[1:], "p")
 
 
-def _scores(spans: Intervals) -> Array:
-    return (_polynomials().means(spans) * np.sqrt(2 * _DEGREES + 1)).T
+def _scores(intervals: Intervals) -> Array:
+    return (_polynomials().means(intervals) * np.sqrt(2 * _DEGREES + 1)).T
+
+
+def _cell_shares(intervals: Intervals, edges: Array) -> Array:
+    """The part of each interval in each cell. It is exactly 0 where the two do not meet."""
+    low, high = intervals
+    overlap = np.diff(np.clip(edges, low[:, None], high[:, None]))
+    points = np.flatnonzero(low == high)
+    overlap[points, np.searchsorted(edges[1:-1], high[points])] = 1.0
+    return overlap / overlap.sum(axis=1, keepdims=True)
 
 
 def limits_of(draws: CopulaDraws) -> Limits:
@@ -46,10 +55,10 @@ def limits_of(draws: CopulaDraws) -> Limits:
 
     def limits(data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
         edges, sides = tail_edges(48), []
-        for scores, (low, high) in ((p, data.u), (q, data.v)):
-            below = np.clip((edges - low[:, None]) / np.maximum(high - low, 1e-300)[:, None], 0, 1)
-            shares = np.diff(data.weights / data.total @ below)
-            sides.append(np.diff(scores @ below) / np.maximum(shares, 1e-300))
+        for scores, intervals in ((p, data.u), (q, data.v)):
+            inside = _cell_shares(intervals, edges)
+            shares = data.weights / data.total @ inside
+            sides.append(scores @ inside / np.where(shares > 0, shares, 1))
         mass = draws.take(spread(draws.size, 16)).mass(edges[None], edges[None])
         means = sides[0] @ mass @ sides[1].T
         return means.min(axis=0), means.max(axis=0)
@@ -57,17 +66,19 @@ def limits_of(draws: CopulaDraws) -> Limits:
     return limits
 
 
-def check_reach(data: Observations, limits: Limits, name: str, slack: float = _RHO_SLACK) -> None:
+def check_conflict(
+    data: Observations, limits: Limits, name: str, slack: float = _RHO_SLACK
+) -> None:
     """Warn if a statistic is clearly outside the ``limits`` of the prior called ``name``."""
-    if found := excess(data, limits, slack):
+    if conflict := describe_conflict(data, limits, slack):
         warn(
-            f"the data are beyond the reach of {name}: {found}, so the posterior will misstate "
+            f"the data are beyond the reach of {name}: {conflict}, so the posterior will misstate "
             "the dependence; use Smooth() or PermutationMixture()",
             ModelWarning,
         )
 
 
-def excess(data: Observations, limits: Limits, slack: float = _RHO_SLACK) -> str | None:
+def describe_conflict(data: Observations, limits: Limits, slack: float = _RHO_SLACK) -> str | None:
     """Words for the first statistic that is clearly outside the ``limits``, if one is."""
     if len(data.u.low) > _ROWS:
         rows = np.random.default_rng(0).choice(len(data.u.low), _ROWS, replace=False)
@@ -89,3 +100,6 @@ def excess(data: Observations, limits: Limits, slack: float = _RHO_SLACK) -> str
         f"{what if j or k else 'Spearman rho'} is about {seen[j, k]:.2f}, "
         f"where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}"
     )
+
+
+check_reach, excess = check_conflict, describe_conflict

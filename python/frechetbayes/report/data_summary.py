@@ -29,6 +29,12 @@ def _digest(*columns: Array) -> int:
     return total
 
 
+def _selection(rows: int, share: float) -> Array:
+    """One row from each of equal runs; evenly spaced rows could all fall in one season or group."""
+    starts = spread(rows, round(share * rows))
+    return starts + np.random.default_rng(0).integers(np.diff(starts, append=rows))
+
+
 def _serial_correlation(values: Array) -> float:
     """The lag-one correlation of the ranks, or 0 where chance could explain it."""
     values = values[: 4 * KEPT_ROWS]
@@ -46,6 +52,9 @@ class DataSummary(NamedTuple):
 
     ``counted`` of them came as cell counts, and have no rows. ``serial`` is the strongest
     serial correlation seen in either variable. ``names`` are the user's for x and y, or empty.
+    ``weights`` are the sampling weights of the kept rows, if there are any. ``omitted`` rows were
+    dropped for a missing value, and ``incomplete`` ones were used in spite of one. ``findings``
+    say where the data contradict the posterior.
     """
 
     total: int = 0
@@ -55,6 +64,15 @@ class DataSummary(NamedTuple):
     x: Column = NO_ROWS
     y: Column = NO_ROWS
     names: tuple[str, str] = ("", "")
+    weights: Array | None = None
+    omitted: int = 0
+    incomplete: int = 0
+    findings: tuple[str, ...] = ()
+
+    @property
+    def row_weights(self) -> Array:
+        """The weight of each kept row."""
+        return np.ones(len(self.x.low)) if self.weights is None else self.weights
 
     def names_after(self, x: Any, y: Any) -> tuple[str, str]:
         """The names once these data are in. The first that a variable is given stays."""
@@ -67,26 +85,36 @@ class DataSummary(NamedTuple):
                 )
         return old[0] or new[0], old[1] or new[1]
 
-    def extended(self, x: Column, y: Column) -> "DataSummary":
-        """The record after some more pairs."""
+    def extended(
+        self, x: Column, y: Column, weights: Array | None = None, omitted: int = 0
+    ) -> "DataSummary":
+        """The record after some more pairs, from which ``omitted`` rows had been dropped."""
         old, new = self.total - self.counted, len(x.low)
         if not new:
-            return self
+            return self._replace(omitted=self.omitted + omitted)
         share = min(1.0, KEPT_ROWS / (old + new))
-        kept, added = spread(len(self.x.low), round(share * old)), spread(new, round(share * new))
-        return DataSummary(
-            self.total + new,
-            self.counted,
-            (self.digest + _digest(*x, *y)) % 2**64,
-            max(self.serial, _serial_correlation(x.low), _serial_correlation(y.low), key=abs),
-            self.x.take(kept).joined(x.take(added)),
-            self.y.take(kept).joined(y.take(added)),
-            self.names,
+        kept, added = spread(len(self.x.low), round(share * old)), _selection(new, share)
+        if weights is not None or self.weights is not None:
+            later = np.ones(len(added)) if weights is None else weights[added]
+            weights = np.concatenate([self.row_weights[kept], later])
+        serial = [_serial_correlation(column.low[~column.missing]) for column in (x, y)]
+        return self._replace(
+            total=self.total + new,
+            digest=(self.digest + _digest(*x, *y)) % 2**64,
+            serial=max(self.serial, *serial, key=abs),
+            x=self.x.take(kept).joined(x.take(added)),
+            y=self.y.take(kept).joined(y.take(added)),
+            weights=weights,
+            omitted=self.omitted + omitted,
+            incomplete=self.incomplete + int((x.missing | y.missing).sum()),
+            findings=(),
         )
 
     def with_rows(self, x: Column, y: Column) -> "DataSummary":
         """The same data, with these for its kept rows."""
-        return self._replace(x=x, y=y, counted=self.counted if len(x.low) else self.total)
+        weights = self.weights if len(x.low) == len(self.x.low) else None
+        counted = self.counted if len(x.low) else self.total
+        return self._replace(x=x, y=y, weights=weights, counted=counted)
 
     def on_square(self, x: MarginDraws, y: MarginDraws) -> "DataSummary":
         """The record as the copula sees it, under known margins."""

@@ -49,6 +49,19 @@ def diagnostics_note(diagnostics: Diagnostics) -> str:
     return f"Converged: {found}." if diagnostics.converged else f"NOT CONVERGED: {found}."
 
 
+def data_notes(record: DataSummary) -> list[str]:
+    """What a reader should know of gaps in the data."""
+    notes = []
+    if record.omitted:
+        notes.append(
+            f"Rows omitted for a missing value: {record.omitted:,}. With nan_policy='keep' they "
+            "would count for the values that they have."
+        )
+    if record.incomplete:
+        notes.append(f"Rows with a value missing, taken as at random: {record.incomplete:,}.")
+    return notes
+
+
 def summarise(
     model: str,
     record: DataSummary,
@@ -66,7 +79,9 @@ def summarise(
         for name, law in laws.items()
     ]
     named = [f"{side} is {name!r}" for side, name in zip("xy", record.names, strict=True) if name]
-    notes = [" and ".join(named) + "."] * bool(named) + [*margins, diagnostics_note(diagnostics)]
+    notes = [f"WARNING: {finding}" for finding in record.findings]
+    notes += [" and ".join(named) + "."] * bool(named) + [*margins, *data_notes(record)]
+    notes.append(diagnostics_note(diagnostics))
     if record.serial:
         notes.append(
             f"The rows are serially correlated ({record.serial:.2f} at lag 1). Unless they were "
