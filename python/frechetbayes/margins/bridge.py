@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -124,6 +124,22 @@ class BridgeDraws(MarginDraws):
         self._heights = with_ends(levels)
         shares = np.zeros((1, len(self._knots) - 1)) if base_shares is None else base_shares
         self._base_shares, self._parameters = np.ascontiguousarray(shares), parameters or {}
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {
+            "reference": self._reference,
+            "line": self._line,
+            "shapes": np.diff(self._shapes),
+            "seed": self._seeds,
+            "concentration": self._concentration,
+            "discount": self._discount,
+            "knots": self._knots[1:-1],
+            "levels": self._heights[:, 1:-1],
+            "base_shares": self._base_shares,
+            "parameters": self._parameters,
+        }
 
     @classmethod
     def bootstrap(

@@ -38,6 +38,11 @@ class DirichletProcess(CentredMargin):
         self._base = self._measure.base
 
     @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"concentration": self._measure.concentration.source, "base": self._base}
+
+    @property
     def concentration(self) -> Law:
         """The law of the concentration."""
         return self._of_concentration(self._measure.concentration_law, np.asarray)

@@ -18,6 +18,11 @@ class DrawnMargin(Margin):
     def __init__(self, draw: MarginDraws) -> None:
         self._draw, self.sample_range = draw, draw.sample_range
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"draw": self._draw}
+
     def _elementwise(self, method: str, argument: Any) -> Array:
         flat = np.asarray(argument, float).reshape(1, -1)
         values = getattr(self._draw, method)(flat) if flat.size else flat

@@ -1,7 +1,7 @@
 """Draws of a user's random margin, each a known margin of its own."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,11 @@ class ListedDraws(MarginDraws):
 
     def __init__(self, margins: Sequence[Margin]) -> None:
         self._margins, self._reference = list(margins), _pooled(margins)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"margins": self._margins}
 
     @property
     def size(self) -> int:

@@ -62,6 +62,15 @@ class PitmanYor(CentredMargin):
         self._discount, self._base = float(d), as_margin(base, "base")
         self._concentration = concentration
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {
+            "concentration": self._concentration,
+            "discount": self._discount,
+            "base": self._base,
+        }
+
     @cached_property
     def _seating(self) -> Seating:
         return Seating(self._concentration, self._discount, self._base, self._values)

@@ -32,7 +32,7 @@ class Tree(Immutable):
     """The leaves of a Pólya tree, and the Beta shape of every node given some values."""
 
     def __init__(self, base: Margin, concentration: float, depth: int, values: Array) -> None:
-        self.base, self.leaves = base, 2**depth
+        self.base, self.concentration, self.leaves = base, concentration, 2**depth
         #: The base's cdf at the ends of the leaves. An atom is never cut, so some are empty.
         self.edges = np.arange(self.leaves + 1) / self.leaves
         if not base.spans(np.zeros(1)).points:
@@ -73,6 +73,16 @@ class TreeDraws(MarginDraws):
         self._tree, self._seeds, self._reference = tree, seed, tree.mean()
         self._knots = np.concatenate([[0], knots, [tree.leaves]]).astype(np.uint64)
         self._heights = with_ends(levels)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {
+            "tree": self._tree,
+            "seed": self._seeds,
+            "knots": self._knots[1:-1],
+            "levels": self._heights[:, 1:-1],
+        }
 
     @property
     def size(self) -> int:
@@ -221,6 +231,11 @@ class PolyaTree(CentredMargin):
         self._base = as_margin(base, "base")
         self._concentration = positive(concentration, "concentration")
         self._depth = integer(depth, "depth", 1, 20)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"base": self._base, "concentration": self._concentration, "depth": self._depth}
 
     @cached_property
     def _tree(self) -> Tree:

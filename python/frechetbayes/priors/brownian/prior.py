@@ -13,6 +13,7 @@ from ...data.functions import on_arrays
 from ...data.numbers import integer, seeds, thread_count
 from ...draws.intervals import Intervals, Observations
 from ...draws.margin import Margin
+from ...immutable import Immutable
 from ...inference.mcmc import Settings, run_chains
 from ...laws.base import Law
 from ...questions.question import Question
@@ -56,6 +57,16 @@ def _admissible(phi: Any) -> Array:
     return values
 
 
+class StepFunction(Immutable):
+    """A tabulated φ, which is ``values[i]`` from ``starts[i]`` on, and keeps its name."""
+
+    def __init__(self, starts: Array, values: Array, name: str) -> None:
+        self.starts, self.values, self.__name__ = starts, values, name
+
+    def __call__(self, w: Array) -> Array:
+        return self.values[np.searchsorted(self.starts[1:], w, "right")]
+
+
 class Brownian(DensityPrior):
     """The random density 1 + g(u) h(v), where g is φ(W₁) less its mean, and h likewise from W₂.
 
@@ -95,9 +106,18 @@ class Brownian(DensityPrior):
         # Kept by its changes, so that a saved prior is small.
         self._starts = np.flatnonzero(np.diff(levels, prepend=-1)).astype(np.uint16)
         self._levels = levels[self._starts].astype(np.uint16)
-        options = [] if phi is None else [getattr(phi, "__name__", type(phi).__name__)]
+        self._phi_name = None if phi is None else getattr(phi, "__name__", type(phi).__name__)
+        options = [] if self._phi_name is None else [self._phi_name]
         options += ["same_path=True"] * self._same_path
         self._name = f"Brownian({', '.join(options + [f'cells={cells}'] * (cells is not None))})"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        starts = kernels.RANGE * (2.0 * self._starts / kernels.BINS - 1)
+        values = self._levels / (2**16 - 1) * self._amplitude
+        phi = None if self._phi_name is None else StepFunction(starts, values, self._phi_name)
+        return {"phi": phi, "same_path": self._same_path, "cells": self._cells}
 
     @cached_property
     def _shape(self) -> Shape:

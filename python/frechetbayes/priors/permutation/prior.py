@@ -80,6 +80,17 @@ class PermutationMixture(CopulaPrior):
         elif concentration is not None:
             self._concentration = _checked(concentration, "concentration")
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What builds this again: `over`'s arguments, or else the constructor's.
+
+        A concentration that depends on k comes as a mapping.
+        """
+        if (model := self._listed) is not None and model.shares is not None:
+            return {"permutations": model.listed, "alpha": model.low * model.shares}
+        k = None if self._default else self._k or self._chances
+        return {"k": k, "concentration": self._concentration}
+
     @classmethod
     def over(cls, permutations: ArrayLike, alpha: ArrayLike = 1.0) -> Self:
         """The mixture of some listed permutations only.

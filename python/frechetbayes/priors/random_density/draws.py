@@ -114,6 +114,11 @@ class FamilyDraws(StackedDraws, NumericDraws):
         self._family = family
 
     @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"family": self._family, "which": self._which}
+
+    @property
     def parameters(self) -> dict[str, Array]:
         return {}
 

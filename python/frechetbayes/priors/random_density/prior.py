@@ -113,6 +113,11 @@ class RandomDensity(DensityPrior):
         self._cap = None if max_draws is None else integer(max_draws, "max_draws", 1, MAX_DRAWS)
         self._check_sampler()
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"sampler": self._sampler, "max_draws": self._cap}
+
     def _check_sampler(self) -> None:
         """A seed has to stand for one copula, now and after later calls."""
         points = np.array([[0.21, 0.52, 0.83]]), np.array([[0.34, 0.47, 0.76]])

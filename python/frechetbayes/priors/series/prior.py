@@ -83,6 +83,11 @@ class Series(DensityPrior):
         )
         self._name = f"Series({len(g)} term{'s' * (len(g) > 1)})"
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What `tabulated` takes to build this again."""
+        return {"g": self._g, "h": self._h, "coefficients": self._prior, "name": self._name}
+
     @classmethod
     def legendre(cls, bounds: Any) -> Self:
         """g_d = h_d = P_{d+1}(1 − 2u), with U_d uniform between ``-bounds[d]`` and ``bounds[d]``.
@@ -111,11 +116,16 @@ class Series(DensityPrior):
             raise ValueError(f"bounds must be one list of numbers, not of shape {bounds.shape}")
         _count(len(bounds), "bounds")
         require_summable(bounds, "bounds")
-        series = cls.__new__(cls)
-        series._g = series._h = Basis.of(lambda u: functions(u, len(bounds)), name)
-        series._prior = Independent([Pieces.uniform(-bound, bound) for bound in bounds])
+        basis = Basis.of(lambda u: functions(u, len(bounds)), name)
+        prior = Independent([Pieces.uniform(-bound, bound) for bound in bounds])
         shown = [f"{bound:.4g}" for bound in bounds[:6]] + ["..."] * (len(bounds) > 6)
-        series._name = f"Series.{name}([{', '.join(shown)}])"
+        return cls.tabulated(basis, basis, prior, f"Series.{name}([{', '.join(shown)}])")
+
+    @classmethod
+    def tabulated(cls, g: Basis, h: Basis, coefficients: Independent, name: str) -> Self:
+        """The prior whose functions and laws are tables already; ``name`` is its ``repr``."""
+        series = cls.__new__(cls)
+        series._g, series._h, series._prior, series._name = g, h, coefficients, name
         return series
 
     @property
