@@ -9,10 +9,9 @@ from harness import arguments, best_time, table, timed
 from scipy import stats
 
 import frechetbayes as fb
-from frechetbayes.data.pairs import pairs
-from frechetbayes.inference.gibbs.inference import APART, prepared
-from frechetbayes.inference.gibbs.margin_samplers import Data
-from frechetbayes.inference.gibbs.sampler import PairChain
+from frechetbayes.data.reader import read
+from frechetbayes.inference.gibbs.margin_samplers import Rows
+from frechetbayes.inference.gibbs.sampler import Dependence, PairChain
 
 NORMAL = stats.norm()
 GAUSSIAN = pv.Bicop(family=pv.BicopFamily.gaussian, parameters=np.array([[0.7]]))
@@ -36,9 +35,9 @@ def sample(n: int) -> np.ndarray:
 
 def sweep_time(prior: fb.Joint, n: int) -> float:
     """The CPU seconds of one sweep over every row, without classes."""
-    rng, given = np.random.default_rng(0), prior._given_pairs(pairs(*sample(n), "raise"))
-    data = Data.of(*given._variables())
-    chain = PairChain(prepared(given._dependence(), data, rng), data, rng)
+    rng, given = np.random.default_rng(0), prior.sample.with_rows(prior.model, read(*sample(n)))
+    data = Rows.of(*given.variables(prior.model))
+    chain = PairChain(Dependence.of(prior.model.copula, given.placed, data, rng), data, rng)
 
     def two_sweeps() -> None:
         chain.sweep(0.1)
@@ -72,10 +71,10 @@ def fits() -> None:
                 seconds,
                 f"{found.rhat:.3f}",
                 round(found.ess),
-                {None: "exact", APART: "apart"}.get(posterior._fit.classes, "in classes"),
+                found.method + ", binned" * ("margin_bins" in found.choices),
             ]
 
-    table(["model, n = 10,000", "CPU s", "R-hat", "ESS", "margins"], rows())
+    table(["model, n = 10,000", "CPU s", "R-hat", "ESS", "method"], rows())
 
 
 def draws() -> None:
@@ -86,7 +85,7 @@ def draws() -> None:
         "Pitman–Yor prior": fb.PitmanYor(2, 0.3, NORMAL),
         "Pólya tree, n = 10⁶": fb.PolyaTree(NORMAL).update(y, rng=0),
     }
-    rows = ([name, best_time(partial(m._draws.cdf, t), 2, cpu=True)] for name, m in margins.items())
+    rows = ([name, best_time(partial(m.batch.cdf, t), 2, cpu=True)] for name, m in margins.items())
     table(["margin", "CPU s for 4000 draws at 128 points"], rows)
 
 

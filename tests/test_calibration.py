@@ -26,8 +26,8 @@ def test_the_truth_has_a_uniform_rank(name, kind, monkeypatch):
 class Overeager(fb.PermutationMixture):
     """The real sampler, but with the likelihood cubed in every acceptance ratio."""
 
-    def _infer(self, data, settings):
-        return super()._infer(data._replace(counts=3 * data.weights), settings)
+    def infer(self, data, settings):
+        return super().infer(data._replace(counts=3 * data.weights), settings)
 
 
 def test_a_broken_acceptance_ratio_fails_where_the_right_one_passes():

@@ -9,7 +9,7 @@ from .coupling import RandomCoupling as RandomCoupling
 from .data.pairs import Interval as Interval
 from .fitting import fit as fit
 from .inference.mcmc import Diagnostics as Diagnostics
-from .joint.model import Joint as Joint
+from .joint import Joint as Joint
 from .laws.base import Law as Law
 from .margins.concentration import concentration_regime as concentration_regime
 from .margins.dirichlet import DirichletProcess as DirichletProcess
@@ -20,6 +20,7 @@ from .margins.polya_tree import PolyaTree as PolyaTree
 from .margins.random import RandomMargin as RandomMargin
 from .margins.vector import Vector as Vector
 from .permutations.weights import posterior_weights as posterior_weights
+from .posterior import Posterior as Posterior
 from .priors.brownian.prior import Brownian as Brownian
 from .priors.permutation.prior import PermutationMixture as PermutationMixture
 from .priors.random_density.prior import RandomDensity as RandomDensity

@@ -17,8 +17,9 @@ Draw = TypeVar("Draw")
 class Ensemble(Immutable, ABC, Generic[Draw]):
     """A sequence of equally likely draws, with their diagnostics and the evidence."""
 
-    _size = 4000
-    _seed = 0
+    #: The number of a prior's draws, and the seed from which they are made.
+    size = 4000
+    seed = 0
 
     @property
     @abstractmethod
@@ -68,7 +69,11 @@ class Ensemble(Immutable, ABC, Generic[Draw]):
         if self._has_data:
             raise ValueError("with_draws is for priors; for a posterior, pass draws= to update")
         size = integer(size, "size", 1, self._most_draws)
-        return self._with(_size=size, _seed=int(seeds(generator(rng), 1)[0]))
+        return self.seeded(size, int(seeds(generator(rng), 1)[0]))
+
+    def seeded(self, size: int, seed: int) -> Self:
+        """`with_draws`, for arguments that have been checked."""
+        return self._with(size=size, seed=seed)
 
     @property
     def log_evidence(self) -> float:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ._types import Seed
-from .joint.model import Joint
+from .joint import Joint
+from .posterior import Posterior
 from .priors.smooth.prior import Smooth
 
 
@@ -18,7 +19,8 @@ def fit(
     threads: int | None = None,
     progress: bool | None = None,
     nan_policy: str = "raise",
-) -> Any:
+    method: str = "auto",
+) -> Posterior:
     """The posterior over the joint law of x and y, under the `Smooth` prior.
 
     This is ``Joint(Smooth(), margins).update(x, y, ...)``; see `Joint.update` for the options.
@@ -44,4 +46,5 @@ def fit(
         threads=threads,
         progress=progress,
         nan_policy=nan_policy,
+        method=method,
     )

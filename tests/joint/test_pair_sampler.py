@@ -49,7 +49,7 @@ def assert_matches(posterior, answer, values, weights):
 
 def draws_of(margin, values):
     """The spans of the values, and the cdf at ASKED, given the values alone."""
-    draws = margin.update(values, draws=SIZE // 4, rng=1)._draws
+    draws = margin.update(values, draws=SIZE // 4, rng=1).batch
     return draws.spans(values[None]), draws.cdf(ASKED[None])
 
 

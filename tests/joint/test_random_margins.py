@@ -117,8 +117,8 @@ def test_classes_give_the_posterior_of_the_grouped_data(margin, monkeypatch):
     x, y = sample(200)
     posterior = fb.Joint(D, (NORMAL, margin)).update(x, y, draws=400, rng=0)
     assert "in 8 classes" in " ".join(str(posterior.summary()).split())
-    alone = fb.Joint(fb.Independence(), (NORMAL, margin)).update(x, y, draws=2000, rng=1)._draws.y
-    ends = class_ends(posterior._draws.y, np.sort(y))
+    alone = fb.Joint(fb.Independence(), (NORMAL, margin)).update(x, y, draws=2000, rng=1).batch.y
+    ends = class_ends(posterior.batch.y, np.sort(y))
     levels = np.pad(alone.cdf(ends[None]), ((0, 0), (1, 1)), constant_values=(0, 1))
     lower = np.clip((0.5 - levels[:, :-1]) / np.maximum(np.diff(levels), 1e-300), 0, 1)
     lower = lower[:, np.searchsorted(ends, y)]

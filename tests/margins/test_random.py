@@ -156,7 +156,7 @@ def test_dirichlet_draws_have_the_exact_laws(base):
 )
 def test_a_draw_is_one_law_however_it_is_asked(make, y, discrete, seed):
     base = stats.poisson(3) if discrete else stats.norm(3, 2)
-    draws = make(base).update(y, draws=2, rng=seed)._draws
+    draws = make(base).update(y, draws=2, rng=seed).batch
     t = np.sort(
         np.concatenate([y, np.random.default_rng(seed).normal(3, 3, 20), [-np.inf, np.inf]])
     )

@@ -112,10 +112,12 @@ def test_samplers_agree_with_weighted_prior_draws(shape, form, same_path):
     if levels := {"rounded": 6, "counted": 3}.get(form):
         x, y = (Intervals(*(np.floor(levels * t) + np.c_[[0, 1]]) / levels) for t in (u, v))
     posterior = prior.update(fb.Interval(*x), fb.Interval(*y), rng=0)
-    assert (posterior._data.counts is not None) == (form == "counted")
+    assert (posterior.sample.placed.counts is not None) == (form == "counted")
 
     draws = prior.with_draws(40_000, rng=1)._draws.copulas
-    logs = draws.log_likelihood(posterior._data if form == "counted" else Observations(x, y))
+    logs = draws.log_likelihood(
+        posterior.sample.placed if form == "counted" else Observations(x, y)
+    )
     weights, a, b = special.softmax(logs), np.array([0.5, 0.2]), np.array([0.5, 0.8])
     for law, values in [
         (posterior.spearman_rho(), draws.spearman_rho()),

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._types import Array
+from ..data.coding import NUMBERS, Coding
 from ..data.pairs import Column
 from ..immutable import Immutable
 from .intervals import Intervals
@@ -17,6 +18,9 @@ class MarginDraws(Immutable, ABC):
 
     #: The least value, greatest value and size of the sample, if no draw has mass beyond it.
     sample_range: tuple[float, float, int] | None = None
+
+    #: What the values stand for.
+    coding: Coding = NUMBERS
 
     @property
     @abstractmethod

@@ -9,9 +9,9 @@ from scipy import special
 from .._types import Array
 from ..draws.copula import CopulaDraws
 from ..draws.intervals import Observations
-from ..priors.base import Fit
 from ..warnings import ConvergenceWarning, warn
 from .mcmc import MIN_ESS, Diagnostics, Settings, progress_bar
+from .protocol import Fit
 
 #: With fewer effective draws than this there is no posterior to speak of.
 LEAST_ESS = 50
@@ -55,7 +55,11 @@ def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend
     levels = (settings.rng.permutation(settings.size) + settings.rng.random()) / settings.size
     chosen = np.searchsorted(np.cumsum(special.softmax(logs))[:-1], levels)
     evidence = sums[0] - np.log(tried), np.sqrt(max(1 / ess - 1 / tried, 0.0))
-    return Fit(source.draws(candidates[chosen]), Diagnostics(1.0, ess, ess >= MIN_ESS), evidence)
+    return Fit(
+        source.draws(candidates[chosen]),
+        Diagnostics(1.0, ess, ess >= MIN_ESS, method="importance sampling"),
+        evidence,
+    )
 
 
 class ResamplingChain:

@@ -14,7 +14,6 @@ from ..draws.intervals import Intervals
 from ..draws.margin import Margin, MarginDraws
 from ..immutable import Immutable
 from .empirical import Empirical
-from .ranks import Ranks
 
 
 def descend(kernel: Callable[..., Array], seed: Array, asked: Array, upper: bool | None) -> Array:
@@ -144,7 +143,8 @@ class BridgeDraws(MarginDraws):
     @classmethod
     def bootstrap(
         cls,
-        ranks: Ranks,
+        values: Array,
+        counts: Array,
         size: int,
         rng: np.random.Generator,
         knots: Array | None = None,
@@ -152,10 +152,9 @@ class BridgeDraws(MarginDraws):
     ) -> Self:
         """The draws of an unknown margin: the Bayesian bootstrap, given its cdf at some knots.
 
-        ``knots`` increase from 1 to ``len(ranks.values) - 1``, and ``levels[d, j]`` is the
+        ``knots`` increase from 1 to ``len(values) - 1``, and ``levels[d, j]`` is the
         mass that draw d puts on the first ``knots[j]`` distinct values.
         """
-        values, counts = ranks.values, ranks.counts
         draws = cls(
             Empirical._of_distinct(values, counts),
             Line(values, None),
@@ -164,7 +163,7 @@ class BridgeDraws(MarginDraws):
             knots=knots,
             levels=levels,
         )
-        draws.sample_range = float(values[0]), float(values[-1]), len(ranks.group)
+        draws.sample_range = float(values[0]), float(values[-1]), int(counts.sum())
         return draws
 
     @property

@@ -44,6 +44,8 @@ class Cells(ABC):
 
     #: Whether the concentration differs from draw to draw.
     learned = False
+    #: Whether the rows are order statistics, so that one of a tied group lies at its top.
+    ordered = False
 
     def concentrations(self, size: int, rng: np.random.Generator) -> Array:
         """Independent draws of the factor of ``base``, given the margin's own values."""
@@ -79,6 +81,8 @@ class RankCells(Cells):
     lies above them all. The rest of the tied rows are uniform within their cell.
     """
 
+    ordered = True
+
     def __init__(self, ranks: Ranks) -> None:
         self._ranks = ranks
         self.counts = np.append(ranks.counts, 1.0)
@@ -98,8 +102,7 @@ class RankCells(Cells):
         self, boundaries: Array, levels: Array, concentration: Array, rng: np.random.Generator
     ) -> MarginDraws:
         # Without the cell on top, the masses are those of the Bayesian bootstrap.
-        shares = levels[:, :-1] / levels[:, -1:]
-        return BridgeDraws.bootstrap(self._ranks, len(levels), rng, boundaries[:-1], shares)
+        return self._ranks.draws(boundaries[:-1], np.pad(levels, ((0, 0), (1, 0))), rng)
 
 
 class ProcessCells(Cells):
@@ -180,7 +183,7 @@ class ProcessCells(Cells):
         )
 
 
-class Classes(Cells):
+class BinnedCells(Cells):
     """Neighbouring cells merged, so that a pair is only known to lie somewhere in its class.
 
     The classes are centred on the quantiles j / ``count``. The edges of a grid that is too coarse

@@ -9,11 +9,12 @@ from .._types import Array
 from ..data.numbers import seeds
 from ..draws.margin import MarginDraws
 from ..laws.base import Law
-from ..questions.question import Answer
 from .bridge import BridgeDraws, Line
 from .cells import Cells, ProcessCells
 from .dirichlet_measure import DirichletMeasure
-from .random import CentredMargin
+from .protocol import Observed
+from .questions import MarginPosterior
+from .random import CentredMargin, exact_values
 
 
 class DirichletProcess(CentredMargin):
@@ -56,24 +57,34 @@ class DirichletProcess(CentredMargin):
     def _of_concentration(self, exact: Callable[..., Law], f: Callable[[Array], Array]) -> Law:
         if self._measure.concentration.fixed:
             return exact()
+        return exact(lambda: self.law_of(f(self.batch.parameters["concentration"])))
 
-        def sampled() -> Law:
-            return self._law(Answer.of(f(self._draws.parameters["concentration"])))
-
-        return sampled() if self._fit else exact(sampled)
+    def results(self, posterior: MarginPosterior) -> dict[str, Any]:
+        prior = self._measure.concentration
+        if prior.fixed:
+            laws = self.concentration, self.base_weight
+        else:
+            drawn = posterior.batch.parameters["concentration"]
+            laws = posterior.law_of(drawn), posterior.law_of(prior.base_weight(drawn))
+        return super().results(posterior) | {"concentration": laws[0], "base_weight": laws[1]}
 
     @property
-    def _observed(self) -> Array:
+    def exact(self) -> DirichletMeasure:
+        return self._measure
+
+    @property
+    def values(self) -> Array:
         return self._measure.observed
 
-    def _unfitted(self) -> Self:
-        return type(self)(self._measure.concentration.source, self._base)
+    def given(self, y: Array) -> Self:
+        return self._with(_measure=self._measure.updated(y)) if len(y) else self
 
-    def _given(self, y: Array, name: str) -> Self:
-        self._refuse_impossible(y, name)
-        return self._with(_measure=self._measure.updated(y))
+    def _warn_of_fit(self, whole: Observed) -> None:
+        if not self._measure.concentration.fixed:
+            posterior = self.given(exact_values(whole.column, whole.name))
+            posterior.exact.concentration.warn_of_tail()
 
-    def _sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+    def sample_batch(self, size: int, rng: np.random.Generator) -> MarginDraws:
         measure = self._measure
         c = measure.concentration.sample(size, rng)
         shares = rng.beta(c, measure.n) if measure.n else np.ones(1)
@@ -87,7 +98,7 @@ class DirichletProcess(CentredMargin):
             parameters=None if measure.concentration.fixed else {"concentration": c},
         )
 
-    def _cells(self) -> Cells:
+    def cells(self) -> Cells:
         measure, law = self._measure, self._measure.concentration
         line = Line(measure.values, self._base)
         return ProcessCells(measure.mean, line, measure.counts, law.fixed or law.sample)
@@ -96,10 +107,10 @@ class DirichletProcess(CentredMargin):
         def sampled() -> Law:
             return CentredMargin._pointwise(self, method, argument)
 
-        return sampled() if self._fit else getattr(self._measure, method)(argument, sampled)
+        return getattr(self._measure, method)(argument, sampled)
 
     def _expectation(self, f: Any, tolerance: float | None, sampled: Callable[[], Law]) -> Law:
-        return sampled() if self._fit else self._measure.expect(f, sampled, tolerance)
+        return self._measure.expect(f, sampled, tolerance)
 
     def _title(self) -> str:
         return f"DirichletProcess({self._measure.concentration!r}, {self._base!r})"

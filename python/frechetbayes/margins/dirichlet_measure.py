@@ -44,8 +44,6 @@ class DirichletMeasure(Immutable):
         observed.flags.writeable = False
         posterior = self._with(observed=observed)
         posterior.concentration = self.concentration.given(len(observed), *posterior._ties())
-        if len(y):
-            posterior.concentration.warn_of_tail()
         return posterior
 
     def _ties(self) -> tuple[int, Array, Array]:

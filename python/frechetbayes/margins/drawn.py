@@ -17,6 +17,7 @@ class DrawnMargin(Margin):
 
     def __init__(self, draw: MarginDraws) -> None:
         self._draw, self.sample_range = draw, draw.sample_range
+        self.coding = draw.coding
 
     @property
     def arguments(self) -> dict[str, Any]:

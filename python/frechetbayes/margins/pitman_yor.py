@@ -2,7 +2,7 @@
 
 import numbers
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from .dirichlet import DirichletProcess
 from .empirical import Empirical
 from .known import as_margin
 from .mixture import Mixture
-from .random import CentredMargin
+from .protocol import Observed
+from .random import CentredMargin, exact_values
 from .restaurant import Seating
 
 #: Draws keep their own table counts only while these fit in so many numbers.
@@ -78,13 +79,14 @@ class PitmanYor(CentredMargin):
     @cached_property
     def _dirichlet(self) -> DirichletProcess:
         """This process, if it has no discount."""
-        return DirichletProcess(self._concentration, self._base)._given(self._values, "y")
+        return DirichletProcess(self._concentration, self._base).given(self._values)
 
-    def _given(self, y: Array, name: str) -> Self:
-        posterior = super()._given(y, name)
+    def _warn_of_fit(self, whole: Observed) -> None:
+        name = whole.name
+        posterior = self.given(exact_values(whole.column, name))
         if not self._discount:
-            _ = posterior._dirichlet
-        elif len(y) and (seating := posterior._seating).few_ties():
+            self._dirichlet.check(whole.column, whole)
+        elif (seating := posterior._seating).few_ties():
             n, fresh = len(posterior._values), seating.fresh
             c = seating.typical[0]
             warn(
@@ -95,7 +97,6 @@ class PitmanYor(CentredMargin):
                 "DirichletProcess(None, base) or PolyaTree(base)",
                 ModelWarning,
             )
-        return posterior
 
     def _shapes(self, c: Any, tables: Array) -> tuple[Any, Array]:
         """The Dirichlet shapes of the base's part and of each distinct value."""
@@ -110,9 +111,9 @@ class PitmanYor(CentredMargin):
         seen = Empirical._of_distinct(self._seating.values, shapes)
         return Mixture([self._base, seen], [rest, shapes.sum()])
 
-    def _sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+    def sample_batch(self, size: int, rng: np.random.Generator) -> MarginDraws:
         if not self._discount:
-            return self._dirichlet._sample(size, rng)
+            return self._dirichlet.sample_batch(size, rng)
         seating = self._seating
         c = seating.concentrations(size, rng)
         varied = seating.shared.any() and size * len(seating.values) <= _KEPT_TABLES
@@ -130,9 +131,9 @@ class PitmanYor(CentredMargin):
             parameters={"concentration": c} if seating.learned else None,
         )
 
-    def _cells(self) -> Cells:
+    def cells(self) -> Cells:
         if not self._discount:
-            return self._dirichlet._cells()
+            return self._dirichlet.cells()
         seating = self._seating
         c, tables = seating.typical
         rest, shapes = self._shapes(c, tables)

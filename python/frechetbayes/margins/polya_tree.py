@@ -17,7 +17,8 @@ from ..warnings import ModelWarning, warn
 from .bridge import descend, with_ends
 from .cells import RECORDED, Cells, Scale, cubic_scale
 from .known import as_margin
-from .random import CentredMargin
+from .protocol import Observed
+from .random import CentredMargin, exact_values
 
 
 def _node_sums(leaves: Array) -> Array:
@@ -241,22 +242,22 @@ class PolyaTree(CentredMargin):
     def _tree(self) -> Tree:
         return Tree(self._base, self._concentration, self._depth, self._values)
 
-    def _given(self, y: Array, name: str) -> Self:
-        posterior = super()._given(y, name)
+    def _warn_of_fit(self, whole: Observed) -> None:
+        name = whole.name
+        posterior = self.given(exact_values(whole.column, name))
         tree, values = posterior._tree, np.unique(posterior._values)
         crowded = np.bincount(tree.leaf(self._base.cdf(values)), minlength=1).max()
-        if len(y) and crowded >= max(10, len(values) * max(0.05, 8 / tree.leaves)):
+        if crowded >= max(10, len(values) * max(0.05, 8 / tree.leaves)):
             warn(
                 f"{crowded:,} distinct values of {name} lie in one leaf of the tree, where the law "
                 f"can only follow the base, {self._base!r}; choose a base that covers the data",
                 ModelWarning,
             )
-        return posterior
 
-    def _sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+    def sample_batch(self, size: int, rng: np.random.Generator) -> MarginDraws:
         return TreeDraws(self._tree, seeds(rng, size))
 
-    def _cells(self) -> Cells:
+    def cells(self) -> Cells:
         return TreeCells(self._tree)
 
     def _title(self) -> str:

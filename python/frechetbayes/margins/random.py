@@ -1,38 +1,29 @@
 """What a random margin supplies, and what it gets in return."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._types import Array, Seed
-from ..data.numbers import floats, frozen, generator, probabilities, require, seeds
-from ..data.pairs import Column, columns
-from ..draws.grid import independence
-from ..draws.joint import JointDraws
-from ..draws.margin import UNIFORM, Margin, MarginDraws
-from ..immutable import Immutable
+from ..data.numbers import floats, frozen, generator, require, seeds
+from ..data.pairs import Column
+from ..data.reader import read_column
+from ..draws.margin import Margin, MarginDraws
 from ..inference.mcmc import Diagnostics, Settings
-from ..laws.base import Law
-from ..questions import integrals
-from ..questions.question import Answer, drawwise
 from .cells import Cells
 from .drawn import DrawnMargin
 from .known import as_margin
 from .listed import ListedDraws
-
-
-class MarginFit(NamedTuple):
-    """Draws of a margin that was sampled together with a copula, and their diagnostics."""
-
-    draws: MarginDraws
-    diagnostics: Diagnostics
+from .protocol import MarginModel, Observed, Variable
+from .questions import MarginPosterior, MarginQuestions
 
 
 def exact_values(column: Column, name: str) -> Array:
-    """The values of a column that holds no interval."""
+    """The values of a column that holds no interval, without its gaps."""
+    if not column.exact:
+        column = column.take(~column.missing)
     if not column.exact and (column.low != column.high).any():
         raise ValueError(
             f"{name} is an Interval, which needs a known margin; under a random or unknown one, "
@@ -41,7 +32,7 @@ def exact_values(column: Column, name: str) -> Array:
     return column.low
 
 
-class RandomMargin(Immutable, ABC):
+class RandomMargin(MarginQuestions, MarginModel):
     """A prior on the law of one variable or, once it has been updated, the posterior.
 
     It works alone and as either margin of a `Joint`. To write your own, subclass it and give
@@ -57,11 +48,12 @@ class RandomMargin(Immutable, ABC):
     2.0
     """
 
-    _known = False
-    _size = 4000
-    _seed = 0
+    #: The number of draws behind an answer without a closed form, and their seed.
+    size = 4000
+    seed = 0
+    #: The `DirichletMeasure` whose questions have closed forms, if there is one.
+    exact: Any = None
     _values = np.empty(0)
-    _fit: MarginFit | None = None
 
     @abstractmethod
     def sample(self, y: Array, rng: np.random.Generator) -> Any:
@@ -76,23 +68,23 @@ class RandomMargin(Immutable, ABC):
         """
 
     @property
-    def _observed(self) -> Array:
+    def values(self) -> Array:
         """All the values seen so far, in order."""
         return self._values
 
-    def _given(self, y: Array, name: str) -> Self:
-        """The posterior given some more finite values, which errors call ``name``."""
+    def given(self, y: Array) -> Self:
+        """The posterior given some more values, which have been checked."""
         return self._with(_values=frozen(np.sort(np.concatenate([self._values, y]))))
 
-    def _draw(self, rng: np.random.Generator) -> Margin:
+    def sample_one(self, rng: np.random.Generator) -> Margin:
         name = f"the result of {type(self).__name__}.sample"
-        return as_margin(self.sample(self._observed, rng), name)
+        return as_margin(self.sample(self.values, rng), name)
 
-    def _sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+    def sample_batch(self, size: int, rng: np.random.Generator) -> MarginDraws:
         """Independent draws given the margin's own values."""
-        return ListedDraws([self._draw(rng) for _ in range(size)])
+        return ListedDraws([self.sample_one(rng) for _ in range(size)])
 
-    def _cells(self) -> Cells | None:
+    def cells(self) -> Cells | None:
         """The posterior as cells, whose local moves cope with any copula; or None."""
         return None
 
@@ -100,9 +92,8 @@ class RandomMargin(Immutable, ABC):
         return f"{type(self).__name__}()"
 
     def __repr__(self) -> str:
-        count = len(self._observed)
-        seen = "pair" if self._fit else "value"
-        return self._title() + (f" given {count:,} {seen}{'s' * (count > 1)}" if count else "")
+        count = len(self.values)
+        return self._title() + (f" given {count:,} value{'s' * (count > 1)}" if count else "")
 
     def update(
         self,
@@ -123,71 +114,72 @@ class RandomMargin(Immutable, ABC):
             nan_policy: "raise" at a missing value, or "omit" it.
         """
         settings = Settings.checked(draws, chains, rng, 1, False)
-        self._refuse_joint_fit()
-        posterior = self._given(exact_values(columns({"y": y}, nan_policy)[0], "y"), "y")
-        return posterior._with(_size=settings.size, _seed=int(seeds(settings.rng, 1)[0]))
+        (column,) = read_column(y, "y", nan_policy=nan_policy, coding=self.coding).columns
+        self.check(column, Observed(column))
+        posterior = self.given(exact_values(column, "y"))
+        return posterior.seeded(settings.size, int(seeds(settings.rng, 1)[0]))
 
-    def _refuse_joint_fit(self) -> None:
-        if self._fit:
-            raise ValueError(
-                f"{self!r} was fitted together with a copula, and cannot learn without it; "
-                "update the Joint posterior instead"
-            )
+    def seeded(self, size: int, seed: int) -> Self:
+        """This margin, with so many draws from this seed."""
+        return self._with(size=size, seed=seed)
 
     @cached_property
-    def _draws(self) -> MarginDraws:
-        return self._fit.draws if self._fit else self._sample(self._size, generator(self._seed))
+    def batch(self) -> MarginDraws:
+        return self.sample_batch(self.size, generator(self.seed))
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """How far the draws can be trusted."""
-        return self._fit.diagnostics if self._fit else Diagnostics.independent(self._size)
+        return Diagnostics.independent(self.size)
 
     def __len__(self) -> int:
-        return self._fit.draws.size if self._fit else self._size
+        return self.size
 
-    def __getitem__(self, index: int) -> Margin:
-        """One draw, as a known margin."""
-        position = range(len(self))[index]
-        return DrawnMargin(self._draws.take(np.array([position])))
+    def observe(self, observed: Observed) -> Variable:
+        return _Conjugate(self, observed)
 
-    def cdf(self, t: Any) -> Law:
-        """The law of P(Y <= t), for a number or an array ``t``."""
-        return self._pointwise("cdf", floats(t, "t"))
+    def check(self, new: Column, whole: Observed) -> None:
+        if len(values := exact_values(new, whole.name)):
+            self._refuse_impossible(values, whole.name)
+            self._warn_of_fit(whole)
 
-    def sf(self, t: Any) -> Law:
-        """The law of P(Y > t)."""
-        return self._pointwise("sf", floats(t, "t"))
+    def _refuse_impossible(self, y: Array, name: str) -> None:
+        """Raise ValueError at a value that no draw can produce."""
 
-    def ppf(self, q: Any) -> Law:
-        """The law of the least t with P(Y <= t) >= q."""
-        return self._pointwise("ppf", probabilities(q, "q"))
+    def _warn_of_fit(self, whole: Observed) -> None:
+        """Warn if the posterior given all these values will mislead."""
 
-    def expect(self, f: Callable[[Array], Any], *, tolerance: float | None = None) -> Law:
-        """The law of the mean of a vectorised ``f(Y)``; see `Coupling` for ``tolerance``."""
-        if not callable(f):
-            raise TypeError(f"f must be a function of one array, not {type(f).__name__}")
-        question = integrals.expect(lambda _, y: f(y), tolerance)
-        return self._expectation(f, tolerance, lambda: self._law(question.ask(self._as_joint())))
+    def results(self, posterior: MarginPosterior) -> dict[str, Any]:
+        """The attributes that this margin's part of a joint posterior has, beside the questions."""
+        return {}
 
-    def _expectation(self, f: Any, tolerance: float | None, sampled: Callable[[], Law]) -> Law:
-        return sampled()
 
-    def _as_joint(self) -> JointDraws:
-        return JointDraws(independence(), UNIFORM, self._draws)
+class _Conjugate(Variable):
+    conjugate = True
 
-    def _pointwise(self, method: str, argument: Array) -> Law:
-        missing = np.isnan(argument)
-        row = np.where(missing, 0.0, argument).reshape(1, -1)
+    def __init__(self, prior: RandomMargin, observed: Observed) -> None:
+        super().__init__(observed)
+        self._margin = prior.given(exact_values(observed.column, observed.name))
+        self.exact = self._margin.exact
 
-        def answer(part: JointDraws) -> Array:
-            values = getattr(part.y, method)(row).reshape(part.size, *argument.shape)
-            return np.where(missing, np.nan, values)
+    @property
+    def mean(self) -> Margin | None:  # type: ignore[override]
+        return self.exact and self.exact.mean
 
-        return self._law(drawwise(self._as_joint(), argument.shape, answer))
+    def sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+        return self._margin.sample_batch(size, rng)
 
-    def _law(self, answer: Answer) -> Law:
-        return answer.law(len(self), self.diagnostics.chains, self.diagnostics.ess)
+    def cells(self) -> Cells | None:
+        return self._margin.cells()
+
+    def redraw(self, rng: np.random.Generator) -> Margin:
+        return self._margin.sample_one(rng)
+
+    def report(
+        self, draws: MarginDraws | None, diagnostics: Diagnostics, size: int, seed: int
+    ) -> MarginQuestions:
+        if draws is None:
+            return self._margin.seeded(size, seed)
+        return MarginPosterior(self._margin, draws, diagnostics)
 
 
 class CentredMargin(RandomMargin):
@@ -196,21 +188,22 @@ class CentredMargin(RandomMargin):
     _base: Margin
 
     @property
+    @abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build the prior again."""
+
+    @property
     def base(self) -> Any:
         """The prior mean."""
         return self._base.source
 
     def sample(self, y: Any, rng: Seed) -> Margin:
-        prior = self._unfitted()
-        return DrawnMargin(prior._given(floats(y, "y").ravel(), "y")._sample(1, generator(rng)))
+        values, prior = floats(y, "y").ravel(), type(self)(**self.arguments)
+        self._refuse_impossible(values, "y")
+        return DrawnMargin(prior.given(values).sample_batch(1, generator(rng)))
 
-    def _unfitted(self) -> Self:
-        """The prior, whatever this has seen."""
-        return self._with(_values=np.empty(0), _fit=None)
-
-    def _given(self, y: Array, name: str) -> Self:
-        self._refuse_impossible(y, name)
-        return super()._given(y, name)
+    def results(self, posterior: MarginPosterior) -> dict[str, Any]:
+        return {"base": self.base}
 
     def _refuse_impossible(self, y: Array, name: str) -> None:
         base, (least, greatest) = self._base, self._base.support

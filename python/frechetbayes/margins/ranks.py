@@ -5,10 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
+from ..data.pairs import Column
+from ..draws.margin import MarginDraws
+from .bridge import BridgeDraws
 
 
 class Ranks(NamedTuple):
-    """The distinct values in increasing order, their counts, and which of them each row holds."""
+    """The distinct values in increasing order, their counts, and which of them each pair holds.
+
+    The counts include the rows that lack the other variable, which ``group`` leaves out.
+    """
 
     values: Array
     counts: Array
@@ -18,3 +24,23 @@ class Ranks(NamedTuple):
     def of(cls, observed: Array) -> "Ranks":
         values, group, counts = np.unique(observed, return_inverse=True, return_counts=True)
         return cls(values, counts, group)
+
+    @classmethod
+    def of_column(cls, column: Column, paired: Array | slice) -> "Ranks":
+        """Of a column with gaps. An interval is the complex number ``low + 1j * high``."""
+        if column.exact:
+            ranks = cls.of(column.low)
+            return ranks._replace(group=ranks.group[paired])
+        present = ~column.missing
+        low, high = column.take(present)
+        ranks = cls.of(low if (low == high).all() else np.column_stack([low, high]).view(complex))
+        group = ranks.group.ravel()[np.cumsum(present)[paired] - 1]
+        return ranks._replace(group=group)
+
+    def draws(self, cuts: Array, levels: Array, rng: np.random.Generator) -> MarginDraws:
+        """The margins with these ``levels``: below the least value, at the ``cuts``, and on top.
+
+        ``cuts`` count distinct values. Between them a draw is the Bayesian bootstrap.
+        """
+        shares = (levels[:, 1:-1] - levels[:, :1]) / (levels[:, -1:] - levels[:, :1])
+        return BridgeDraws.bootstrap(self.values, self.counts, len(levels), rng, cuts, shares)

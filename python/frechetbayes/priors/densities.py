@@ -17,7 +17,7 @@ def ignore_ticks(sweeps: int) -> None:
 class DensityPrior(CopulaPrior):
     """Merges repeated rectangles, as two discrete margins give."""
 
-    def _condense(self, data: Observations) -> Observations:
+    def condense(self, data: Observations) -> Observations:
         if data.u.points or data.v.points or not data.total:
             return data
         (u, u_of), (v, v_of) = distinct(data.u), distinct(data.v)

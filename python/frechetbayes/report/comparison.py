@@ -10,6 +10,7 @@ from ..coupling import RandomCoupling
 from ..data.pairs import Column
 from ..draws.copula import blocks
 from ..draws.margin import UNIFORM, Margin
+from ..posterior import Updatable
 from ..tables.prior import Table
 from .checks import pointwise_log_likelihood
 from .data_summary import DataSummary
@@ -93,13 +94,13 @@ def _same_margin(first: Any, second: Any) -> bool:
 class _Pairs:
     """A posterior on joint laws, with the rows on which it is scored."""
 
-    def __init__(self, posterior: RandomCoupling, rows: DataSummary) -> None:
-        self._draws, self._rows = posterior._draws, rows
-        self.total, self.counted = posterior._record.total, rows.counted > 0
-        self.data: object = posterior._record.digest
-        self.margins = getattr(posterior, "_margins", (UNIFORM, UNIFORM))
+    def __init__(self, posterior: Any, rows: DataSummary) -> None:
+        self._draws, self._rows = posterior.batch, rows
+        self.total, self.counted = posterior.sample.summary.total, rows.counted > 0
+        self.data: object = posterior.sample.summary.digest
+        self.margins = [margin.known or margin for margin in posterior.model.margins]
         if self.counted:
-            cells = getattr(posterior, "_copula", posterior)._data  # type: ignore[union-attr]
+            cells = posterior.sample.placed
             self._draws = self._draws._replace(x=UNIFORM, y=UNIFORM)
             self._rows = self._rows.with_rows(Column(*cells.u), Column(*cells.v))
             self.weights = cells.weights
@@ -136,9 +137,9 @@ def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
     for name, posterior in posteriors.items():
         if isinstance(posterior, Table) and posterior._fit:
             found[name] = _Cells(posterior)
-        elif isinstance(posterior, RandomCoupling) and posterior._record.total:
+        elif isinstance(posterior, Updatable) and posterior.sample.summary.total:
             # All are scored on the first one's rows, in whatever order their own came.
-            rows = rows or posterior._record
+            rows = rows or posterior.sample.summary
             found[name] = _Pairs(posterior, rows)
         else:
             raise TypeError(f"posteriors[{name!r}] must be a posterior, from update on pairs")

@@ -146,13 +146,13 @@ def test_a_chain_on_changing_data_keeps_the_joint_law():
     """Data drawn afresh from the state before each step leave the state with its prior law."""
     rng, prior = np.random.default_rng(0), fb.Smooth()
     u, v = np.array([[0.3, 0.7], [0.5, 0.5]])
-    chain = prior._chain(Observations(Intervals.at(u), Intervals.at(v)), rng)
+    chain = prior.chain(Observations(Intervals.at(u), Intervals.at(v)), rng)
     records = []
     for _ in range(1000):
         u, v = chain.copula.sample(2, rng)[0].T.copy()
         chain.step(Observations(Intervals.at(u), Intervals.at(v)), False)
         records.append(chain.record())
-    draws = prior._assemble({name: np.array([r[name] for r in records]) for name in records[0]})
+    draws = prior.assemble({name: np.array([r[name] for r in records]) for name in records[0]})
     values = np.c_[draws.spearman_rho(), np.transpose(list(draws.parameters.values())) ** 2]
     batches = values.reshape(20, -1, 4).mean(1)
     assert_within(batches.mean(0), [0, 1, 1, 1], batches.std(0, ddof=1) / np.sqrt(20), 4)

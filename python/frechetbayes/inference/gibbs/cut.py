@@ -13,16 +13,15 @@ import numpy as np
 from scipy import special
 
 from ..._types import Array
-from ...draws.grid import Grid, count, locate
+from ...data.numbers import streams
+from ...draws.grid import count, locate
 from ...draws.intervals import Intervals, Observations
 from ...draws.margin import MarginDraws
-from ...margins.bridge import BridgeDraws
-from ...margins.ranks import Ranks
-from ...priors.base import Chain, CopulaPrior
+from ...margins.protocol import Variable
 from ..mcmc import MIN_ESS, Settings, Tick, Trace
-from .likelihood import Likelihood
-from .margin_samplers import Data, Variable, ranked
-from .sampler import PairChain, stacked
+from ..protocol import Chain
+from .margin_samplers import Rows
+from .sampler import Dependence, PairChain, stacked
 
 #: How often data that do come from the checkerboard fail the test.
 _LEVEL = 0.01
@@ -49,19 +48,13 @@ def _slopes(spans: Intervals, edges: Array, across: Array, weights: Array) -> Ar
     return total(a * b)[tested] * np.sqrt((rows[tested] - 1) / squares[tested])
 
 
-def only_approximates(
-    copula: CopulaPrior | Likelihood, data: Data, rng: np.random.Generator
-) -> bool:
+def only_approximates(copula: Dependence, data: Rows, rng: np.random.Generator) -> bool:
     """Whether the copula is a checkerboard of full support that the data clearly do not follow.
 
     In a checkerboard, a row's place within its strip says nothing of its cell in that strip. If
     the model holds, the same is true of the places in a draw from the posterior.
     """
-    if isinstance(copula, CopulaPrior):
-        gridded = copula._declared_grid() is not None
-    else:
-        gridded = isinstance(copula.copula, Grid)
-    if not gridded or data.weights.sum() < _LEAST_ROWS:
+    if copula.model.declared_grid() is None or data.weights.sum() < _LEAST_ROWS:
         return False
     chain = PairChain(copula, data, rng)
     for _ in range(100):
@@ -80,7 +73,7 @@ def only_approximates(
     return min(pooled, special.chdtrc(len(scores), scores @ scores)) < _LEVEL / 2
 
 
-class _Side:
+class _Drawn:
     """Draws of one margin given its own values, and where each of them puts the rows.
 
     The draws are put in the order of ``scores`` by their mean level, the main part of their error.
@@ -88,14 +81,11 @@ class _Side:
 
     def __init__(self, variable: Variable, scores: Array, rng: np.random.Generator) -> None:
         self.draws: MarginDraws | None = None
-        if isinstance(variable, Intervals):
-            self._known = variable
+        if not variable.moves:
+            self._known = variable.exact.covered(variable.rows)
             return
-        ranks, size = ranked(variable), len(scores)
-        if isinstance(variable, Ranks):
-            draws: MarginDraws = BridgeDraws.bootstrap(ranks, size, rng)
-        else:
-            draws = variable[0]._sample(size, rng)
+        ranks, size = variable.ranks, len(scores)
+        draws = variable.sample(size, rng)
         through = np.cumsum(ranks.counts)
         knots = np.unique(np.searchsorted(through, np.linspace(1, through[-1], _KNOTS)))
         levels = np.stack(draws.spans(ranks.values[knots][None]), axis=-1).reshape(size, -1)
@@ -113,7 +103,7 @@ class _Side:
             return self._known.take(rows)
         return Intervals(*(self._at(self._levels[draw], end, rows) for end in (0, 1)))
 
-    def reach(self) -> Intervals:
+    def extent(self) -> Intervals:
         """What each row covers under any of the draws."""
         if self.draws is None:
             return self._known
@@ -121,7 +111,7 @@ class _Side:
         return Intervals(self._at(least, 0, slice(None)), self._at(greatest, 1, slice(None)))
 
 
-class Apart:
+class MarginStock:
     """A stock of draws of both margins, whose errors are correlated as the rows' ranks are."""
 
     def __init__(self, x: Variable, y: Variable, rho: float, settings: Settings) -> None:
@@ -129,37 +119,39 @@ class Apart:
         size, rng = 2 * max(settings.size, 4 * MIN_ESS), settings.rng
         first, noise = rng.standard_normal((2, size))
         second = rho * first + np.sqrt(max(1 - rho**2, 0)) * noise
-        self.sides = _Side(x, first, rng), _Side(y, second, rng)
+        self.samplers = _Drawn(x, first, rng), _Drawn(y, second, rng)
         self.turns = itertools.cycle(range(size))
 
     def margins(self, index: Array) -> list[MarginDraws | None]:
-        return [side.draws and side.draws.take(index) for side in self.sides]
+        return [sampler.draws and sampler.draws.take(index) for sampler in self.samplers]
 
 
-class ApartSampler:
+class CutSampler:
     """A `Sampler` whose chains take the next margins, and then ``thin`` steps of the copula."""
 
     thin, warmup, max_sweeps = 3, 100, 40_000
 
-    def __init__(self, copula: CopulaPrior, stock: Apart, settings: Settings) -> None:
-        edges = copula._declared_grid()
+    def __init__(self, dependence: Dependence, stock: MarginStock, settings: Settings) -> None:
+        copula = dependence.model
+        edges = copula.declared_grid()
         assert edges is not None
         # Most rows of a large sample lie in the same cell under every draw, and are counted once.
-        u, v = (side.reach() for side in stock.sides)
+        u, v = (sampler.extent() for sampler in stock.samplers)
         settled = np.ones(len(u.low), bool)
         for spans, ends in zip((u, v), edges, strict=True):
             settled &= spans.low >= ends[locate(spans.high, ends)]
         table = count(Observations(u.take(settled), v.take(settled)), *edges).table
-        self._settled = copula._data.joined(Observations.of_table(table, *edges))
+        self._settled = dependence.earlier.joined(Observations.of_table(table, *edges))
         self._copula, self._stock, self._rows = copula, stock, np.flatnonzero(~settled)
-        streams = settings.rng.spawn(settings.chains)
-        self._chains = [copula._chain(self._next()[1], rng) for rng in streams]
+        self._chains = [
+            copula.chain(self._next()[1], rng) for rng in streams(settings.rng, settings.chains)
+        ]
         self.max_sweeps += self.thin * settings.draws
 
     def _next(self) -> tuple[int, Observations]:
         draw = next(self._stock.turns)
-        u, v = (side.spans(draw, self._rows) for side in self._stock.sides)
-        return draw, self._copula._condense(self._settled.joined(Observations(u, v)))
+        u, v = (sampler.spans(draw, self._rows) for sampler in self._stock.samplers)
+        return draw, self._copula.condense(self._settled.joined(Observations(u, v)))
 
     def _advance(self, chain: Chain, steps: int, tune: bool, tick: Tick) -> dict[str, Array]:
         draw, data = self._next()

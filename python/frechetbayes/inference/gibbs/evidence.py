@@ -9,12 +9,11 @@ import numpy as np
 from scipy import special
 
 from ..._types import Array
+from ...data.numbers import streams
 from ...draws.intervals import Intervals, Observations
-from ...priors.base import CopulaPrior
 from ..mcmc import Settings
-from .likelihood import Likelihood
-from .margin_samplers import Data
-from .sampler import PairChain
+from .margin_samplers import Rows
+from .sampler import Dependence, PairChain
 
 #: Chains, each of which goes along the path and back.
 _CHAINS = 4
@@ -31,8 +30,8 @@ class _PathChain(PairChain):
 
     def __init__(
         self,
-        copula: CopulaPrior | Likelihood,
-        data: Data,
+        copula: Dependence,
+        data: Rows,
         rows: Array,
         anchor: Observations,
         rng: np.random.Generator,
@@ -62,14 +61,10 @@ class _PathChain(PairChain):
         return moved - held
 
 
-def _anchored(
-    copula: CopulaPrior | Likelihood, anchor: Observations, settings: Settings
-) -> tuple[float, float]:
-    if not isinstance(copula, CopulaPrior):
-        return float(copula.copula.log_likelihood(anchor)[0]), 0.0
-    data = copula._condense(copula._data.joined(anchor))
-    fit = copula._infer(data, settings)
-    return fit.evidence or copula._evidence(data, fit, settings.rng)
+def _anchored(copula: Dependence, anchor: Observations, settings: Settings) -> tuple[float, float]:
+    data = copula.model.condense(copula.earlier.joined(anchor))
+    fit = copula.model.infer(data, settings)
+    return fit.evidence or copula.model.evidence(data, fit, settings.rng)
 
 
 def _pass(chain: _PathChain, ends: Array, order: range, sweeps: int) -> Array:
@@ -90,7 +85,7 @@ def _pass(chain: _PathChain, ends: Array, order: range, sweeps: int) -> Array:
 
 
 def log_evidence(
-    copula: CopulaPrior | Likelihood, data: Data, settings: Settings, sweeps: int = 400
+    copula: Dependence, data: Rows, settings: Settings, sweeps: int = 400
 ) -> tuple[float, float]:
     """The log Bayes factor and its standard error, from about ``sweeps`` in each pass."""
     rng, weights, total = settings.rng, data.weights, int(data.weights.sum())
@@ -105,7 +100,7 @@ def log_evidence(
     # The margins change fastest when the first rows arrive, so the first batches are small.
     ends = np.unique(np.ceil(total * np.linspace(0, 1, stones + 1) ** 2).astype(int))
     stages, passes = range(len(ends)), []
-    for stream in rng.spawn(_CHAINS):
+    for stream in streams(rng, _CHAINS):
         chain = _PathChain(copula, data, rows, anchor, stream)
         for _ in range(50):
             chain.sweep(0.1)

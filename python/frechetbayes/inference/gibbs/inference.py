@@ -1,138 +1,107 @@
-"""From a copula and two variables to joint draws, by the quickest way that the copula offers."""
+"""Metropolis-within-Gibbs on a copula and its margins, or their cut posterior."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ..._types import Array
 from ...draws.copula import CopulaDraws
-from ...draws.intervals import Intervals
+from ...draws.intervals import Observations
 from ...draws.stacked import StackedDraws
-from ...margins.ranks import Ranks
-from ...priors.base import CopulaPrior, RankFit
+from ...margins.protocol import Variable
 from ..mcmc import Diagnostics, Sampler, Settings, Trace, run_chains
-from .cut import Apart, ApartSampler, only_approximates
+from ..protocol import CopulaModel, Fit
+from .cut import CutSampler, MarginStock, only_approximates
 from .evidence import log_evidence
-from .likelihood import Likelihood, of_fixed
-from .margin_samplers import Data, Variable
-from .sampler import MOST_EXACT_ROWS, PairSampler, PoorMixing, part_of
+from .margin_samplers import Rows
+from .sampler import MOST_EXACT_ROWS, Dependence, PairSampler, PoorMixing, part_of
 
 #: A prior that is a mixture of others leaves out those this many nats behind the best: first by
 #: their evidence under one draw of the margins, and then by that under moving margins.
 _ROUGHLY_BEHIND, _BEHIND = 7.0, 5.0
 
-#: The number of classes in which the copula meets margins that learn apart from it: none.
-APART = 0
-
-
-class PairFit(NamedTuple):
-    """The draws, and how they came about.
-
-    Attributes:
-        draws: Of the copula and of each margin that is not known.
-        by_prior: Whether the prior's `_infer_ranks` made them.
-        classes: Into how many classes the values of a margin were put, if they were; `APART` if
-            the margins learned from their own values alone.
-        parts: For a mixture of priors, those that matter, each with its log probability.
-        evidence: The log Bayes factor and its error, if they were needed on the way.
-    """
-
-    draws: RankFit
-    by_prior: bool = False
-    classes: int | None = None
-    parts: list[tuple[CopulaPrior, float]] | None = None
-    evidence: tuple[float, float] | None = None
-
-
-def prepared(
-    copula: CopulaPrior | CopulaDraws, data: Data, rng: np.random.Generator
-) -> CopulaPrior | Likelihood:
-    """A prior as it is, and a fixed copula in the form that suits these data."""
-    return copula if isinstance(copula, CopulaPrior) else of_fixed(copula, lambda: data.trial(rng))
-
 
 def infer(
-    copula: CopulaPrior | CopulaDraws, x: Variable, y: Variable, settings: Settings
-) -> PairFit:
+    model: CopulaModel, earlier: Observations, x: Variable, y: Variable, settings: Settings
+) -> Fit:
     """The posterior of the copula and of each margin that is not known."""
-    if isinstance(copula, CopulaPrior) and not copula._data.total:
-        ranked = isinstance(x, Intervals | Ranks) and isinstance(y, Intervals | Ranks)
-        if ranked and (fit := copula._infer_ranks(x, y, settings)):  # type: ignore[arg-type]
-            return PairFit(fit, by_prior=True)
-    data, parts, found = Data.of(x, y), None, None
-    copulas, logs = [prepared(copula, data, settings.rng)], np.zeros(1)
-    if isinstance(copula, CopulaPrior):
-        start = copula._data.joined(data.trial(settings.rng))
-        copula._check_reach(copula._condense(start))
-        if listed := copula._alternatives(start, settings):
-            logs = np.array([chance + rough for _, chance, rough in listed])
-            kept = np.flatnonzero(logs > logs.max() - _ROUGHLY_BEHIND)
-            parts = [(listed[i][0]._with(_data=copula._data), listed[i][1]) for i in kept]
-            copulas, logs = [prior for prior, _ in parts], logs[kept]
-            if len(parts) > 1 and len(data.weights) <= MOST_EXACT_ROWS:
-                logs, found = _weighed(parts, data, settings)
-    if only_approximates(copulas[logs.argmax()], data, settings.rng):
-        draws = _apart(copulas, logs, Apart(x, y, data.rho, settings), settings)
-        return PairFit(draws, False, APART, parts, found)
+    data = Rows.of(x, y)
+    if not model.fixed:
+        model.warn_of_conflict(model.condense(earlier.joined(data.trial(settings.rng))))
+    copulas, logs, found = _parts(
+        model, earlier, data, settings, len(data.weights) <= MOST_EXACT_ROWS
+    )
+    if settings.method == "auto" and only_approximates(copulas[logs.argmax()], data, settings.rng):
+        return _cut(copulas, logs, MarginStock(x, y, data.rho, settings), settings)._replace(
+            evidence=found
+        )
     while True:
         try:
-            draws = _together(copulas, logs, data, settings)
-            return PairFit(draws, False, data.classes, parts, found)
-        except PoorMixing as stuck:
-            data = Data.of(x, y, stuck.classes)
+            return _together(copulas, logs, data, settings)._replace(evidence=found)
+        except PoorMixing as poor:
+            data = Rows.of(x, y, poor.bins)
 
 
 def evidence(
-    copula: CopulaPrior | CopulaDraws, x: Variable, y: Variable, fit: PairFit, settings: Settings
+    model: CopulaModel, earlier: Observations, x: Variable, y: Variable, settings: Settings
 ) -> tuple[float, float]:
     """The log Bayes factor against independence under the same margins, and its error."""
-    if fit.by_prior and isinstance(copula, CopulaPrior):
-        return copula._rank_evidence(x, y, fit.draws, settings.rng)  # type: ignore[arg-type]
-    if fit.evidence:
-        return fit.evidence
-    data = Data.of(x, y)
-    if fit.parts:
-        return _weighed(fit.parts, data, settings)[1]
-    return log_evidence(prepared(copula, data, settings.rng), data, settings)
+    data = Rows.of(x, y)
+    copulas, _, found = _parts(model, earlier, data, settings, True)
+    return found or log_evidence(copulas[0], data, settings)
 
 
-def _weighed(
-    parts: list[tuple[CopulaPrior, float]], data: Data, settings: Settings
-) -> tuple[Array, tuple[float, float]]:
-    """The log probability of each part jointly with the data, and the mixture's evidence."""
-    sweeps = max(400 // len(parts), 60)
-    logs, errors = np.transpose([log_evidence(p, data, settings, sweeps) for p, _ in parts])
-    logs += [chance for _, chance in parts]
+def _parts(
+    model: CopulaModel, earlier: Observations, data: Rows, settings: Settings, weigh: bool
+) -> tuple[list[Dependence], Array, tuple[float, float] | None]:
+    """The parts of a mixture of priors that matter, and the log probability of each.
+
+    With ``weigh`` these are found under moving margins, which also gives the mixture's evidence.
+    """
+    listed = model.alternatives(earlier.joined(data.trial(settings.rng)), settings)
+    if not listed:
+        return [Dependence.of(model, earlier, data, settings.rng)], np.zeros(1), None
+    priors, rough = np.array([part[1:] for part in listed]).T
+    kept = np.flatnonzero(priors + rough > (priors + rough).max() - _ROUGHLY_BEHIND)
+    copulas = [Dependence(listed[i][0], earlier) for i in kept]
+    if not weigh:
+        return copulas, (priors + rough)[kept], None
+    sweeps = max(400 // len(copulas), 60)
+    logs, errors = np.transpose([log_evidence(c, data, settings, sweeps) for c in copulas])
+    logs += priors[kept]
     error = np.linalg.norm(special.softmax(logs) * errors)
-    return logs, (float(special.logsumexp(logs)), float(error))
+    return copulas, logs, (float(special.logsumexp(logs)), float(error))
 
 
-def _together(copulas: list[Any], logs: Array, data: Data, settings: Settings) -> RankFit:
+def _together(copulas: list[Dependence], logs: Array, data: Rows, settings: Settings) -> Fit:
     draws, trace, diagnostics = _mixed(
         copulas, logs, lambda c, s: PairSampler(c, data, s), settings
     )
     x, y = (
-        side.draws(part_of(trace, n), settings.rng)
-        for n, side in zip("xy", data.sides, strict=True)
+        sampler.draws(part_of(trace, n), settings.rng)
+        for n, sampler in zip("xy", data.samplers, strict=True)
     )
-    return RankFit(draws, x, y, diagnostics)
+    choices = {"margin_bins": data.bins} if data.bins else {}
+    return Fit(draws, replace(diagnostics, choices=choices), None, (x, y))
 
 
-def _apart(copulas: list[Any], logs: Array, stock: Apart, settings: Settings) -> RankFit:
-    if isinstance(copulas[0], Likelihood):
-        x, y = stock.margins(np.arange(settings.size))
-        return RankFit(copulas[0].copula, x, y, Diagnostics.independent(settings.size))
-    draws, trace, diagnostics = _mixed(
-        copulas, logs, lambda c, s: ApartSampler(c, stock, s), settings
-    )
-    x, y = stock.margins(trace["margins"])
-    return RankFit(draws, x, y, diagnostics)
+def _cut(copulas: list[Dependence], logs: Array, stock: MarginStock, settings: Settings) -> Fit:
+    if draws := copulas[0].model.fixed:
+        index, diagnostics = np.arange(settings.size), Diagnostics.independent(settings.size)
+    else:
+        draws, trace, diagnostics = _mixed(
+            copulas, logs, lambda c, s: CutSampler(c, stock, s), settings
+        )
+        index = trace["margins"]
+    x, y = stock.margins(index)
+    return Fit(draws, replace(diagnostics, method="cut"), None, (x, y))
 
 
 def _mixed(
-    copulas: list[CopulaPrior | Likelihood],
+    copulas: list[Dependence],
     logs: Array,
     sampler: Callable[[Any, Settings], Sampler],
     settings: Settings,
@@ -157,10 +126,7 @@ def _mixed(
             values = run[key][rows]
             trace.setdefault(key, np.empty_like(values, shape=(settings.size, *values.shape[1:])))
             trace[key][which == part] = values
-        if isinstance(copula, CopulaPrior):
-            batches.append(copula._assemble(part_of(run, "copula")))
-        else:
-            batches.append(copula.copula)
+        batches.append(copula.model.assemble(part_of(run, "copula")))
         reports.append(report)
     diagnostics = Diagnostics(
         max(report.rhat for report in reports),

@@ -1,4 +1,4 @@
-"""The two sides of the data, and the state of each in one chain."""
+"""The sampler of each margin, and its state in one chain."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -12,9 +12,9 @@ from ...data.numbers import seeds
 from ...draws.copula import spread
 from ...draws.intervals import Intervals, Observations
 from ...draws.margin import Margin, MarginDraws
-from ...margins.cells import Cells, Classes, RankCells
+from ...margins.cells import BinnedCells, Cells
 from ...margins.listed import ListedDraws
-from ...margins.random import RandomMargin
+from ...margins.protocol import Variable
 from ...margins.ranks import Ranks
 from .likelihood import Board, Likelihood
 
@@ -46,11 +46,11 @@ class State:
         """Make one transition that keeps the posterior given everything else."""
 
     def record(self) -> dict[str, Array]:
-        """The state for `Side.draws`, with the entry "monitor" of a trace."""
+        """The state for `MarginSampler.draws`, with the entry "monitor" of a trace."""
         return {"monitor": np.empty(0)}
 
 
-class Side(ABC):
+class MarginSampler(ABC):
     """One variable's rows under its margin, shared by all the chains."""
 
     #: Whether the margin is sampled.
@@ -67,7 +67,7 @@ class Side(ABC):
         """The margins of the states that were recorded; None if the margin is known."""
 
 
-class KnownSide(Side):
+class KnownSampler(MarginSampler):
     moves = False
 
     def __init__(self, spans: Intervals) -> None:
@@ -80,7 +80,7 @@ class KnownSide(Side):
         return None
 
 
-class CellSide(Side):
+class CellSampler(MarginSampler):
     """A margin whose cells take local moves. In each ``tied`` cell, one row lies at the top."""
 
     def __init__(self, cells: Cells, values: Array, tied: Array) -> None:
@@ -118,9 +118,9 @@ class CellSide(Side):
 
 
 class CellState(State):
-    def __init__(self, side: CellSide, rng: np.random.Generator) -> None:
-        self._side, self._rng, self._waiting = side, rng, list[float]()
-        self._chain, self._settled = self._new_chain(side.for_boards), False
+    def __init__(self, sampler: CellSampler, rng: np.random.Generator) -> None:
+        self._sampler, self._rng, self._waiting = sampler, rng, list[float]()
+        self._chain, self._settled = self._new_chain(sampler.for_boards), False
         super().__init__(Intervals(*self._chain.spans()))
 
     def _new_chain(self, layout: kernels.Layout) -> kernels.Chain:
@@ -128,15 +128,15 @@ class CellState(State):
 
     def _concentration(self) -> float:
         if not self._waiting:
-            self._waiting = self._side.cells.concentrations(512, self._rng).tolist()
+            self._waiting = self._sampler.cells.concentrations(512, self._rng).tolist()
         return self._waiting.pop()
 
     def step(self, view: View) -> None:
         if not (self._settled or isinstance(view.likelihood, Board)):
             # The kind of copula is known only now, and a density wants fewer blocks.
-            self._chain = self._new_chain(self._side.for_densities)
+            self._chain = self._new_chain(self._sampler.for_densities)
         self._settled = True
-        concentration = self._concentration() if self._side.cells.learned else None
+        concentration = self._concentration() if self._sampler.cells.learned else None
         if view.changed:
             self._chain.forget()
         view.likelihood.sweep(self._chain, view.other, view.weights, concentration, view.gain)
@@ -151,19 +151,19 @@ class CellState(State):
     def record(self) -> dict[str, Array]:
         concentration = np.array(self._chain.concentration)
         return {
-            "levels": self._chain.heights(self._side.recorded),
+            "levels": self._chain.heights(self._sampler.recorded),
             "concentration": concentration,
-            "monitor": np.append(self._chain.heights(self._side.watched), concentration),
+            "monitor": np.append(self._chain.heights(self._sampler.watched), concentration),
         }
 
 
-class RedrawnSide(Side):
+class RedrawnSampler(MarginSampler):
     """A user's random margin, whose draws given its own values are offered as they come."""
 
     compiled = False
 
-    def __init__(self, margin: RandomMargin, values: Array) -> None:
-        self.margin, self.ranks = margin, Ranks.of(values)
+    def __init__(self, variable: Variable, values: Array) -> None:
+        self.variable, self.ranks = variable, Ranks.of(values)
         rows = np.argsort(values)
         self.watched = rows[spread(len(rows), 8)]
 
@@ -175,12 +175,12 @@ class RedrawnSide(Side):
 
 
 class RedrawnState(State):
-    def __init__(self, side: RedrawnSide, rng: np.random.Generator) -> None:
-        self._side, self._rng, self._score = side, rng, -np.inf
+    def __init__(self, sampler: RedrawnSampler, rng: np.random.Generator) -> None:
+        self._sampler, self._rng, self._score = sampler, rng, -np.inf
         self._margin, self.spans = self._offer()
 
     def _offer(self) -> tuple[Margin, Intervals]:
-        margin, ranks = self._side.margin._draw(self._rng), self._side.ranks
+        margin, ranks = self._sampler.variable.redraw(self._rng), self._sampler.ranks
         return margin, margin.spans(ranks.values).take(ranks.group)
 
     def step(self, view: View) -> None:
@@ -196,71 +196,55 @@ class RedrawnState(State):
     def record(self) -> dict[str, Array]:
         margin = np.empty((), object)
         margin[()] = self._margin
-        return {"margin": margin, "monitor": self.spans.high[self._side.watched]}
+        return {"margin": margin, "monitor": self.spans.high[self._sampler.watched]}
 
 
-#: A variable under a known margin, under an unknown one, or as values under a random one.
-Variable = Intervals | Ranks | tuple[RandomMargin, Array]
+class _Groups:
+    """A variable's pairs in groups that the likelihood cannot tell apart."""
 
-
-def ranked(variable: Variable) -> Ranks:
-    if isinstance(variable, Ranks):
-        return variable
-    if isinstance(variable, Intervals):
-        return Ranks.of(variable.low if variable.points else variable.low + 1j * variable.high)
-    return Ranks.of(variable[1])
-
-
-class _Rows:
-    """A variable's rows in groups that the likelihood cannot tell apart."""
-
-    def __init__(self, variable: Variable, classes: int | None) -> None:
-        self.variable, self.ranks = variable, ranked(variable)
-        self.cells: Cells | None = None
-        if isinstance(variable, Ranks):
-            self.cells = RankCells(variable)
-        elif not isinstance(variable, Intervals):
-            self.cells = variable[0]._cells()
+    def __init__(self, variable: Variable, bins: int | None) -> None:
+        self.variable, self.ranks, self.cells = variable, variable.ranks, variable.cells()
         self.group = self.ranks.group
-        if self.cells and classes and len(self.ranks.values) > classes:
-            self.cells = Classes(self.cells, classes)
+        if self.cells and bins and len(self.ranks.values) > bins:
+            self.cells = BinnedCells(self.cells, bins)
             self.group = self.cells.place(self.ranks.values)[0][self.group]
 
     def centred_ranks(self) -> Array:
-        counts, group = self.ranks.counts, self.ranks.group
+        group = self.ranks.group
+        counts = np.bincount(group)
         return (np.cumsum(counts) - (counts + len(group)) / 2)[group]
 
     def tied(self, largest: int) -> Array:
         """Whether each row's rank is shared, by at most so many rows."""
         counts = self.ranks.counts[self.ranks.group]
-        return (counts > 1) & (counts <= largest) & isinstance(self.cells, RankCells)
+        return (counts > 1) & (counts <= largest) & bool(self.cells and self.cells.ordered)
 
-    def side(self, rows: Array, tied: Array) -> Side:
-        if isinstance(self.variable, Intervals):
-            return KnownSide(self.variable.take(rows))
+    def sampler(self, rows: Array, tied: Array) -> MarginSampler:
+        if not self.variable.moves:
+            return KnownSampler(self.variable.exact.covered(self.variable.rows.take(rows)))
         values = self.ranks.values[self.ranks.group[rows]]
         if self.cells is None:
-            return RedrawnSide(self.variable[0], values)  # type: ignore[arg-type]
-        return CellSide(self.cells, values, np.unique(self.group[tied]))
+            return RedrawnSampler(self.variable, values)
+        return CellSampler(self.cells, values, np.unique(self.group[tied]))
 
 
-class Data(NamedTuple):
+class Rows(NamedTuple):
     """The rows in an order of their own, how often each was seen, and their Spearman's rho."""
 
-    sides: tuple[Side, Side]
+    samplers: tuple[MarginSampler, MarginSampler]
     weights: Array
     rho: float
-    classes: int | None
+    bins: int | None
 
     @classmethod
-    def of(cls, x: Variable, y: Variable, classes: int | None = None) -> "Data":
-        """Merge equal rows, after putting the values of each moving margin into ``classes``.
+    def of(cls, x: Variable, y: Variable, bins: int | None = None) -> "Rows":
+        """Merge equal rows, after putting the values of each moving margin into ``bins``.
 
         Of the rows that share a rank, one lies at the top of their cell, so they must stay apart.
         Where merging saves most of the work, large groups do without that row. Its factor has
         mean 1, and shifts the posterior by about a standard deviation over the group's size.
         """
-        first, second = _Rows(x, classes), _Rows(y, classes)
+        first, second = _Groups(x, bins), _Groups(y, bins)
         pair = second.group * (first.group.max() + 1) + first.group
         _, rows, counts = np.unique(pair, return_index=True, return_counts=True)
         largest = _LARGE_GROUP - 1 if 4 * len(rows) <= len(pair) else len(pair)
@@ -269,15 +253,20 @@ class Data(NamedTuple):
         rows, weights = np.repeat(rows, repeats), np.repeat(counts / repeats, repeats)
         u, v = first.centred_ranks(), second.centred_ranks()
         rho = float(u @ v / np.sqrt((u @ u) * (v @ v) or 1))
-        return cls((first.side(rows, tied[0]), second.side(rows, tied[1])), weights, rho, classes)
+        return cls(
+            (first.sampler(rows, tied[0]), second.sampler(rows, tied[1])), weights, rho, bins
+        )
 
     def trial(self, rng: np.random.Generator) -> Observations:
         """The rows under a draw of each margin given its own values."""
         return Observations(
-            self.sides[0].start(rng).spans, self.sides[1].start(rng).spans, self.weights
+            self.samplers[0].start(rng).spans, self.samplers[1].start(rng).spans, self.weights
         )
 
     @property
     def places(self) -> int:
         """The most places that the rows take up along one margin of cells."""
-        return max((side.places for side in self.sides if isinstance(side, CellSide)), default=0)
+        return max(
+            (sampler.places for sampler in self.samplers if isinstance(sampler, CellSampler)),
+            default=0,
+        )

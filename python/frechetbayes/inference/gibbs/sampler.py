@@ -3,31 +3,51 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._types import Array
+from ...data.numbers import streams
 from ...draws.intervals import Observations
-from ...priors.base import Chain, CopulaPrior
 from ..mcmc import MIN_ESS, Settings, Tick, Trace, diagnose
-from .likelihood import Board, Likelihood, of_draw
-from .margin_samplers import CellState, Data, View
+from ..protocol import Chain, CopulaModel
+from .likelihood import Board, Likelihood, of_draw, of_fixed
+from .margin_samplers import CellState, Rows, View
 
 T = TypeVar("T")
 
 #: Below this many rows a sweep is mostly Python, and threads would only wait for each other.
 _THREADED_ROWS = 2000
 
-#: Above this many rows, a checkerboard meets the margins in classes from the start.
+#: Above this many rows, a checkerboard meets the margins in bins from the start.
 MOST_EXACT_ROWS = 20_000
 
 
 class PoorMixing(Exception):
-    """Under a checkerboard the chains lie in different modes, which ``classes`` would merge."""
+    """Under a checkerboard the chains lie in different modes, which ``bins`` would merge."""
 
-    def __init__(self, classes: int) -> None:
-        self.classes = classes
+    def __init__(self, bins: int) -> None:
+        self.bins = bins
+
+
+class Dependence(NamedTuple):
+    """The copula's part in a run: its model, and the data that it saw under known margins.
+
+    A fixed copula also has its ``likelihood``, in the form that suits the rows.
+    """
+
+    model: CopulaModel
+    earlier: Observations
+    likelihood: Likelihood | None = None
+
+    @classmethod
+    def of(
+        cls, model: CopulaModel, earlier: Observations, data: Rows, rng: np.random.Generator
+    ) -> "Dependence":
+        if model.fixed is None:
+            return cls(model, earlier)
+        return cls(model, earlier, of_fixed(model.fixed, lambda: data.trial(rng)))
 
 
 class PairChain:
@@ -35,25 +55,23 @@ class PairChain:
 
     likelihood: Likelihood
 
-    def __init__(
-        self, copula: CopulaPrior | Likelihood, data: Data, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, copula: Dependence, data: Rows, rng: np.random.Generator) -> None:
         self._data, self._weights, self._changed = data, data.weights, True
         self._counts = None if (data.weights == 1).all() else data.weights
-        self.states = [side.start(rng) for side in data.sides]
+        self.states = [sampler.start(rng) for sampler in data.samplers]
         self._chain: Chain | None = None
-        if isinstance(copula, CopulaPrior):
-            self._earlier = copula._data
-            try:
-                self._chain = copula._chain(self._earlier.joined(self.data()), rng)
-            except ValueError:
-                # The prior may rule out cells that some other margins would keep the data from.
-                self.likelihood = of_draw(copula._sample_prior(256, rng).mean(), len(self._weights))
-                for _ in range(100):
-                    self.sweep(0.1)
-                self._chain = copula._chain(self._earlier.joined(self.data()), rng)
-        else:
-            self.likelihood = copula
+        model, self._earlier, likelihood = copula
+        if likelihood:
+            self.likelihood = likelihood
+            return
+        try:
+            self._chain = model.chain(self._earlier.joined(self.data()), rng)
+        except ValueError:
+            # The prior may rule out cells that some other margins would keep the data from.
+            self.likelihood = of_draw(model.sample_prior(256, rng).mean(), len(self._weights))
+            for _ in range(100):
+                self.sweep(0.1)
+            self._chain = model.chain(self._earlier.joined(self.data()), rng)
 
     def data(self) -> Observations:
         """The rows, where the margins now put them."""
@@ -64,7 +82,7 @@ class PairChain:
         if self._chain:
             self._chain.step(self._earlier.joined(self.data()), gain > 0)
             self.likelihood = of_draw(self._chain.copula, len(self._weights))
-        (x, y), (x_moves, y_moves) = self.states, (side.moves for side in self._data.sides)
+        (x, y), (x_moves, y_moves) = self.states, (sampler.moves for sampler in self._data.samplers)
         changed = self._changed or bool(self._chain) or (x_moves and y_moves)
         if x_moves:
             x.step(View(self.likelihood.transposed, y.spans, self._weights, changed, gain))
@@ -93,41 +111,43 @@ class PairSampler:
 
     thin, warmup = 1, 300
 
-    def __init__(self, copula: CopulaPrior | Likelihood, data: Data, settings: Settings) -> None:
-        self._copula, self._data = copula, data
+    def __init__(self, copula: Dependence, data: Rows, settings: Settings) -> None:
+        self._copula, self._data, self._exact = copula, data, settings.method == "mcmc"
         self._threads, self._stop = settings.threads, threading.Event()
-        self._chains = [PairChain(copula, data, rng) for rng in settings.rng.spawn(settings.chains)]
+        self._chains = [
+            PairChain(copula, data, rng) for rng in streams(settings.rng, settings.chains)
+        ]
         self.max_sweeps = (
             int(np.clip(4e8 / len(data.weights), 16_000, 100_000)) + 4 * settings.draws
         )
 
-    def _classes(self) -> int | None:
-        """How many classes would smooth the likelihood, if giving up for them is in question."""
+    def _bins(self) -> int | None:
+        """How many bins would smooth the likelihood, if giving up for them is in question."""
         board = self._chains[0].likelihood
-        if not isinstance(board, Board):
+        if self._exact or not isinstance(board, Board):
             return None
-        # Fewer classes would blur the cells, and more would leave the noise of single rows.
+        # Fewer bins would blur the cells, and more would leave the noise of single rows.
         each = max(round(1.25 * np.cbrt(self._data.weights.sum()) / board.width), 3)
         usual = each * board.width
-        if self._data.classes is None:
+        if self._data.bins is None:
             return usual if self._data.places > 2 * usual else None
-        return 2 * each // 3 * board.width if self._data.classes >= usual else None
+        return 2 * each // 3 * board.width if self._data.bins >= usual else None
 
     def _check_progress(self, monitor: Array, sweeps: int) -> None:
-        """Give up for classes if the margins would need too many sweeps."""
-        if classes := self._classes():
+        """Give up for bins if the margins would need too many sweeps."""
+        if bins := self._bins():
             watched = sum(len(state.record()["monitor"]) for state in self._chains[0].states)
             found, budget = diagnose(monitor[..., :watched]), self.max_sweeps / 2
-            if self._data.classes is None:
+            if self._data.bins is None:
                 budget = min(max(2e7 / len(self._data.weights), 8000), budget)
             # A run too short to see the slowest mode overstates the ESS, and then the next tells.
             if not found.converged and 2 * MIN_ESS * sweeps > budget * found.ess:
-                raise PoorMixing(classes)
+                raise PoorMixing(bins)
 
     def _each(self, work: Callable[[PairChain], T]) -> list[T]:
         """A foreign copula or a user's random margin may not be safe on threads."""
         chains, data = self._chains, self._data
-        compiled = all(getattr(part, "compiled", True) for part in (*data.sides, self._copula))
+        compiled = all(part.compiled for part in (*data.samplers, self._copula.likelihood) if part)
         if self._threads == 1 or not compiled or len(data.weights) < _THREADED_ROWS:
             return [work(chain) for chain in chains]
         with ThreadPoolExecutor(self._threads) as pool:
@@ -150,13 +170,13 @@ class PairSampler:
                 self._sweep(chain, 1 / max(5, (done - self.warmup / 3) / 2), tick)
 
         self._sweep(self._chains[0], 0.2, tick)
-        many = len(self._data.weights) > MOST_EXACT_ROWS and self._data.classes is None
-        if many and (classes := self._classes()):
-            raise PoorMixing(classes)
+        many = len(self._data.weights) > MOST_EXACT_ROWS and self._data.bins is None
+        if many and (bins := self._bins()):
+            raise PoorMixing(bins)
         self._each(warm)
-        if isinstance(self._copula, Likelihood):
+        if fixed := self._copula.likelihood:
             for chain in self._chains:
-                _refuse_impossible(self._copula, chain.data())
+                _refuse_impossible(fixed, chain.data())
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         def run(chain: PairChain) -> Trace:

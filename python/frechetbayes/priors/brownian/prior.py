@@ -15,9 +15,9 @@ from ...draws.intervals import Intervals, Observations
 from ...draws.margin import Margin
 from ...immutable import Immutable
 from ...inference.mcmc import Settings, run_chains
+from ...inference.protocol import Chain, Fit
 from ...laws.base import Law
 from ...questions.question import Question
-from ..base import Chain, Fit
 from ..conflict import check_reach, excess, limits_of
 from ..densities import DensityPrior
 from .draws import BrownianDraws
@@ -154,12 +154,12 @@ class Brownian(DensityPrior):
             )
         return grid
 
-    def _sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
+    def sample_prior(self, size: int, rng: np.random.Generator) -> BrownianDraws:
         grid = self._resolution(Observations.none(), size)
         runs = Chains(self._shape, grid, 0, rng).kernel.sample_prior(size, int(seeds(rng, 1)[0]))
         return BrownianDraws.of(grid.cells, self._amplitude, runs)
 
-    def _infer(self, data: Observations, settings: Settings) -> Fit:
+    def infer(self, data: Observations, settings: Settings) -> Fit:
         grid = self._resolution(data, settings.size)
         sampler = BrownianSampler(self._shape, grid, data, settings)
         trace, diagnostics = run_chains(sampler, settings)
@@ -169,15 +169,15 @@ class Brownian(DensityPrior):
             check_reach(data, limits_of(draws), f"the posterior of {self._name}")
         return Fit(draws, diagnostics)
 
-    def _evidence(
+    def evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
         return log_evidence(self._shape, self._resolution(data), data, rng, thread_count())
 
-    def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
+    def chain(self, data: Observations, rng: np.random.Generator) -> Chain:
         return BrownianChain(self._shape, self._resolution(data, moving=True), data, rng)
 
-    def _assemble(self, records: dict[str, Array]) -> BrownianDraws:
+    def assemble(self, records: dict[str, Array]) -> BrownianDraws:
         runs = np.frombuffer(b"".join(records["state"]), np.uint16)
         # The last run of any path ends at the last cell.
         return BrownianDraws.of(int(runs[-2]), self._amplitude, runs)
@@ -190,10 +190,10 @@ class Brownian(DensityPrior):
             np.fill_diagonal(least, 0.0)
         return least, most
 
-    def _check_reach(self, data: Observations) -> None:
+    def warn_of_conflict(self, data: Observations) -> None:
         check_reach(data, self._limits, self._name)
 
-    def _prior_law(
+    def prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
     ) -> Law | None:
         indicator = self._amplitude == 1 and self._shape.steps_at_zero and not self._same_path

@@ -18,12 +18,13 @@ from ...draws.joint import JointDraws
 from ...draws.margin import Margin
 from ...draws.stacked import StackedDraws
 from ...inference.mcmc import Diagnostics, Settings
+from ...inference.protocol import Chain, CopulaModel, Drawn, Fit
 from ...laws.base import Law
 from ...laws.dirichlet_mean import DirichletMean
 from ...permutations import as_permutations
 from ...questions.question import Question
 from ...warnings import ConvergenceWarning, warn
-from ..base import Chain, CopulaPrior, Fit
+from ..base import CopulaPrior
 from .chains import FollowingChain, Plan
 from .draws import MixtureDraws, PermutationCopula, RandomSizeDraws, vertices
 from .evidence import estimate, one_partition
@@ -126,50 +127,8 @@ class PermutationMixture(CopulaPrior):
         prior._listed = Model(k, total, total, listed, shares)
         return prior
 
-    @property
-    def concentration(self) -> Law:
-        """The law of the total concentration."""
-        return self._law(self._draws.copulas.parameters["concentration"])
-
-    @property
-    def k_probabilities(self) -> dict[int, float]:
-        """The probability of each size of the grid. A posterior leaves out negligible sizes."""
-        if self._fit is None or self._k:
-            return self._chances
-        if isinstance(self._fit.draws, RandomSizeDraws):
-            return dict(self._fit.draws.probabilities)
-        sizes, counts = np.unique(self._fit.draws.parameters["k"], return_counts=True)
-        return dict(zip(sizes.tolist(), (counts / counts.sum()).tolist(), strict=True))
-
-    def permutation_weights(self, permutations: ArrayLike | None = None) -> Array:
-        """The mean weight E[U_σ] of each permutation, given the data so far.
-
-        The data bear on the weights only through the cell masses, so the weights can converge
-        more slowly than anything else. They are checked apart, with a warning if they have not.
-
-        Args:
-            permutations: One permutation, or one in each row. By default, those that were listed,
-                or else all k! by rank. With a random K they must be named, and a weight counts
-                as 0 whenever K is not their length.
-        """
-        named = None if permutations is None else as_permutations(permutations, "permutations")
-        k = self._k if named is None else named.shape[1]
-        if k is None:
-            raise ValueError("with a random k, name the permutations whose weights you want")
-        if k not in self._sizes:
-            raise ValueError(f"permutations of length {k} do not belong to {self!r}")
-        draws, chains = self._fit.draws if self._fit else None, self.diagnostics.chains
-        if draws is None:
-            draws = MixtureDraws.given(self._model(k), b"", 1, np.random.default_rng(0))
-        elif isinstance(draws, StackedDraws):
-            parts = (part for part, _ in draws._groups() if part.parameters["k"][0] == k)
-            draws = next(parts, None)
-            if draws is None:
-                return np.zeros(0 if named is None else len(named))
-            # The draws on this grid still come chain by chain, in nearly equal numbers.
-            draws = draws.take(slice(max(draws.size - draws.size % max(chains, 1), 1)))
-        assert isinstance(draws, MixtureDraws)
-        return self.k_probabilities[k] * mean_weights(draws, named, chains)
+    def results(self, drawn: Drawn) -> "MixtureResults":
+        return MixtureResults(self, drawn)
 
     def __repr__(self) -> str:
         if self._listed is not None:
@@ -201,16 +160,16 @@ class PermutationMixture(CopulaPrior):
         alpha = given[k] if isinstance(given, dict) else given
         return Model(k, alpha, alpha)
 
-    def _declared_grid(self) -> tuple[Array, Array] | None:
+    def declared_grid(self) -> tuple[Array, Array] | None:
         return (even_edges(self._k),) * 2 if self._k else None
 
-    def _condense(self, data: Observations) -> Observations:
-        if (grid := self._declared_grid()) is None:
+    def condense(self, data: Observations) -> Observations:
+        if (grid := self.declared_grid()) is None:
             return data
         table, straddling = count(data, *grid)
         return Observations.of_table(table, *grid).joined(straddling)
 
-    def _sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
+    def sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
         sizes = rng.choice(list(self._sizes), size, p=list(self._chances.values()))
         used, which, numbers = np.unique(sizes, return_inverse=True, return_counts=True)
         parts = [
@@ -219,7 +178,7 @@ class PermutationMixture(CopulaPrior):
         ]
         return parts[0] if self._k else RandomSizeDraws(parts, which, self._chances)
 
-    def _infer(self, data: Observations, settings: Settings) -> Fit:
+    def infer(self, data: Observations, settings: Settings) -> Fit:
         if self._k is None:
             return self._infer_size(data, settings)
         model = self._model(self._k)
@@ -250,7 +209,7 @@ class PermutationMixture(CopulaPrior):
         draws = RandomSizeDraws(parts, which, found.probabilities)
         return Fit(draws, diagnostics, (found.log_evidence, found.error))
 
-    def _evidence(
+    def evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
         settings = Settings.checked(1, 1, rng, None, None)
@@ -268,9 +227,9 @@ class PermutationMixture(CopulaPrior):
             )
         return found.value, found.error
 
-    def _alternatives(
+    def alternatives(
         self, data: Observations, settings: Settings
-    ) -> list[tuple[CopulaPrior, float, float]] | None:
+    ) -> list[tuple[CopulaModel, float, float]] | None:
         """For a random K, the prior given each size that matters for ``data``; else None.
 
         Each comes with its log prior probability and its log evidence.
@@ -287,19 +246,19 @@ class PermutationMixture(CopulaPrior):
             for k in found.probabilities
         ]
 
-    def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
+    def chain(self, data: Observations, rng: np.random.Generator) -> Chain:
         if self._k is None:
             raise ValueError("a single chain cannot move between values of k; give k one value")
         model = self._model(self._k).quickest()
         _require_possible(model, model.count(data, 1))
         return FollowingChain(model, data, rng)
 
-    def _assemble(self, records: dict[str, Array]) -> CopulaDraws:
+    def assemble(self, records: dict[str, Array]) -> CopulaDraws:
         assert self._k is not None
         model, states = self._model(self._k).quickest(), records["state"].copy()
         return MixtureDraws.packed(model, states, records["alpha"], records["seed"])
 
-    def _prior_law(
+    def prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
     ) -> Law | None:
         if not question.linear or self._k is None:
@@ -315,11 +274,66 @@ class PermutationMixture(CopulaPrior):
         law.axes = answer.axes
         return law
 
-    def _as_copula(self, draw: CopulaDraws) -> Copula:
+    def as_copula(self, draw: CopulaDraws) -> Copula:
         draw = draw.single() if isinstance(draw, StackedDraws) else draw
         if isinstance(draw, MixtureDraws):
             return PermutationCopula.of(draw.alone())
         return Checkerboard.of(draw) if isinstance(draw, Grid) else Copula.of(draw)
+
+
+class MixtureResults:
+    """What a `PermutationMixture` and its posteriors have beside the questions."""
+
+    def __init__(self, prior: PermutationMixture, drawn: Drawn) -> None:
+        self._prior, self._drawn = prior, drawn
+
+    @property
+    def concentration(self) -> Law:
+        """The law of the total concentration."""
+        return self._drawn.law(self._drawn.copulas().parameters["concentration"])
+
+    @property
+    def k_probabilities(self) -> dict[int, float]:
+        """The probability of each size of the grid. A posterior leaves out negligible sizes."""
+        if not self._drawn.fitted or self._prior._k:
+            return self._prior._chances
+        if isinstance(draws := self._drawn.copulas(), RandomSizeDraws):
+            return dict(draws.probabilities)
+        sizes, counts = np.unique(draws.parameters["k"], return_counts=True)
+        return dict(zip(sizes.tolist(), (counts / counts.sum()).tolist(), strict=True))
+
+    def permutation_weights(self, permutations: ArrayLike | None = None) -> Array:
+        """The mean weight E[U_σ] of each permutation, given the data so far.
+
+        The data bear on the weights only through the cell masses, so the weights can converge
+        more slowly than anything else. They are checked apart, with a warning if they have not.
+
+        Args:
+            permutations: One permutation, or one in each row. By default, those that were listed,
+                or else all k! by rank. With a random K they must be named, and a weight counts
+                as 0 whenever K is not their length.
+        """
+        named = None if permutations is None else as_permutations(permutations, "permutations")
+        k = self._prior._k if named is None else named.shape[1]
+        if k is None:
+            raise ValueError("with a random k, name the permutations whose weights you want")
+        if k not in self._prior._sizes:
+            raise ValueError(f"permutations of length {k} do not belong to {self._prior!r}")
+        draws, chains = (
+            self._drawn.copulas() if self._drawn.fitted else None,
+            self._drawn.diagnostics.chains,
+        )
+        if draws is None:
+            draws = MixtureDraws.given(self._prior._model(k), b"", 1, np.random.default_rng(0))
+        elif isinstance(draws, StackedDraws):
+            parts = (part for part, _ in draws._groups() if part.parameters["k"][0] == k)
+            draws = next(parts, None)
+            if draws is None:
+                return np.zeros(0 if named is None else len(named))
+            # The draws on this grid still come chain by chain, in nearly equal numbers.
+            draws = draws.take(slice(max(draws.size - draws.size % max(chains, 1), 1)))
+        assert isinstance(draws, MixtureDraws)
+        return self.k_probabilities[k] * mean_weights(draws, named, chains)
 
 
 def _require_concentration(values: Array, name: str) -> None:

@@ -19,7 +19,7 @@ from ...draws.intervals import Observations
 from ...draws.stacked import StackedDraws
 from ...inference.importance import ResamplingChain, Source, weigh
 from ...inference.mcmc import MAX_DRAWS, Settings
-from ..base import Chain, Fit
+from ...inference.protocol import Chain, Fit
 from ..conflict import check_reach, limits_of
 from ..densities import DensityPrior
 from .draws import Family, FamilyDraws
@@ -145,30 +145,31 @@ class RandomDensity(DensityPrior):
             partial(_log_likelihoods, make),
         )
 
-    def _sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
+    def sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
         return self._source().draws(seeds(rng, size))
 
-    def _assemble(self, records: dict[str, Array]) -> CopulaDraws:
+    def assemble(self, records: dict[str, Array]) -> CopulaDraws:
         return self._source().draws(records["state"])
 
-    def _infer(self, data: Observations, settings: Settings) -> Fit:
+    def infer(self, data: Observations, settings: Settings) -> Fit:
         cap = self._cap or int(np.clip(4e8 / len(data.u.low), 5e4, 2e5))
         mend = "raise max_draws, move the prior toward the data, or use Smooth()"
         fit = weigh(self._source(), data, settings, cap, mend)
         # What a sampler can reach is known only from the draws that came nearest to the data.
+        assert fit.draws
         check_reach(data, limits_of(fit.draws), repr(self), slack=0.05)
         return fit
 
-    def _evidence(
+    def evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
         assert fit.evidence, "weighted draws come with their evidence"
         return fit.evidence
 
-    def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
+    def chain(self, data: Observations, rng: np.random.Generator) -> Chain:
         return ResamplingChain(self._source(_TRIES + 2), _TRIES, rng)
 
-    def _as_copula(self, draw: CopulaDraws) -> Copula:
+    def as_copula(self, draw: CopulaDraws) -> Copula:
         draw = draw.single() if isinstance(draw, StackedDraws) else draw
         if isinstance(draw, Grid):
             return Checkerboard.of(draw)

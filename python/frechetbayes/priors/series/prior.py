@@ -14,11 +14,11 @@ from ...draws.joint import JointDraws
 from ...draws.margin import Margin
 from ...inference.importance import ResamplingChain, Source, weigh
 from ...inference.mcmc import Settings, run_chains
+from ...inference.protocol import Chain, Drawn, Fit
 from ...laws.base import Law
 from ...laws.pieces import Pieces
 from ...laws.weighted_sum import WeightedSum
 from ...questions.question import Question
-from ..base import Chain, Fit
 from ..conflict import check_reach
 from ..densities import DensityPrior
 from .coefficients import Dependent, Independent, require_summable
@@ -45,6 +45,18 @@ def _listed(terms: Any, name: str, kind: str) -> list[Any]:
 def _basis(functions: list[Any], name: str) -> Basis:
     checked = [on_arrays(function, f"{name}[{d}]") for d, function in enumerate(functions)]
     return Basis.of(lambda u: np.array([function(u) for function in checked]), name)
+
+
+class SeriesResults:
+    """What a `Series` and its posteriors have beside the questions."""
+
+    def __init__(self, drawn: Drawn) -> None:
+        self._drawn = drawn
+
+    @property
+    def coefficients(self) -> Law:
+        """The law of the vector U."""
+        return self._drawn.law(self._drawn.copulas().parameters["coefficients"])
 
 
 class Series(DensityPrior):
@@ -128,18 +140,16 @@ class Series(DensityPrior):
         series._g, series._h, series._prior, series._name = g, h, coefficients, name
         return series
 
-    @property
-    def coefficients(self) -> Law:
-        """The law of the vector U."""
-        return self._law(self._draws.parameters["coefficients"])
+    def results(self, drawn: Drawn) -> "SeriesResults":
+        return SeriesResults(drawn)
 
     def _batch(self, coefficients: Array) -> SeriesDraws:
         return SeriesDraws(self._g, self._h, coefficients)
 
-    def _sample_prior(self, size: int, rng: np.random.Generator) -> SeriesDraws:
+    def sample_prior(self, size: int, rng: np.random.Generator) -> SeriesDraws:
         return self._batch(self._prior.sample(size, rng))
 
-    def _assemble(self, records: dict[str, Array]) -> SeriesDraws:
+    def assemble(self, records: dict[str, Array]) -> SeriesDraws:
         return self._batch(records["state"])
 
     def _features(self, data: Observations) -> Array:
@@ -157,16 +167,16 @@ class Series(DensityPrior):
             lambda values, data, threads: self._batch(values).log_likelihood(data, threads),
         )
 
-    def _infer(self, data: Observations, settings: Settings) -> Fit:
+    def infer(self, data: Observations, settings: Settings) -> Fit:
         if isinstance(self._prior, Dependent):
             cap = int(np.clip(1e11 / (len(data.u.low) * self._g.terms), 2e4, 5e5))
             mend = "give independent laws as coefficients, whose sampler suits any amount of data"
             return weigh(self._source(), data, settings, cap, mend)
         sampler = SeriesSampler(self._prior.laws, self._features(data), data.weights, settings)
         trace, diagnostics = run_chains(sampler, settings)
-        return Fit(self._assemble(trace), diagnostics)
+        return Fit(self.assemble(trace), diagnostics)
 
-    def _evidence(
+    def evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
         assert isinstance(self._prior, Independent), "weighted draws come with their evidence"
@@ -174,12 +184,12 @@ class Series(DensityPrior):
             self._prior.laws, self._features(data), data.weights, rng, thread_count()
         )
 
-    def _chain(self, data: Observations, rng: np.random.Generator) -> Chain:
+    def chain(self, data: Observations, rng: np.random.Generator) -> Chain:
         if isinstance(self._prior, Dependent):
             return ResamplingChain(self._source(), 64, rng)
-        return SeriesChain(self._prior.laws, self._sample_prior(1, rng), rng)
+        return SeriesChain(self._prior.laws, self.sample_prior(1, rng), rng)
 
-    def _check_reach(self, data: Observations) -> None:
+    def warn_of_conflict(self, data: Observations) -> None:
         def limits(data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
             return self._prior.limits(
                 (p @ self._g.means(data.u))[:, None] * (q @ self._h.means(data.v))
@@ -187,7 +197,11 @@ class Series(DensityPrior):
 
         check_reach(data, limits, self._name)
 
-    def _prior_law(
+    @property
+    def quick_prior_law(self) -> bool:  # type: ignore[override]
+        return self._g.terms == 1
+
+    def prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
     ) -> Law | None:
         if not question.linear or isinstance(self._prior, Dependent):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._types import Array
 from ...draws.copula import blocks
-from ...margins.bridge import BridgeDraws
+from ...draws.margin import MarginDraws
 from ...margins.ranks import Ranks
 
 
@@ -40,7 +40,7 @@ class Ladder(NamedTuple):
         positions = np.unique(np.concatenate([[0, below[-1] + 1], low, high]))
         return positions, np.searchsorted(positions, np.column_stack([low, high]))
 
-    def margins(self, levels: Array, rng: np.random.Generator) -> BridgeDraws:
+    def margins(self, levels: Array, rng: np.random.Generator) -> MarginDraws:
         """The margins that go with rows of levels; under independence, the Bayesian bootstrap.
 
         Each row has the mass within half a position of its own.
@@ -55,5 +55,4 @@ class Ladder(NamedTuple):
             gaps[:, split] = rng.standard_gamma(np.diff(fine)[split], (len(gaps), split.sum()))
             gaps *= (np.diff(levels[part]) / np.add.reduceat(gaps, starts[:-1], axis=1))[:, owner]
             found[part] = gaps.cumsum(axis=1)[:, np.searchsorted(fine, wanted) - 1]
-        shares = (found[:, 1:-1] - found[:, :1]) / (found[:, -1:] - found[:, :1])
-        return BridgeDraws.bootstrap(self.ranks, len(levels), rng, self.cuts, shares)
+        return self.ranks.draws(self.cuts, found, rng)

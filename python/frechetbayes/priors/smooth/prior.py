@@ -10,9 +10,10 @@ from ...draws.intervals import Intervals, Observations
 from ...draws.margin import MarginDraws
 from ...inference.field import FieldSampler, log_evidence, log_sum, monitored, refined
 from ...inference.mcmc import Diagnostics, Settings, Trace, run_chains
+from ...inference.protocol import Fit
 from ...margins.ranks import Ranks
 from ...warnings import ModelWarning, warn
-from ..base import CopulaPrior, Fit, RankFit
+from ..base import CopulaPrior
 from .bins import Classes, ungrouped
 from .draws import FieldDraws, probes
 from .features import FRAMES, HYPERPARAMETERS, Resolution, frame_log_prior, scales, spline
@@ -37,7 +38,7 @@ class Smooth(CopulaPrior):
     def __repr__(self) -> str:
         return "Smooth()"
 
-    def _sample_prior(self, size: int, rng: np.random.Generator) -> FieldDraws:
+    def sample_prior(self, size: int, rng: np.random.Generator) -> FieldDraws:
         resolution = Resolution()
         hyper = rng.standard_normal((size, len(HYPERPARAMETERS)))
         sd = scales(resolution.degree).sd(hyper)
@@ -52,14 +53,15 @@ class Smooth(CopulaPrior):
             states["shift"][part] = draws.take(part).expand()[1]
         return draws
 
-    def _infer(self, data: Observations, settings: Settings) -> Fit:
+    def infer(self, data: Observations, settings: Settings) -> Fit:
         found = search(data.u, data.v, data.counts, settings.threads)
         trace, diagnostics = _sample(found, settings)
         return Fit(FieldDraws(found.resolution, trace), diagnostics)
 
-    def _infer_ranks(
-        self, x: Intervals | Ranks, y: Intervals | Ranks, settings: Settings
-    ) -> RankFit:
+    def rank_likelihood(self) -> "Smooth":
+        return self
+
+    def infer_ranks(self, x: Intervals | Ranks, y: Intervals | Ranks, settings: Settings) -> Fit:
         found = search(x, y, None, settings.threads)
         trace, diagnostics = _sample(found, settings)
         margins: list[MarginDraws | None] = []
@@ -67,24 +69,22 @@ class Smooth(CopulaPrior):
         for ladder in found.grouped.x.ladder, found.grouped.y.ladder:
             own, levels = np.split(levels, [len(ladder.rungs()[0]) if ladder else 0], axis=1)
             margins.append(ladder.margins(own, settings.rng) if ladder else None)
-        return RankFit(FieldDraws(found.resolution, trace), margins[0], margins[1], diagnostics)
+        return Fit(FieldDraws(found.resolution, trace), diagnostics, None, (margins[0], margins[1]))
 
-    def _evidence(
+    def evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
-        return _evidence(
-            data.u, data.v, data.counts, RankFit(fit.draws, None, None, fit.diagnostics), rng
-        )
+        return _evidence(data.u, data.v, data.counts, fit, rng)
 
-    def _rank_evidence(
-        self, x: Intervals | Ranks, y: Intervals | Ranks, fit: RankFit, rng: np.random.Generator
+    def rank_evidence(
+        self, x: Intervals | Ranks, y: Intervals | Ranks, fit: Fit, rng: np.random.Generator
     ) -> tuple[float, float]:
         return _evidence(x, y, None, fit, rng)
 
-    def _chain(self, data: Observations, rng: np.random.Generator) -> "_Chain":
+    def chain(self, data: Observations, rng: np.random.Generator) -> "_Chain":
         return _Chain(data, rng)
 
-    def _assemble(self, records: dict[str, Array]) -> FieldDraws:
+    def assemble(self, records: dict[str, Array]) -> FieldDraws:
         return FieldDraws(Resolution(*map(int, records["resolution"][0])), records)
 
 
@@ -107,19 +107,20 @@ def _evidence(
     x: Intervals | Ranks,
     y: Intervals | Ranks,
     weights: Array | None,
-    fit: RankFit,
+    fit: Fit,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
     """The evidence of the grouped data, times the posterior mean of what grouping left out."""
+    assert fit.draws
     found = search(x, y, weights, thread_count())
     estimate, error = log_evidence(found.models, found.data, rng)
     grouped = found.grouped
     count = int(np.clip(2e7 // len(grouped.x.member), 16, 200))
     chosen, gains = spread(fit.draws.size, count), []
     # Under known margins all the draws see the same spans, and are asked together.
-    for part in chosen[:, None] if fit.x or fit.y else [chosen]:
-        u, rows = _placed(x, grouped.x, fit.x and fit.x.take(part))
-        v, columns = _placed(y, grouped.y, fit.y and fit.y.take(part))
+    for part in chosen[:, None] if fit.margins[0] or fit.margins[1] else [chosen]:
+        u, rows = _placed(x, grouped.x, fit.margins[0] and fit.margins[0].take(part))
+        v, columns = _placed(y, grouped.y, fit.margins[1] and fit.margins[1].take(part))
         pooled = Observations(
             rows.take(grouped.first), columns.take(grouped.second), grouped.counts
         )

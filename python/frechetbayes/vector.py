@@ -2,21 +2,25 @@
 
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._types import Array, Seed
-from ..coupling import Coupling, Function
-from ..data.numbers import MAX_ELEMENTS, floats, generator, integer
-from ..data.pairs import labels
-from ..draws.joint import JointDraws
-from ..inference.mcmc import Diagnostics, Settings
-from ..margins.vector import Vector
-from ..priors.base import CopulaPrior
-from ..questions import conditionals
-from ..questions.question import Answer, Question
-from ..questions.resolution import Tolerance, checked_function
-from ..questions.vector_integrals import DEFAULT_TOLERANCE, integral
-from .model import Joint, RandomJoint, _is_known
+from ._types import Array, Seed
+from .coupling import Coupling, Function, Questions, RandomCoupling
+from .data.alignment import row_labels
+from .data.frames import split
+from .data.numbers import MAX_ELEMENTS, floats, generator, integer
+from .data.reader import Data
+from .draws.joint import JointDraws
+from .inference.mcmc import Diagnostics, Settings
+from .inference.model import Sample
+from .margins.vector import Vector
+from .posterior import RandomJoint, Updatable
+from .questions import conditionals
+from .questions.question import Answer, Question
+from .questions.resolution import Tolerance, checked_function
+from .questions.vector_integrals import DEFAULT_TOLERANCE, integral
+from .sklar import passed_on
 
 
 def _of_the_score(name: str) -> Any:
@@ -29,67 +33,50 @@ def _of_the_score(name: str) -> Any:
     return refuse
 
 
-class VectorJoint(Joint):
-    """A function of (x, y) gets x of shape (n, d); elsewhere x has d values on its last axis."""
+class VectorJoint(Questions[Any]):
+    """A function of (x, y) gets x of shape (n, d); elsewhere x has d values on its last axis.
 
-    def __init__(self, copula: Any, margins: Any) -> None:
-        vector, other = margins
-        if not isinstance(vector, Vector) or isinstance(other, Vector):
-            raise TypeError("only margins[0] may be a Vector; make the vector x, and the number y")
-        scalar = Joint(copula, (vector.score_margin, other))
-        self._adopt(vector, scalar)
+    Parameters
+    ----------
+    vector : Vector
+        The margin of x.
+    by_score
+        The joint law of the score and y, which answers every question.
+    """
 
-    def _adopt(self, vector: Vector, scalar: Any) -> None:
-        self._vector_margin, self._scalar = vector, scalar
-        self._copula, self._margins = scalar._copula, (vector, scalar._margins[1])
-
-    def _around(self, scalar: Any) -> Any:
-        """The joint law of the same vector, with another joint law of its score."""
-        joint = object.__new__(FixedVectorJoint if isinstance(scalar, Coupling) else type(self))
-        joint._adopt(self._vector_margin, scalar)
-        return joint
-
-    @property
-    def by_score(self) -> Any:
-        """The joint law of the score and y, which answers every question."""
-        return self._scalar
+    def __init__(self, vector: Vector, by_score: Any) -> None:
+        self.vector, self.by_score = vector, by_score
 
     @property
     def copula(self) -> Any:
-        return self._scalar.copula
+        return self.by_score.copula
 
     @property
     def margins(self) -> tuple[Any, Any]:
-        return self._vector_margin, self._scalar.margins[1]
+        return self.vector, self.by_score.margins[1]
 
     @property
     def _draws(self) -> JointDraws:
-        return self._scalar._draws
+        return self.by_score.batch
+
+    def __getattr__(self, name: str) -> Any:
+        return passed_on(self, name, lambda joint: joint.by_score if name != "by_score" else None)
+
+    def __repr__(self) -> str:
+        return f"Joint({self.copula!r}, margins={self.margins!r})"
 
     def _scores(self, x: Any) -> Any:
         """The score of each row, with a frame's row labels."""
-        scores = self._vector_margin.scores(x)
-        if labels(x) is None or scores.ndim != 1:
+        scores = self.vector.scores(x)
+        if row_labels(x) is None or scores.ndim != 1:
             return scores
         import pandas as pd
 
-        return pd.Series(scores, labels(x))
-
-    def _updated(self, x: Any, y: Any, nan_policy: str, settings: Settings) -> Self:
-        if x is not None and y is None:
-            both, columns = floats(x, "x"), self._vector_margin.dimension + 1
-            if both.ndim != 2 or both.shape[1] != columns:
-                raise ValueError(
-                    f"without y, x must have {columns} columns, the last for y, "
-                    f"but its shape is {both.shape}"
-                )
-            x, y = x.iloc[:, :-1] if labels(x) is not None else both[:, :-1], both[:, -1]
-        scores = None if x is None else self._scores(x)
-        return self._around(self._scalar._updated(scores, y, nan_policy, settings))
+        return pd.Series(scores, row_labels(x))
 
     def _linear(self, name: str, f: Any, tolerance: float | None) -> Any:
         vector, event, limit = (
-            self._vector_margin,
+            self.vector,
             name == "probability",
             Tolerance.checked(tolerance),
         )
@@ -129,8 +116,8 @@ class VectorJoint(Joint):
 
         def ask(draws: JointDraws) -> Answer:
             answer, at = question.ask(draws), question.arguments["x"]
-            present, margin = np.nan_to_num(at), self._vector_margin.score_margin
-            if draws.size == 1 or not (error := self._vector_margin.level_error(present)).any():
+            present, margin = np.nan_to_num(at), self.vector.score_margin
+            if draws.size == 1 or not (error := self.vector.level_error(present)).any():
                 return answer
             # The slope is read over a wide step, as the answer may be flat within a cell.
             level, step = np.mean(margin.spans(present), axis=0), 0.01
@@ -160,7 +147,7 @@ class VectorJoint(Joint):
     def conditional_rvs(
         self, size: int, *, x: Any = None, y: Any = None, rng: Seed = None
     ) -> Array:
-        return self._scalar.conditional_rvs(size, x=self._given(x, y), rng=rng)
+        return self.by_score.conditional_rvs(size, x=self._given(x, y), rng=rng)
 
     pdf = _of_the_score("pdf")
     logpdf = _of_the_score("logpdf")
@@ -177,42 +164,58 @@ class FixedVectorJoint(VectorJoint, Coupling):
 
     def rvs(self, size: int, *, rng: Seed = None) -> Array:
         """Independent rows, of shape (size, d + 1): the coordinates of x, and then y."""
-        vector, stream = self._vector_margin, generator(rng)
+        vector, stream = self.vector, generator(rng)
         x = vector.sample(integer(size, "size", 0, MAX_ELEMENTS // (vector.dimension + 1)), stream)
-        y = self._scalar.conditional_rvs(1, x=vector.scores(x), rng=stream)[0]
+        y = self.by_score.conditional_rvs(1, x=vector.scores(x), rng=stream)[0]
         return np.column_stack([x, y])
 
 
-class RandomVectorJoint(VectorJoint, RandomJoint):
+class RandomVectorJoint(VectorJoint, Updatable, RandomCoupling):
     """A prior or a posterior."""
 
-    def _adopt(self, vector: Vector, scalar: Any) -> None:
-        super()._adopt(vector, scalar)
-        self._record = scalar._record
+    def __init__(self, vector: Vector, by_score: RandomJoint) -> None:
+        super().__init__(vector, by_score)
+        self.model, self.sample = by_score.model, by_score.sample
+        self.size, self.seed, self._record = by_score.size, by_score.seed, by_score.sample.summary
+
+    def _read(self, x: Any, y: Any, nan_policy: str) -> Data:
+        if x is not None and y is None:
+            table, width = split(x, "x"), self.vector.dimension + 1
+            if table is None or len(table.columns) != width:
+                raise ValueError(
+                    f"without y, x must have {width} columns, the last for y, "
+                    f"but its shape is {np.shape(x)}"
+                )
+            frame = nw.from_native(x, pass_through=True)
+            x = frame[:, :-1].to_native() if table.library else floats(x, "x")[:, :-1]
+            y = table.columns[-1]
+        return super()._read(None if x is None else self._scores(x), y, nan_policy)
+
+    def _learn(self, sample: Sample, settings: Settings) -> Any:
+        return RandomVectorJoint(self.vector, super()._learn(sample, settings))
 
     @property
     def diagnostics(self) -> Diagnostics:
-        return self._scalar.diagnostics
+        return self.by_score.diagnostics
 
     @property
     def _log_evidence(self) -> tuple[float, float]:
-        return self._scalar._log_evidence
+        return self.by_score.log_evidence, self.by_score.log_evidence_error
 
     def _coupling(self, draw: JointDraws) -> Coupling:
-        return self._around(self._scalar._coupling(draw))
+        return FixedVectorJoint(self.vector, self.by_score.coupling(draw))
 
     def predictive(self) -> Coupling:
-        return self._around(self._scalar.predictive())
+        return FixedVectorJoint(self.vector, self.by_score.predictive())
 
-    def with_draws(self, size: int, *, rng: Seed = None) -> Self:
-        return self._around(self._scalar.with_draws(size, rng=rng))
+    def seeded(self, size: int, seed: int) -> Self:
+        return type(self)(self.vector, self.by_score.seeded(size, seed))
 
     def _margin_notes(self) -> list[str]:
-        held = f"The margin of x was held fixed: {self._vector_margin!r}."
-        return [held, *self._scalar._margin_notes()[1:]]
+        return [f"The margin of x was held fixed: {self.vector!r}.", *self.by_score.notes()[1:]]
 
 
-def vector_kind(copula: Any, margins: Any) -> type[Joint]:
-    """The class of a `Joint` that has a `Vector` for a margin."""
-    random = isinstance(copula, CopulaPrior) or not _is_known(margins[1])
-    return RandomVectorJoint if random else FixedVectorJoint
+def of_vector(vector: Vector, by_score: Any) -> Any:
+    """The joint law of a vector and y, from that of its score and y."""
+    kind = FixedVectorJoint if isinstance(by_score, Coupling) else RandomVectorJoint
+    return kind(vector, by_score)

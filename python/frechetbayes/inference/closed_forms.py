@@ -1,6 +1,7 @@
-"""Exact laws under one known margin and one Dirichlet process whose posterior is conjugate.
+"""Exact laws of answers, while no pair has informed the copula.
 
-These are Theorem 5 (corrected), Theorem 6 and Corollary 7 of Dreassi, Pratelli and Rigo,
+Under two known margins they are the prior's own. Under one, and a Dirichlet process, they are
+Theorem 5 (corrected), Theorem 6 and Corollary 7 of Dreassi, Pratelli and Rigo,
 "Bayesian nonparametric inference on a Fréchet class".
 """
 
@@ -10,9 +11,8 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
-from ..copulas.base import Copula
-from ..copulas.extremes import Independence
 from ..draws.copula import CopulaDraws
+from ..draws.joint import JointDraws
 from ..draws.margin import UNIFORM, Margin
 from ..laws.base import Law
 from ..laws.beta import BetaMixture
@@ -20,13 +20,12 @@ from ..laws.beta_section import DrawnSectionLaw, PriorSectionLaw, SectionLaw
 from ..laws.dirichlet_mean import DirichletMean
 from ..laws.elementwise import Elementwise
 from ..margins.dirichlet_measure import DirichletMeasure, Sampled
-from ..priors.base import CopulaPrior
-from ..priors.series.prior import Series
 from ..questions import points
 from ..questions.mesh import Function
 from ..questions.question import Question
 from ..questions.resolution import Tolerance
 from ..questions.sections import condensed, event_section, function_section, scout_of
+from .protocol import CopulaModel
 
 #: Corollary 7 costs a quadrature for each point and level, so more points are left to the draws.
 MAX_AVERAGED_POINTS = 8
@@ -45,13 +44,15 @@ class _Parts(NamedTuple):
 
 
 def closed_form(
-    question: Question, copula: Copula | CopulaPrior, x: Any, y: Any, sampled: Sampled
+    question: Question, copula: CopulaModel, x: Any, y: Any, sampled: Sampled
 ) -> Law | None:
     """The exact law of an answer, or None if there is none.
 
     The copula must be independent of the random margin: so the data are none, or the random
     margin's values alone, or pairs under `Independence`.
     """
+    if isinstance(x, Margin) and isinstance(y, Margin):
+        return copula.prior_law(question, x, y, sampled)
     if isinstance(x, Margin) and isinstance(y, DirichletMeasure):
         parts = _Parts(x, y, False)
     elif isinstance(y, Margin) and isinstance(x, DirichletMeasure):
@@ -60,7 +61,7 @@ def closed_form(
         return None
     if question.name in ("cdf", "sf"):
         return _quadrant(question, copula, parts, sampled)
-    if question.name in ("probability", "expect") and isinstance(copula, Independence):
+    if question.name in ("probability", "expect") and copula.independent:
         return _linear(question, parts, sampled)
     return None
 
@@ -102,7 +103,7 @@ def _linear(question: Question, parts: _Parts, sampled: Sampled) -> Law | None:
 
 
 def _quadrant(
-    question: Question, copula: Copula | CopulaPrior, parts: _Parts, sampled: Sampled
+    question: Question, copula: CopulaModel, parts: _Parts, sampled: Sampled
 ) -> Law | None:
     """Theorem 6 and Corollary 7. The upper quadrant is the lower one of the survival copula."""
     known, random = parts.ordered(question.arguments["x"], question.arguments["y"])
@@ -115,19 +116,19 @@ def _quadrant(
     def sections(batch: CopulaDraws, u: Array, v: Array) -> Array:
         return (batch.sf if upper else batch.cdf)(*parts.ordered(u[None], v[None]))
 
-    if isinstance(copula, Copula):
-        return SectionLaw(lambda u, v: sections(copula._batch, u, v)[0], u, beta, sampled)
-    if u.size > MAX_AVERAGED_POINTS or copula._fit is not None:
+    if fixed := copula.fixed:
+        return SectionLaw(lambda u, v: sections(fixed, u, v)[0], u, beta, sampled)
+    if u.size > MAX_AVERAGED_POINTS:
         return None
 
     def averaged(level: float, beta: BetaMixture) -> Law:
         def law_at(v: Array) -> Any:
             at = np.array(parts.ordered(np.full(len(v), level), v))
             asked = points.sf(*(1 - at)) if upper else points.cdf(*at)
-            return copula._prior_law(asked, UNIFORM, UNIFORM, sampled)
+            return copula.prior_law(asked, UNIFORM, UNIFORM, sampled)
 
         def drawn(v: Array) -> Array:
-            blocks = copula._draws.blocks(len(v))
+            blocks = JointDraws(copula.prior_draws, UNIFORM, UNIFORM).blocks(len(v))
             return np.concatenate([sections(b.copulas, np.full(len(v), level), v) for b in blocks])
 
         probe = law_at(np.array([0.0, 0.1234, 0.6789, 1.0]))
@@ -140,8 +141,8 @@ def _quadrant(
     return Elementwise(laws, u.shape, sampled)
 
 
-def _is_quick(law: Law | None, prior: CopulaPrior) -> bool:
+def _is_quick(law: Law | None, prior: CopulaModel) -> bool:
     """Whether a prior's exact law is quick and smooth enough to be integrated once more."""
     if isinstance(law, DirichletMean):
         return law.terms <= 64
-    return law is not None and isinstance(prior, Series) and prior._g.terms == 1
+    return law is not None and prior.quick_prior_law

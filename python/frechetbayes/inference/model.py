@@ -1,0 +1,128 @@
+"""The two inputs of inference: a model, and the sample that it has seen."""
+
+from typing import Any, NamedTuple, Self
+
+from ..data.coding import NUMBERS, Coding
+from ..data.pairs import Column
+from ..data.reader import Data
+from ..draws.intervals import Observations
+from ..draws.margin import UNIFORM
+from ..margins.observed import observed_intervals
+from ..margins.protocol import Known, MarginModel, Observed, Variable
+from ..report.data_summary import NO_ROWS, DataSummary
+from .protocol import CopulaModel
+
+NAMES = "x", "y"
+
+
+class Model(NamedTuple):
+    """A distribution over copulas, and what is known or assumed of each margin."""
+
+    copula: CopulaModel
+    margins: tuple[MarginModel, MarginModel] = (Known(UNIFORM), Known(UNIFORM))
+
+    @property
+    def known_margins(self) -> bool:
+        return all(margin.known is not None for margin in self.margins)
+
+    @property
+    def on_unit_square(self) -> bool:
+        """Whether this is a model of the copula alone."""
+        return all(type(margin.known) is type(UNIFORM) for margin in self.margins)
+
+    def __repr__(self) -> str:
+        if self.on_unit_square:
+            return repr(self.copula)
+        return f"Joint({self.copula!r}, margins={self.margins!r})"
+
+
+class Sample(NamedTuple):
+    """All the data that a posterior has seen.
+
+    Attributes
+    ----------
+    summary : DataSummary
+        What reports need of the complete pairs, in bounded space.
+    placed : Observations
+        The rows whose place on the unit square is known, as the prior condenses them.
+    columns : tuple of Column
+        The rows, if a margin is not known. A gap is the whole line.
+    codings : tuple of Coding
+        What the values in each column stand for.
+    omitted, incomplete : int
+        How many rows were dropped for a gap, and how many were kept with one.
+    """
+
+    summary: DataSummary = DataSummary()
+    placed: Observations = Observations.none()
+    columns: tuple[Column, ...] = (NO_ROWS, NO_ROWS)
+    codings: tuple[Coding, ...] = (NUMBERS, NUMBERS)
+    omitted: int = 0
+    incomplete: int = 0
+
+    def observed(self) -> tuple[Observed, Observed]:
+        """The `columns`, as margins take them."""
+        paired = _paired(*self.columns)
+        x, y = (
+            Observed(column, paired, name, coding)
+            for column, name, coding in zip(self.columns, NAMES, self.codings, strict=True)
+        )
+        return x, y
+
+    def variables(self, model: Model) -> tuple[Variable, Variable]:
+        """Each of the `columns` under its margin."""
+        x, y = self.observed()
+        return model.margins[0].observe(x), model.margins[1].observe(y)
+
+    def with_rows(self, model: Model, rows: Data) -> Self:
+        """This sample and some more rows, which are checked against the margins."""
+        sample = self
+        if len(self.columns[0].low):
+            rows = rows.recoded([*map(Coding.merged, self.codings, rows.codings)])
+            earlier = rows._replace(columns=self.columns, codings=self.codings)
+            sample = self._replace(columns=earlier.recoded(rows.codings).columns)
+        (x, y), paired = rows.columns, _paired(*rows.columns)
+        pairs = x.take(paired), y.take(paired)
+        sample = sample._replace(
+            summary=self.summary.extended(*pairs)._replace(names=self._names(rows)),
+            codings=rows.codings,
+            omitted=self.omitted + rows.omitted,
+            incomplete=self.incomplete + rows.size - len(pairs[0].low),
+        )
+        first, second = (margin.known for margin in model.margins)
+        if first is not None and second is not None:
+            u, v = observed_intervals(first, x, "x"), observed_intervals(second, y, "y")
+            return sample._with_placed(model.copula, Observations(u.take(paired), v.take(paired)))
+        sample = sample._replace(columns=tuple(map(Column.joined, sample.columns, rows.columns)))
+        for margin, new, whole in zip(model.margins, rows.columns, sample.observed(), strict=True):
+            margin.check(new, whole)
+        return sample
+
+    def with_counts(self, model: Model, cells: Observations) -> Self:
+        """This sample and some more counted cells of the copula's grid."""
+        sample = self._replace(summary=self.summary.with_counts(cells))
+        return sample._with_placed(model.copula, cells)
+
+    def _with_placed(self, copula: CopulaModel, new: Observations) -> Self:
+        placed = copula.condense(new)
+        if self.placed.total:
+            placed = copula.condense(self.placed.joined(placed))
+        # The caller's arrays may change later, and the posterior must not change with them.
+        return self._replace(placed=Observations(placed.u.copy(), placed.v.copy(), placed.counts))
+
+    def _names(self, rows: Data) -> tuple[str, str]:
+        """The variables' names once these rows are in. The first that one is given stays."""
+        old, new = self.summary.names, [n if isinstance(n, str) else "" for n in rows.names]
+        for own, other in (0, 1), (1, 0):
+            if new[own] and old[own] != new[own] == old[other]:
+                raise ValueError(
+                    f"{NAMES[own]} is named {new[own]!r}, which was {NAMES[other]} in the earlier "
+                    "data; give the two variables in the same order each time"
+                )
+        return old[0] or new[0], old[1] or new[1]
+
+
+def _paired(x: Column, y: Column) -> Any:
+    """The index of the rows without a gap."""
+    gaps = [column.missing for column in (x, y) if not column.exact]
+    return ~(gaps[0] | gaps[-1]) if any(gap.any() for gap in gaps) else slice(None)

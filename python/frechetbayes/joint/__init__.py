@@ -1,1 +1,0 @@
-"""Sklar's theorem: a copula and two margins."""

@@ -1,0 +1,156 @@
+"""What inference needs of a margin, whether it is known, random or unknown."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from ..data.coding import NUMBERS, Coding
+from ..data.pairs import Column
+from ..draws.intervals import Intervals
+from ..draws.margin import Margin, MarginDraws
+from ..inference.mcmc import Diagnostics
+from .cells import Cells
+from .drawn import DrawnMargin
+from .observed import observed_intervals
+from .ranks import Ranks
+
+
+class Observed(NamedTuple):
+    """One variable's data: all its rows, and the index of those that have a partner."""
+
+    column: Column
+    paired: Array | slice = slice(None)
+    #: What errors call it.
+    name: str = "y"
+    coding: Coding = NUMBERS
+
+
+class Variable(ABC):
+    """A margin's posterior given its own column, before the copula has a say.
+
+    Every variable can `sample`. To be sampled together with a copula it offers `cells`, or
+    else `redraw`; the first that it has is used.
+    """
+
+    #: Whether the margin is uncertain.
+    moves = True
+    #: Whether `sample` is exact and cheap, so that no draws need to be kept.
+    conjugate = False
+    #: The law whose questions have closed forms: a `Margin` or a `DirichletMeasure`.
+    exact: Any = None
+    #: The mean of the draws, where it has a closed form.
+    mean: Margin | None = None
+
+    def __init__(self, observed: Observed) -> None:
+        self.observed = observed
+
+    @cached_property
+    def rows(self) -> Column:
+        """The rows that have a partner."""
+        return self.observed.column.take(self.observed.paired)
+
+    @property
+    def pairs(self) -> int:
+        return len(self.rows.low)
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        """The distinct observations of the column, and which of them each pair has."""
+        return Ranks.of_column(self.observed.column, self.observed.paired)
+
+    @property
+    def places(self) -> Intervals | Ranks | None:
+        """The pairs as a rank likelihood takes them, if the margin is known or unknown."""
+        return None
+
+    @abstractmethod
+    def sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+        """Draws given the column alone."""
+
+    def cells(self) -> Cells | None:
+        """The posterior as cells, whose local moves cope with any copula."""
+        return None
+
+    def redraw(self, rng: np.random.Generator) -> Margin:
+        """One draw given the column alone, for the copula to accept or reject."""
+        return DrawnMargin(self.sample(1, rng))
+
+    @abstractmethod
+    def report(
+        self, draws: MarginDraws | None, diagnostics: Diagnostics, size: int, seed: int
+    ) -> Any:
+        """What a posterior's ``margins`` hold. A `conjugate` variable may get no ``draws``."""
+
+
+class MarginModel(ABC):
+    """What is known or assumed of one variable's law, before any data."""
+
+    #: The law, if it is known.
+    known: Margin | None = None
+    #: What its values stand for; None leaves that to the data.
+    coding: Coding | None = NUMBERS
+
+    def as_model(self) -> "MarginModel":
+        """Whatever has this method may be a margin of a `Joint`."""
+        return self
+
+    @abstractmethod
+    def observe(self, observed: Observed) -> Variable:
+        """The posterior given a column that has passed `check`."""
+
+    @abstractmethod
+    def check(self, new: Column, whole: Observed) -> None:
+        """Refuse ``new`` values that it cannot produce, and warn if the ``whole`` misfits."""
+
+    def note(self, report: Any) -> str:
+        """How a summary ends the sentence "The margin of x was", given `Variable.report`."""
+        return f"random: {report!r}"
+
+
+class _KnownVariable(Variable):
+    moves, conjugate = False, True
+    exact: Margin
+
+    def __init__(self, margin: Margin, observed: Observed) -> None:
+        super().__init__(observed)
+        self.exact = self.mean = margin
+
+    @cached_property
+    def places(self) -> Intervals:
+        return self.exact.covered(self.rows)
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        return Ranks.of_column(Column(*self.places), slice(None))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Margin:
+        return self.exact
+
+    def report(
+        self, draws: MarginDraws | None, diagnostics: Diagnostics, size: int, seed: int
+    ) -> Any:
+        return self.exact.source
+
+
+class Known(MarginModel):
+    """A margin that is held fixed."""
+
+    known: Margin
+
+    def __init__(self, margin: Margin) -> None:
+        self.known, self.coding = margin, margin.coding
+
+    def observe(self, observed: Observed) -> Variable:
+        return _KnownVariable(self.known, observed)
+
+    def check(self, new: Column, whole: Observed) -> None:
+        observed_intervals(self.known, new, whole.name)
+
+    def note(self, report: Any) -> str:
+        return f"held fixed: {self!r}"
+
+    def __repr__(self) -> str:
+        return repr(self.known)
