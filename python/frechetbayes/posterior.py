@@ -26,7 +26,9 @@ from .margins.drawn import DrawnMargin
 from .margins.protocol import MarginModel, Variable
 from .questions.question import Question
 from .report.data_summary import NO_ROWS, DataSummary
+from .report.misfit import findings
 from .sklar import FixedJoint, passed_on, results_of
+from .warnings import ModelWarning, issued, warn
 
 
 class Updatable:
@@ -86,9 +88,8 @@ class Updatable:
         """
         settings = Settings.checked(draws, chains, rng, threads, progress, method)
         self._check_updatable()
-        return self._learn(
-            self.sample.with_rows(self.model, self._read(x, y, nan_policy)), settings
-        )
+        rows = self._read(x, y, nan_policy)
+        return self._learn(lambda: self.sample.with_rows(self.model, rows), settings)
 
     def update_counts(
         self,
@@ -131,7 +132,7 @@ class Updatable:
         if counts.shape != shape:
             raise ValueError(f"table must have the grid's shape {shape}, not {counts.shape}")
         cells = Observations.of_table(counts, *grid)
-        return self._learn(self.sample.with_counts(self.model, cells), settings)
+        return self._learn(lambda: self.sample.with_counts(self.model, cells), settings)
 
     def _check_updatable(self) -> None:
         if self.model.known_margins and self.model.copula.fixed:
@@ -164,9 +165,22 @@ class Updatable:
             codings=(*alone.codings, self.sample.codings[1 - axis])[order],
         )
 
-    def _learn(self, sample: Sample, settings: Settings) -> "Posterior":
-        fit = choice.infer(self.model, sample, settings)
-        return Posterior(self.model, sample, fit, settings.size, int(seeds(settings.rng, 1)[0]))
+    def _learn(self, extended: Callable[[], Sample], settings: Settings) -> "Posterior":
+        """Fit the ``extended`` sample, and say where it contradicts the posterior."""
+        with issued() as warned:
+            sample = extended()
+            fit = choice.infer(self.model, sample, settings)
+        seed = int(seeds(settings.rng, 1)[0])
+        posterior = Posterior(self.model, sample, fit, settings.size, seed)
+        if (summary := sample.summary).total > summary.incomplete:
+            found = findings(
+                posterior.batch, summary, None, sample.placed if summary.counted else None
+            )
+            posterior.sample = sample._replace(summary=summary._replace(findings=tuple(found)))
+            # A prior or a margin that has objected already has said it more exactly.
+            for finding in found * (ModelWarning not in warned):
+                warn(finding, ModelWarning)
+        return posterior
 
 
 def _flat(values: Any) -> bool:
@@ -283,7 +297,7 @@ class RandomJoint(Updatable, RandomCoupling):
         if not self.model.on_unit_square:
             parts = zip(NAMES, self.model.margins, self.margins, strict=True)
             notes = [f"The margin of {name} was {m.note(report)}." for name, m, report in parts]
-        return notes + choice.notes(self.sample, self.diagnostics)
+        return notes + choice.notes(self.diagnostics)
 
     def _margin_notes(self) -> list[str]:
         return self.notes()

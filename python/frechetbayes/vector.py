@@ -1,5 +1,6 @@
 """Joint laws of a vector X and a number Y: a joint law of X's score and Y, and X's own law."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -191,8 +192,8 @@ class RandomVectorJoint(VectorJoint, Updatable, RandomCoupling):
             y = table.columns[-1]
         return super()._read(None if x is None else self._scores(x), y, nan_policy)
 
-    def _learn(self, sample: Sample, settings: Settings) -> Any:
-        return RandomVectorJoint(self.vector, super()._learn(sample, settings))
+    def _learn(self, extended: Callable[[], Sample], settings: Settings) -> Any:
+        return RandomVectorJoint(self.vector, super()._learn(extended, settings))
 
     @property
     def diagnostics(self) -> Diagnostics:

@@ -51,13 +51,9 @@ def _rank_likelihood(
     return model.copula.rank_likelihood() if ranked else None
 
 
-def notes(sample: Sample, diagnostics: Diagnostics) -> list[str]:
-    """What a summary says of rows with gaps, and of a posterior that is not the exact one."""
+def notes(diagnostics: Diagnostics) -> list[str]:
+    """What a summary says of a posterior that is not the exact one."""
     found = []
-    if sample.omitted:
-        found.append(f"{sample.omitted:,} rows were dropped for a missing value.")
-    if sample.incomplete:
-        found.append(f"{sample.incomplete:,} more rows have a gap, and count for what they hold.")
     if diagnostics.method == "cut":
         found.append(
             "The data vary within the grid's cells, so each such margin learned from its own "

@@ -42,23 +42,19 @@ class Sample(NamedTuple):
     Attributes
     ----------
     summary : DataSummary
-        What reports need of the complete pairs, in bounded space.
+        What reports need of the rows, in bounded space.
     placed : Observations
         The rows whose place on the unit square is known, as the prior condenses them.
     columns : tuple of Column
         The rows, if a margin is not known. A gap is the whole line.
     codings : tuple of Coding
         What the values in each column stand for.
-    omitted, incomplete : int
-        How many rows were dropped for a gap, and how many were kept with one.
     """
 
     summary: DataSummary = DataSummary()
     placed: Observations = Observations.none()
     columns: tuple[Column, ...] = (NO_ROWS, NO_ROWS)
     codings: tuple[Coding, ...] = (NUMBERS, NUMBERS)
-    omitted: int = 0
-    incomplete: int = 0
 
     def observed(self) -> tuple[Observed, Observed]:
         """The `columns`, as margins take them."""
@@ -82,12 +78,9 @@ class Sample(NamedTuple):
             earlier = rows._replace(columns=self.columns, codings=self.codings)
             sample = self._replace(columns=earlier.recoded(rows.codings).columns)
         (x, y), paired = rows.columns, _paired(*rows.columns)
-        pairs = x.take(paired), y.take(paired)
+        summary = self.summary.extended(x, y, omitted=rows.omitted)
         sample = sample._replace(
-            summary=self.summary.extended(*pairs)._replace(names=self._names(rows)),
-            codings=rows.codings,
-            omitted=self.omitted + rows.omitted,
-            incomplete=self.incomplete + rows.size - len(pairs[0].low),
+            summary=summary._replace(names=self._names(rows)), codings=rows.codings
         )
         first, second = (margin.known for margin in model.margins)
         if first is not None and second is not None:

@@ -18,7 +18,7 @@ from ...inference.mcmc import Settings, run_chains
 from ...inference.protocol import Chain, Fit
 from ...laws.base import Law
 from ...questions.question import Question
-from ..conflict import check_reach, excess, limits_of
+from ..conflict import check_conflict, describe_conflict, limits_of
 from ..densities import DensityPrior
 from .draws import BrownianDraws
 from .nodes import MAX_CELLS, Blocks, Resolution, adapted, least_cells, narrow
@@ -165,8 +165,8 @@ class Brownian(DensityPrior):
         trace, diagnostics = run_chains(sampler, settings)
         draws = sampler.draws(trace)
         # Jumps imitate a smooth dependence so badly that the posterior may give up most of it.
-        if not excess(data, self._limits):
-            check_reach(data, limits_of(draws), f"the posterior of {self._name}")
+        if not describe_conflict(data, self._limits):
+            check_conflict(data, limits_of(draws), f"the posterior of {self._name}")
         return Fit(draws, diagnostics)
 
     def evidence(
@@ -183,7 +183,7 @@ class Brownian(DensityPrior):
         return BrownianDraws.of(int(runs[-2]), self._amplitude, runs)
 
     def _limits(self, data: Observations, p: Array, q: Array) -> tuple[Array, Array]:
-        """See `reach.Limits`. The most that g can do is to follow the sign of a score."""
+        """See `conflict.Limits`. The most that g can do is to follow the sign of a score."""
         most = np.outer(*(self._amplitude * np.abs(side).sum(axis=1) / 2 for side in (p, q)))
         least = -most
         if self._same_path and narrow(data):
@@ -191,7 +191,7 @@ class Brownian(DensityPrior):
         return least, most
 
     def warn_of_conflict(self, data: Observations) -> None:
-        check_reach(data, self._limits, self._name)
+        check_conflict(data, self._limits, self._name)
 
     def prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]

@@ -20,7 +20,7 @@ from ...draws.stacked import StackedDraws
 from ...inference.importance import ResamplingChain, Source, weigh
 from ...inference.mcmc import MAX_DRAWS, Settings
 from ...inference.protocol import Chain, Fit
-from ..conflict import check_reach, limits_of
+from ..conflict import check_conflict, limits_of
 from ..densities import DensityPrior
 from .draws import Family, FamilyDraws
 
@@ -157,7 +157,7 @@ class RandomDensity(DensityPrior):
         fit = weigh(self._source(), data, settings, cap, mend)
         # What a sampler can reach is known only from the draws that came nearest to the data.
         assert fit.draws
-        check_reach(data, limits_of(fit.draws), repr(self), slack=0.05)
+        check_conflict(data, limits_of(fit.draws), repr(self), slack=0.05)
         return fit
 
     def evidence(

@@ -19,7 +19,7 @@ from ...laws.base import Law
 from ...laws.pieces import Pieces
 from ...laws.weighted_sum import WeightedSum
 from ...questions.question import Question
-from ..conflict import check_reach
+from ..conflict import check_conflict
 from ..densities import DensityPrior
 from .coefficients import Dependent, Independent, require_summable
 from .draws import SeriesDraws
@@ -195,7 +195,7 @@ class Series(DensityPrior):
                 (p @ self._g.means(data.u))[:, None] * (q @ self._h.means(data.v))
             )
 
-        check_reach(data, limits, self._name)
+        check_conflict(data, limits, self._name)
 
     @property
     def quick_prior_law(self) -> bool:  # type: ignore[override]
