@@ -117,7 +117,9 @@ def test_classes_give_the_posterior_of_the_grouped_data(margin, monkeypatch):
     x, y = sample(200)
     posterior = fb.Joint(D, (NORMAL, margin)).update(x, y, draws=400, rng=0)
     assert "in 8 classes" in " ".join(str(posterior.summary()).split())
-    alone = fb.Joint(fb.Independence(), (NORMAL, margin)).update(x, y, draws=2000, rng=1).batch.y
+    with pytest.warns(fb.ModelWarning, match="contradict"):
+        alone = fb.Joint(fb.Independence(), (NORMAL, margin)).update(x, y, draws=2000, rng=1)
+    alone = alone.batch.y
     ends = class_ends(posterior.batch.y, np.sort(y))
     levels = np.pad(alone.cdf(ends[None]), ((0, 0), (1, 1)), constant_values=(0, 1))
     lower = np.clip((0.5 - levels[:, :-1]) / np.maximum(np.diff(levels), 1e-300), 0, 1)
@@ -142,9 +144,9 @@ def test_a_wrong_fixed_copula_biases_the_margin_as_theory_says():
     pv, n = pytest.importorskip("pyvinecopulib"), 1000
     x, y = NORMAL.ppf(stats.qmc.Halton(2, rng=0).random(n)).T
     wrong = pv.Bicop(family=pv.BicopFamily.gaussian, parameters=np.array([[0.8]]))
-    posterior = fb.Joint(wrong, (NORMAL, fb.DirichletProcess(1, NORMAL))).update(
-        x, y, draws=400, rng=0
-    )
+    prior = fb.Joint(wrong, (NORMAL, fb.DirichletProcess(1, NORMAL)))
+    with pytest.warns(fb.ModelWarning):
+        posterior = prior.update(x, y, draws=400, rng=0)
     law, t = posterior.margins[1].cdf([-1, 0, 1]), np.array([-1, 0, 1])
     assert_within(law.mean(), special.ndtr(np.sqrt(1 - 0.8**2) * t), law.std(), 1)
 
@@ -160,7 +162,9 @@ def test_a_wrong_fixed_copula_biases_the_margin_as_theory_says():
 def test_a_grid_that_only_approximates_the_data_does_not_pin_the_margins(copula, margins):
     n, rho = 4000, 0.7
     pairs = np.random.default_rng(0).multivariate_normal([0, 0], [[1, rho], [rho, 1]], n)
-    posterior = fb.Joint(copula, margins).update(pairs, draws=400, rng=0)
+    with pytest.warns(fb.ModelWarning, match="contradict"):
+        posterior = fb.Joint(copula, margins).update(pairs, draws=400, rng=0)
+    assert posterior.diagnostics.method == "cut"
     assert posterior.diagnostics.converged and "its own values alone" in posterior.summary()
     levels = posterior.cdf([0, np.inf], [np.inf, 0])
     assert_mean(levels, (pairs <= 0).mean(axis=0))

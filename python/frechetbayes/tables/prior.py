@@ -136,10 +136,10 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
     @property
     def diagnostics(self) -> Diagnostics:
         """How far the draws can be trusted."""
-        return self._fit.diagnostics if self._fit else Diagnostics.independent(self.size)
+        return self._fit.diagnostics if self._fit else Diagnostics.independent(self._size)
 
     def __len__(self) -> int:
-        return len(self._fit.masses) if self._fit else self.size
+        return len(self._fit.masses) if self._fit else self._size
 
     def _draw(self, position: int) -> FixedTable:
         return FixedTable(self, self._masses[position].copy())
@@ -239,7 +239,7 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
     @cached_property
     def _tables(self) -> Tables:
         return self._fit or self._laid_out(
-            *self._field.sample(self.size, generator(self.seed)), self.diagnostics
+            *self._field.sample(self._size, generator(self._seed)), self.diagnostics
         )
 
     @property
@@ -251,7 +251,7 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
         if not self._fit:
             return 0.0, 0.0
         return log_evidence(
-            self._field, self._counts.ravel()[self._field.cells], generator(self.seed)
+            self._field, self._counts.ravel()[self._field.cells], generator(self._seed)
         )
 
     def _answer(self, values: Array) -> Law:
@@ -287,7 +287,7 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
                 TableSampler(prior, counts.ravel()[prior.cells], settings), settings
             )
             fit = self._laid_out(trace["mass"], trace["hyper"], diagnostics)
-        return self._with(_counts=counts, _fit=fit, seed=int(seeds(settings.rng, 1)[0]))
+        return self._with(_counts=counts, _fit=fit, _seed=int(seeds(settings.rng, 1)[0]))
 
     def _require_possible(self, counts: Array, name: str) -> None:
         if len(cells := np.argwhere((counts > 0) & ~self._support.possible)):
