@@ -60,11 +60,11 @@ class Unseen(MarginDraws):
     """Lets questions about the copula through, and refuses those that need the margin."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
 
     def _refuse(self, _: Array | None = None) -> NoReturn:
         raise ValueError(
-            f"the margin of {self._name} is unknown, and has no law before the data; "
+            f"the margin of {self.name} is unknown, and has no law before the data; "
             "call update first, or declare a known or a random margin"
         )
 
