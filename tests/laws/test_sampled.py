@@ -57,4 +57,4 @@ def test_constant_and_infinite_draws():
 def test_a_frame_keeps_the_labels():
     law = SampledLaw.of(DRAWS, axes=[("size", ["01", "1", "<b>"]), ("met", ["no", "yes"])])
     assert law.to_frame().loc[("01", "yes"), "sd"] == law.std()[0, 1]
-    assert SampledLaw.of(DRAWS[:, 0, 0]).to_frame().shape == (1, 5)
+    assert SampledLaw.of(DRAWS[:, 0, 0]).to_frame().shape == (1, 6)

@@ -1,53 +1,127 @@
 """The interface of every answer that a prior or posterior gives."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
 from .._types import Array, Numbers
 from ..data.numbers import floats, probabilities
+from .arithmetic import Axes, Drawwise
 
-#: The name and the labels of each axis of an array-valued answer.
-Axes = Sequence[tuple[Any, Sequence[Any] | Array]]
+__all__ = ["Axes", "Law"]
+
+#: An answer with at most this many elements prints them all.
+_PRINTED = 12
 
 
-class Law(ABC):
-    """The distribution of a number or an array: a closed form where one exists, else draws.
+class Law(Drawwise):
+    """The posterior (or prior) distribution of an answer, which is a number or an array.
 
-    Methods work element by element. The argument of `cdf` and `ppf` adds its own axes in
-    front of the answer's `shape`.
+    A posterior is a set of equally likely joint laws, its draws. A question has one answer in
+    each draw, and a `Law` is the distribution of those answers. Arithmetic, comparisons, indexing
+    and NumPy's ufuncs act draw by draw, between answers of one posterior, and give a new `Law`.
+
+    Attributes
+    ----------
+    exact : bool
+        Whether `mean`, `var`, `cdf` and `ppf` come from a closed form, free of sampling error.
+    axes : list of (name, labels), or None
+        The name and the labels of each axis, where the answer has them.
+
+    Examples
+    --------
+    >>> import frechetbayes as fb
+    >>> prior = fb.PermutationMixture(2, concentration=2)
+    >>> both = prior.cdf(0.5, 0.5)  # uniform between 0 and 1/2
+    >>> print(both.median().round(2), (both / 0.5 > 0.9).mean().round(1))
+    0.25 0.1
     """
 
-    #: Whether `mean`, `var`, `cdf` and `ppf` are free of Monte Carlo error.
     exact: bool = False
-
-    #: The name and labels of each axis, where the answer has them.
-    axes: Axes | None = None
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """The shape of the answer."""
+        """The shape of the answer in one draw.
+
+        Returns
+        -------
+        tuple of int
+            It is empty for a number.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> fb.PermutationMixture(2, 2).cdf([0.2, 0.5, 0.8], 0.5).shape
+        (3,)
+        """
 
     @property
     @abstractmethod
     def draws(self) -> Array:
-        """Equally weighted draws, on the first axis."""
+        """The answer in each draw. Draw i of every answer comes from ``posterior[i]``.
+
+        Returns
+        -------
+        ndarray of shape (draws, *shape)
+            It is read-only.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> fb.PermutationMixture(2, 2).cdf([0.2, 0.5, 0.8], 0.5).draws.shape
+        (4000, 3)
+        """
 
     @property
     @abstractmethod
     def mcse(self) -> Numbers:
-        """The standard error of `mean`, from sampling and from numerical integration."""
+        """The Monte Carlo standard error of `mean`, with the error of numerical integration.
+
+        Returns
+        -------
+        float or ndarray
+            One value for each element. More draws make it smaller; they do not change `std`.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.PermutationMixture(2, 2).kendall_tau().mcse.round(3))
+        0.005
+        """
 
     @abstractmethod
     def mean(self) -> Numbers:
-        """The mean."""
+        """The mean. For a skewed answer, such as a return period, prefer `median`.
+
+        Returns
+        -------
+        float or ndarray
+            One value for each element.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.PermutationMixture(2, 2).cdf(0.5, 0.5).mean().round(2))
+        0.25
+        """
 
     @abstractmethod
     def var(self) -> Numbers:
-        """The variance."""
+        """The variance.
+
+        Returns
+        -------
+        float or ndarray
+            One value for each element.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.PermutationMixture(2, 2).cdf(0.5, 0.5).var().round(3))
+        0.021
+        """
 
     @abstractmethod
     def _cdf(self, t: Array) -> Array:
@@ -58,15 +132,56 @@ class Law(ABC):
         """Shape (len(q), *shape), for a flat ``q`` in [0, 1]."""
 
     def std(self) -> Numbers:
-        """The standard deviation."""
+        """The standard deviation.
+
+        Returns
+        -------
+        float or ndarray
+            One value for each element.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.PermutationMixture(2, 2).cdf(0.5, 0.5).std().round(2))
+        0.14
+        """
         return np.sqrt(self.var())
 
     def median(self) -> Numbers:
-        """The median."""
+        """The median.
+
+        Returns
+        -------
+        float or ndarray
+            One value for each element.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.PermutationMixture(2, 2).cdf(0.5, 0.5).median().round(2))
+        0.25
+        """
         return self.ppf(0.5)
 
     def cdf(self, t: Any) -> Numbers:
-        """The probability that the answer is at most ``t``."""
+        """The probability that the answer is at most ``t``.
+
+        Parameters
+        ----------
+        t : array_like
+            Values of the answer.
+
+        Returns
+        -------
+        float or ndarray
+            The axes of ``t`` come before those of the answer.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> fb.PermutationMixture(2, 2).cdf(0.5, 0.5).cdf([0.1, 0.4]).round(2)
+        array([0.2, 0.8])
+        """
         t = floats(t, "t")
         missing = np.isnan(t.ravel())
         values = np.array(self._cdf(np.where(missing, 0.0, t.ravel())), float)
@@ -74,16 +189,50 @@ class Law(ABC):
         return values.reshape(t.shape + self.shape)[()]
 
     def ppf(self, q: Any) -> Numbers:
-        """The quantile at level ``q``."""
+        """The quantile of the answer, which is the inverse of `cdf`.
+
+        Parameters
+        ----------
+        q : array_like
+            Levels between 0 and 1.
+
+        Returns
+        -------
+        float or ndarray
+            The axes of ``q`` come before those of the answer.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> fb.PermutationMixture(2, 2).cdf(0.5, 0.5).ppf([0.2, 0.8]).round(2)
+        array([0.1, 0.4])
+        """
         q = probabilities(q, "q")
         return self._ppf(q.ravel()).reshape(q.shape + self.shape)[()]
 
     def interval(
         self, confidence: float = 0.95, *, simultaneous: bool = False
     ) -> tuple[Numbers, Numbers]:
-        """The equal-tailed credible interval ``(low, high)``.
+        """The credible interval that leaves equal probabilities in the two tails.
 
-        With ``simultaneous``, a band that holds every element at once with this probability.
+        Parameters
+        ----------
+        confidence : float, default 0.95
+            The probability that the interval holds the answer.
+        simultaneous : bool, default False
+            Whether to widen the intervals to a band that holds every element at once.
+
+        Returns
+        -------
+        low, high : float or ndarray
+            The two ends, for each element.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> low, high = fb.PermutationMixture(2, 2).cdf(0.5, 0.5).interval(0.8)
+        >>> print(low.round(2), high.round(2))
+        0.05 0.45
         """
         tail = (1 - probabilities(confidence, "confidence")) / 2
         low, high = self.ppf([tail, 1 - tail])
@@ -108,18 +257,37 @@ class Law(ABC):
             centre, rank = ordered[len(draws) // 2], len(draws) // 400
             with np.errstate(divide="ignore", invalid="ignore"):
                 arms = ordered[[rank - 1, -rank]] - centre
-                reach = np.nan_to_num((draws - centre) / arms[:, None], nan=0, posinf=0, neginf=0)
-                stretched = centre + np.quantile(reach.max(axis=(0, 2)), confidence) * arms
+                excess = np.nan_to_num((draws - centre) / arms[:, None], nan=0, posinf=0, neginf=0)
+                stretched = centre + np.quantile(excess.max(axis=(0, 2)), confidence) * arms
             bottom = np.where(arms[0] < 0, np.fmin(stretched[0], centre), bottom)
             top = np.where(arms[1] > 0, np.fmax(stretched[1], centre), top)
         return np.fmin(low, bottom.reshape(self.shape)), np.fmax(high, top.reshape(self.shape))
 
     def to_frame(self, confidence: float = 0.95) -> Any:
-        """A pandas frame of the mean, sd, interval and mcse, with one row for each element."""
+        """A table that summarises each element. It needs pandas.
+
+        Parameters
+        ----------
+        confidence : float, default 0.95
+            The probability of the credible interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One labelled row for each element, with the columns median, low, high (the ends of
+            the interval), mean, sd and mcse.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> frame = fb.PermutationMixture(2, 2).cdf([0.25, 0.5], 0.5).to_frame(0.6)
+        >>> frame["high"].round(2).to_dict()
+        {0.25: 0.2, 0.5: 0.4}
+        """
         import pandas as pd
 
-        low, high = self.interval(confidence)
-        named = {"mean": self.mean(), "sd": self.std(), "low": low, "high": high, "mcse": self.mcse}
+        named = dict(zip(("median", "low", "high"), self._centre(confidence), strict=True))
+        named |= {"mean": self.mean(), "sd": self.std(), "mcse": self.mcse}
         axes = self.axes or [(None, range(length)) for length in self.shape or (1,)]
         index = pd.MultiIndex.from_product([a[1] for a in axes], names=[a[0] for a in axes])
         return pd.DataFrame(
@@ -127,14 +295,35 @@ class Law(ABC):
             index=index if len(axes) > 1 else index.get_level_values(0),
         )
 
+    def _centre(self, confidence: float) -> Array:
+        """The median and the ends of the interval, from one pass over the draws."""
+        tail = (1 - float(probabilities(confidence, "confidence"))) / 2
+        return self.ppf([0.5, tail, 1 - tail])
+
     def plot(
         self, x: Any = None, *, confidence: float = 0.95, ax: Any = None, label: str | None = None
     ) -> Any:
         """Draw a number's density, a curve's or a contour's bands, or a table's heat map.
 
-        A curve runs along ``x``; by default, along the values that were asked about. Each curve
-        or contour on one ``ax`` gets its own colour, and ``label`` in the legend. Returns the
-        Matplotlib figure.
+        Parameters
+        ----------
+        x : array_like, optional
+            Where a curve's elements lie. By default, at the values that were asked about.
+        confidence : float, default 0.95
+            The probability of the bands.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. Each curve or contour on one ``ax`` gets its own colour.
+        label : str, optional
+            The name in the legend.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> figure = fb.PermutationMixture(2, 2).kendall_tau().plot()
         """
         from ..report import plot
 
@@ -142,10 +331,25 @@ class Law(ABC):
 
     def __repr__(self) -> str:
         kind = "exact" if self.exact else "sampled"
-        if self.shape:
+        if self._event and not self.shape:
+            return f"Law({kind}, true with probability {self.mean():.4g})"
+        if not 0 < np.prod(self.shape) <= _PRINTED:
             return f"Law({kind}, shape={self.shape})"
-        low, high = self.interval(0.95)
-        return (
-            f"Law({kind}, mean={self.mean():.4g}, sd={self.std():.3g}, "
-            f"95% in [{low:.4g}, {high:.4g}])"
-        )
+        texts = [
+            f"median {median:.4g}, 95% interval {low:.4g} to {high:.4g}"
+            for median, low, high in self._centre(0.95).reshape(3, -1).T
+        ]
+        if not self.shape:
+            return f"Law({kind}, {texts[0]})"
+        axes = self.axes or [(None, range(length)) for length in self.shape]
+        names = [
+            ", ".join(_printed(axis[1][i]) for axis, i in zip(axes, index, strict=True))
+            for index in np.ndindex(self.shape)
+        ]
+        width = max(map(len, names))
+        rows = [f"  {name:<{width}}  {text}" for name, text in zip(names, texts, strict=True)]
+        return "\n".join([f"Law({kind}, shape={self.shape})", *rows])
+
+
+def _printed(label: Any) -> str:
+    return f"{label:g}" if isinstance(label, float) else str(label)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Numbers
+from .arithmetic import Axes, Sample
 from .base import Law
 
 
@@ -25,15 +26,26 @@ class ExactLaw(Law):
 
     def __getstate__(self) -> dict[str, Any]:
         # The way to make the draws cannot be pickled, so the draws go in its place.
-        return vars(self) | {"draws": self.draws, "_sampled": None}
+        return vars(self) | {"_simulated": self._simulated, "_sampled": None}
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self._shape
 
     @cached_property
+    def _simulated(self) -> Law:
+        return self._sampled()
+
+    @property
     def draws(self) -> Array:
-        return self._sampled().draws
+        return self._simulated.draws
+
+    @property
+    def _sample(self) -> Sample:
+        return self._simulated._sample
+
+    def _derived(self, sample: Sample, shape: tuple[int, ...], axes: Axes | None) -> Law:
+        return self._simulated._derived(sample, shape, axes)
 
     @property
     def mcse(self) -> Numbers:

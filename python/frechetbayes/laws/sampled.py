@@ -1,14 +1,15 @@
 """A law known through draws, which a large answer recomputes block by block."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 
 import numpy as np
 
 from .._types import Array, Numbers
 from ..data.numbers import MAX_ELEMENTS
-from .base import Axes, Law
+from .arithmetic import Axes, Sample
+from .base import Law
 
 #: Answers with more numbers than this, over all draws, are streamed instead of kept.
 KEPT_ELEMENTS = 2**24
@@ -22,7 +23,8 @@ class SampledLaw(Law):
 
     ``chains`` says how many Markov chains of equal length the draws form, one after the other;
     0 means independent draws. ``ess`` bounds their effective number, where they were resampled.
-    ``error`` is the numerical error that all the draws share.
+    ``error`` is the numerical error that all the draws share. ``origin`` identifies the posterior,
+    so that arithmetic can refuse to pair the draws of two.
     """
 
     def __init__(
@@ -35,19 +37,34 @@ class SampledLaw(Law):
         ess: float = math.inf,
         error: Numbers = 0.0,
         axes: Axes | None = None,
+        origin: Hashable = None,
     ) -> None:
         self._size, self._shape, self._chains, self._ess = size, shape, chains, ess
-        self._error, self.axes = error, axes
+        self._error, self.axes, self.origin = error, axes, origin
         self._source: Array | Callable[[], Iterable[Array]] = blocks
         if size * math.prod(shape) <= KEPT_ELEMENTS:
             self._source = self.draws
 
     @classmethod
     def of(
-        cls, draws: Array, *, chains: int = 0, ess: float = math.inf, axes: Axes | None = None
+        cls,
+        draws: Array,
+        *,
+        chains: int = 0,
+        ess: float = math.inf,
+        axes: Axes | None = None,
+        origin: Hashable = None,
     ) -> "SampledLaw":
         """The law of draws that are already at hand."""
-        return cls(lambda: [draws], len(draws), draws.shape[1:], chains=chains, ess=ess, axes=axes)
+        return cls(
+            lambda: [draws],
+            len(draws),
+            draws.shape[1:],
+            chains=chains,
+            ess=ess,
+            axes=axes,
+            origin=origin,
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,9 +83,23 @@ class SampledLaw(Law):
         draws.flags.writeable = False
         return draws
 
+    @property
+    def _sample(self) -> Sample:
+        source = self._source
+        blocks = (lambda: [source]) if isinstance(source, np.ndarray) else source
+        return Sample(blocks, self._size, self._error, self.origin)
+
+    def _derived(self, sample: Sample, shape: tuple[int, ...], axes: Axes | None) -> Law:
+        blocks, size, error, origin = sample
+        chains, ess = self._chains, self._ess
+        return SampledLaw(
+            blocks, size, shape, chains=chains, ess=ess, error=error, axes=axes, origin=origin
+        )
+
     def _blocks(self) -> Iterable[Array]:
-        blocks = [self._source] if isinstance(self._source, np.ndarray) else self._source()
-        return (block.reshape(len(block), math.prod(self._shape)) for block in blocks)
+        return (
+            block.reshape(len(block), math.prod(self._shape)) for block in self._sample.blocks()
+        )
 
     def _columns(self, columns: slice) -> Array:
         out = np.empty((self._size, len(range(math.prod(self._shape))[columns])))

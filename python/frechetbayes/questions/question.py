@@ -1,7 +1,7 @@
 """A question whose arguments have been checked, ready to be put to any batch of draws."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,11 +28,18 @@ class Answer(NamedTuple):
         """An answer that is already at hand, with the draw axis first."""
         return cls(lambda: [values], values.shape[1:], error)
 
-    def law(self, size: int, chains: int, ess: float) -> SampledLaw:
+    def law(self, size: int, chains: int, ess: float, origin: Hashable = None) -> SampledLaw:
         """The law of these ``size`` draws, from so many chains or of this effective number."""
         ess, error = math.inf if chains else ess, self.error
         return SampledLaw(
-            self.blocks, size, self.shape, chains=chains, ess=ess, error=error, axes=self.axes
+            self.blocks,
+            size,
+            self.shape,
+            chains=chains,
+            ess=ess,
+            error=error,
+            axes=self.axes,
+            origin=origin,
         )
 
     def values(self) -> Array:

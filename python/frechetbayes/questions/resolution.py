@@ -6,43 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._types import Array
-from ..data.numbers import positive
+from ..data.functions import checked_function
 from ..draws.binned import BinnedDraws
 from ..draws.copula import spread
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
 from ..warnings import AccuracyWarning, warn
-from .mesh import Function, Gridded
+from .mesh import Gridded
 from .question import Answer
+from .requests import Tolerance, finite
 
-DEFAULT_TOLERANCE = 1e-4
-
-#: Without a tolerance from the user, an error below this share of the posterior sd will also do.
-SD_SHARE = 0.03
+__all__ = ["Estimate", "Tolerance", "checked_function", "gridded", "settle"]
 
 _PILOTS = 32
-
-
-class Tolerance(NamedTuple):
-    """The relative error allowed; ``strict`` if the user chose it."""
-
-    relative: float
-    strict: bool
-
-    @classmethod
-    def checked(cls, tolerance: float | None) -> "Tolerance":
-        if tolerance is None:
-            return cls(DEFAULT_TOLERANCE, False)
-        relative = positive(tolerance, "tolerance")
-        if not 1e-12 <= relative <= 0.5:
-            raise ValueError(f"tolerance is relative and must be from 1e-12 to 0.5, not {relative}")
-        return cls(relative, True)
-
-    def allowed(self, scale: Any, values: Array) -> Any:
-        """The absolute error allowed in the draws ``values`` of a quantity of size ``scale``."""
-        if self.strict:
-            return self.relative * scale
-        return np.maximum(self.relative * scale, SD_SHARE * _finite(values).std(axis=0))
 
 
 class Estimate(NamedTuple):
@@ -51,37 +27,6 @@ class Estimate(NamedTuple):
     values: Array
     error: Any
     scale: Any
-
-
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0.0)
-
-
-def checked_function(function: Any, name: str, *, event: bool = False) -> Function:
-    """A user's function of flat arrays x and y, made to return one float for each point."""
-    if not callable(function):
-        raise TypeError(f"{name} must be a function of (x, y), not {type(function).__name__}")
-
-    def checked(x: Array, y: Array) -> Array:
-        try:
-            # Far in a tail a sound function may overflow; the caller looks at what it returns.
-            with np.errstate(all="ignore"):
-                values = np.asarray(function(x, y))
-        except (TypeError, ValueError) as error:
-            raise type(error)(
-                f"{name} failed on arrays x and y ({error}); it must be vectorised, "
-                "with &, | and np.maximum in place of and, or and max"
-            ) from error
-        if values.dtype.kind not in "fiub" or values.shape not in (y.shape, ()):
-            raise TypeError(
-                f"{name} must return one real number for each point, "
-                f"not {values.dtype} of shape {values.shape} for {len(x)} points"
-            )
-        if event and values.dtype != bool and not np.isin(values, (0, 1)).all():
-            raise TypeError(f"{name} must return true or false; use expect for other functions")
-        return np.broadcast_to(values, y.shape).astype(float)
-
-    return checked
 
 
 def gridded(draws: JointDraws, cells: int) -> Gridded:
@@ -104,7 +49,7 @@ def settle(
         fine = result.values[spread(draws.size, _PILOTS)]
         while True:
             # The error falls between once and twice as fast as the step.
-            change = _finite(fine - _finite(coarse)) / 2
+            change = finite(fine - finite(coarse)) / 2
             bias, noise = np.abs(change.mean(axis=0)), change.std(axis=0)
             allowed = tolerance.allowed(result.scale, fine)
             # Noise that is unrelated to the answer adds to its sd only in the second order.
