@@ -2,6 +2,7 @@ import importlib
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import statistics
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -274,6 +276,24 @@ def test_version_1_files_and_their_seeds_stay_valid(tmp_path):
         np.inf,
         0.4931547218580249,
     ]
+
+
+def test_the_first_release_s_results_for_laws_functions_and_priors_are_found(tmp_path):
+    settings = [
+        *({"n": 3}, stats.norm(1, scale=2), np.median, fb.Smooth()),
+        *({"prior": fb.PermutationMixture(4), "n": 10}, fb.PermutationMixture()),
+        *(fb.PermutationMixture(3, 2), fb.Brownian(), fb.Series.legendre([0.5])),
+    ]
+    path = shutil.copy(Path(__file__).parent / "storage/fixtures/study-version-1.jsonl", tmp_path)
+    stored = fb.study(lambda *_: 1 / 0, settings, path=path)
+    assert values(stored) == values(fb.study(draw, settings, rng=0))
+
+
+def test_joint_priors_serve_as_settings():
+    margins = None, stats.norm(), stats.norm(1), fb.DirichletProcess(1, stats.norm())
+    settings = [fb.Joint(fb.Smooth(), (margin, None)) for margin in margins]
+    settings += [margins[3].update([0.5], rng=0), margins[3].update([0.6], rng=0)]
+    assert len(set(values(fb.study(draw, settings, rng=0)))) == 6
 
 
 @pytest.mark.parametrize(

@@ -4,17 +4,13 @@ Run it once, when a new format version is released:
 
     python tests/storage/specimens.py
 
-It writes fixtures/version-N/: a file for each specimen, their answers, and the attribute names of
-every class in the catalogue. The folders of released versions must never change.
+It writes fixtures/version-N/: a file for each specimen, and their answers.
+The folders of released versions must never change.
 """
 
-import ast
-import dataclasses
-import inspect
 import json
 import shutil
 import sys
-import textwrap
 import warnings
 from functools import cache
 from pathlib import Path
@@ -23,8 +19,8 @@ import numpy as np
 from scipy import stats
 
 import frechetbayes as fb
-from frechetbayes.storage.archive import format_version
-from frechetbayes.storage.catalogue import CLASSES, class_of
+from frechetbayes.margins.questions import MarginQuestions
+from frechetbayes.storage.archive import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BOARD = [[0.4, 0.1], [0.1, 0.4]]
@@ -117,7 +113,7 @@ def answers(obj, sample=True):
     """Numbers that depend on all of an object's draws, or on its exact laws."""
     if hasattr(obj, "proportions"):
         found = [getattr(mass := obj.mass(), "draws", mass)]
-    elif isinstance(obj, fb.RandomMargin):
+    elif isinstance(obj, MarginQuestions):
         found = [obj.cdf([0.3, 0.8]).draws[:10], obj.cdf(0.5).mean()]
     else:
         scalar = getattr(obj, "by_score", obj)
@@ -129,45 +125,17 @@ def answers(obj, sample=True):
     return np.concatenate([np.ravel(part) for part in found]).tolist()
 
 
-def attribute_names(kind):
-    """Every attribute that a class, or one that it inherits from, declares or assigns."""
-    if issubclass(kind, tuple):
-        return sorted(kind._fields)
-    if dataclasses.is_dataclass(kind):
-        return sorted(field.name for field in dataclasses.fields(kind))
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("frechetbayes.")]
-    return sorted(set().union(*map(_own_names, ours)))
-
-
-@cache
-def _own_names(kind):
-    names = set(inspect.get_annotations(kind))
-    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(kind)))):
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            names |= {node.attr} if isinstance(node.value, ast.Name) else set()
-        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "_with":
-            on_self = getattr(node.func.value, "id", "") == "self"
-            names |= {keyword.arg for keyword in node.keywords if on_self and keyword.arg}
-    return names
-
-
-def schema():
-    return {tag: attribute_names(class_of(tag)) for tag in CLASSES}
-
-
 def main():
-    folder = FIXTURES / f"version-{format_version()}"
+    folder = FIXTURES / f"version-{VERSION}"
     if folder.exists() and "--replace" not in sys.argv:
-        sys.exit(f"{folder} exists. Add a migration; or pass --replace, if it was never released.")
+        sys.exit(f"{folder} exists. Pass --replace if that version was never released.")
     made = {name: specimen(name) for name in MAKERS}
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     for name, obj in made.items():
         fb.save(obj, folder / f"{name}.fb")
-    lasting = {name: lasting_answers(name, obj) for name, obj in made.items()}
-    for name, record in ("answers", lasting), ("schema", schema()):
-        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
-        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    lasting = (json.dumps({name: lasting_answers(name, obj)})[1:-1] for name, obj in made.items())
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lasting) + "\n}\n")
 
 
 if __name__ == "__main__":

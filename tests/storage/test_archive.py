@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from storage.specimens import BOARD, MAKERS, X, Y, answers, specimen
+from storage.specimens import BOARD, MAKERS, X, Y, answers, dirichlet, specimen
 
 import frechetbayes as fb
 from frechetbayes.storage import archive, container
+from frechetbayes.storage.form import forms
 
 
 @pytest.fixture
@@ -67,6 +68,7 @@ SCIPY_LAWS = {
     "unfrozen": lambda: stats.norm,
     "lattice": lambda: stats.nbinom(3, 0.4, loc=1),
     "list-of-chances": lambda: stats.poisson_binom([0.2, 0.7]),
+    "stable": lambda: stats.levy_stable(1.5, 0.3),
     "listed": lambda: stats.rv_discrete(values=([1, 4], [0.3, 0.7])),
     "histogram": lambda: stats.rv_histogram(([1, 3], [0, 1, 5]), density=False),
     "normal": normal,
@@ -97,7 +99,14 @@ def test_scipy_laws_of_both_styles_survive(name, path):
         np.testing.assert_array_equal(twin.pdf(x, 0.5), joint.pdf(x, 0.5))
 
 
-@pytest.mark.parametrize("law", [stats.multivariate_t([0, 1], df=5), stats.dirichlet([2, 3])])
+@pytest.mark.parametrize(
+    "law",
+    [
+        stats.multivariate_t([0, 1], df=5),
+        stats.multivariate_t([0, 1], np.ones((2, 2)), allow_singular=True),
+        stats.dirichlet([2, 3]),
+    ],
+)
 def test_multivariate_laws_survive(law, path):
     vector = fb.Vector(law, [1, 2])
     rows = [v.sample(3, np.random.default_rng(0)) for v in (vector, reloaded(vector, path))]
@@ -196,29 +205,40 @@ def test_foreign_and_newer_files_are_named(path):
     path.write_bytes(pickle.dumps(fb.Independence()))
     with pytest.raises(ValueError, match="not a frechetbayes file"):
         fb.load(path)
-    container.write(path, archive.format_version() + 1, {}, [])
+    container.write(path, archive.VERSION + 1, {}, [])
     with pytest.raises(ValueError, match="upgrade"):
         fb.load(path)
     with pytest.raises(TypeError, match=r"save\(obj, path\)"):
         fb.save(path, fb.Independence())
 
 
+def call(form, version=1, **arguments):
+    return {"form": form, "version": version, "arguments": arguments}
+
+
 @pytest.mark.parametrize(
-    "node",
+    ("arrays", "node"),
     [
-        {"array": "<f8", "shape": [10**5, 10**4], "order": "C"},
-        {"array": "<U99999999", "shape": [1], "order": "C"},
-        {"array": "|O", "shape": [0], "order": "C"},
-        {"class": "collections.Counter", "state": {}},
-        {"class": "independence", "state": {"cdf": 1}},
-        {"class": "independence", "state": {"_batch": {"node": 0}}},
-        {"build": "print", "arguments": {}},
-        {"build": "scipy.frozen", "arguments": {"name": "describe", "args": [], "keywords": {}}},
-        [],
+        ([{"array": "<f8", "shape": [10**5, 10**4], "order": "C"}], None),
+        ([{"array": "<f8", "shape": [10**5, 10**4], "order": "C", "deflated": 8}], None),
+        ([{"array": "<f8", "shape": [1], "order": "C", "deflated": 8}], None),
+        ([{"array": "<U99999999", "shape": [1], "order": "C"}], None),
+        ([{"array": "|O", "shape": [1], "order": "C"}], None),
+        ([{"sorted": 0, "distinct": True}], None),
+        ([], call("collections.Counter")),
+        ([], call("Independence", cdf=1)),
+        ([], call("Independence", version=2)),
+        ([], call("Copula", batch={"call": 0})),
+        ([], call("print")),
+        ([], call("scipy.frozen", name="describe", args=[], keywords={})),
+        ([], call("scipy.frozen", name="norm", args=[], keywords={"dict": []})),
+        ([], []),
     ],
 )
-def test_a_bad_header_builds_and_allocates_nothing(node, path):
-    container.write(path, 1, {"nodes": [node], "root": {"node": 0}}, [])
+def test_a_bad_header_builds_and_allocates_nothing(arrays, node, path):
+    header = {"arrays": arrays, "calls": [call("Independence") if node is None else node]}
+    container.write(path, archive.VERSION, header, [memoryview(bytes(8))] * len(arrays))
+    forms()
     tracemalloc.start()
     with pytest.raises(ValueError, match="not a valid frechetbayes file"):
         fb.load(path)
@@ -227,13 +247,8 @@ def test_a_bad_header_builds_and_allocates_nothing(node, path):
     assert peak < 2**24
 
 
-def test_an_older_file_is_migrated(path, monkeypatch):
-    def swap_the_bounds(header):
-        for node in header["nodes"]:
-            if "increasing" in node.get("state", ()):
-                node["state"]["increasing"] = False
-
-    fb.save(fb.Comonotone(), path)
-    monkeypatch.setattr(archive, "MIGRATIONS", [*archive.MIGRATIONS, swap_the_bounds])
-    assert fb.load(path).spearman_rho() == -1
-    assert reloaded(fb.Comonotone(), path).spearman_rho() == 1
+def test_the_data_are_stored_once(path):
+    x, y = np.random.default_rng(0).random((2, 50_000))
+    post = fb.Joint(fb.Independence(), (None, dirichlet(1))).update(x, y, draws=1, rng=0)
+    assert answers(reloaded(post, path)) == answers(post)
+    assert path.stat().st_size < 1.2 * (x.nbytes + y.nbytes)

@@ -8,13 +8,8 @@ import shutil
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
-
-import numpy as np
-
-from .._types import Array
 
 #: As in PNG, the odd bytes show up a transfer that treated the file as text.
 SIGNATURE = b"\x89frechetbayes\r\n\x1a"
@@ -34,10 +29,10 @@ class Contents(NamedTuple):
     size: int
 
 
-def write(path: Path, version: int, header: Any, arrays: Sequence[Array]) -> None:
+def write(path: Path, version: int, header: Any, arrays: Sequence[memoryview]) -> None:
     """Put a whole new file at ``path``, or leave what is there untouched."""
     text = json.dumps(header, allow_nan=False, separators=(",", ":")).encode()
-    prefix = _PREFIX.pack(SIGNATURE, version, len(text), sum(array.nbytes for array in arrays))
+    prefix = _PREFIX.pack(SIGNATURE, version, len(text), sum(map(len, arrays)))
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise IsADirectoryError(f"path must name a file, but {str(path)!r} is a folder")
@@ -51,8 +46,7 @@ def write(path: Path, version: int, header: Any, arrays: Sequence[Array]) -> Non
     partial, digest = target.with_name(f".{secrets.token_hex(8)}.partial"), hashlib.sha256()
     try:
         with partial.open("xb") as stream:
-            flat = (array.ravel().view(np.uint8).data for array in arrays)
-            for data in chain([memoryview(prefix + text)], flat):
+            for data in [memoryview(prefix + text), *arrays]:
                 digest.update(data)
                 stream.write(data)
             stream.write(digest.digest())
@@ -88,7 +82,7 @@ def opened(path: Path, newest: int) -> Iterator[Contents]:
         digest = hashlib.sha256(prefix)
         for left in range(header_size + size, 0, -_CHUNK):
             digest.update(stream.read(min(left, _CHUNK)))
-        if stream.read(_DIGEST_SIZE) != digest.digest() or version < 1:
+        if stream.read(_DIGEST_SIZE) != digest.digest():
             raise ValueError(f"{name} is damaged: its checksum does not match its contents")
         stream.seek(_PREFIX.size)
         yield Contents(version, stream.read(header_size), stream, size)

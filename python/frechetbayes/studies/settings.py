@@ -10,6 +10,9 @@ import numpy as np
 
 from ..immutable import Immutable
 from ..margins.recipes import recipe
+from ..storage.calls import outline
+from ..storage.form import forms_of
+from .format1 import prior_state
 from .journal import canonical, encoded
 
 #: A law of the user's own class is identified by its quantiles at these levels.
@@ -56,7 +59,11 @@ def _plain(value: Any, modules: list[str]) -> Any:
 
 
 def _state(value: Any, modules: list[str]) -> Any:
+    if forms_of(type(value)):
+        first, *rest = outline(value)
+        return [prior_state(first), *(c.arguments for c in rest)] if rest else prior_state(first)
     if isinstance(value, Immutable):
+        modules.append(type(value).__module__)
         return value.__getstate__()
     if dataclasses.is_dataclass(value):
         modules.append(type(value).__module__)

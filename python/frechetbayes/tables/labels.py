@@ -42,6 +42,8 @@ class Categories(NamedTuple):
     @classmethod
     def of(cls, values: Any, name: str) -> "Categories":
         """From totals as an array, a mapping, a Series or a frame of one column."""
+        if isinstance(values, cls):
+            return values
         if getattr(values, "ndim", 0) == 2 and hasattr(values, "iloc") and values.shape[1] == 1:
             values = values.iloc[:, 0]
         keyed = isinstance(values, Mapping)

@@ -92,6 +92,22 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
         self._counts = np.zeros(shape)
         _ = self._field
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build the prior again."""
+        options = {"ordered": self._ordered, "zeros": self._zeros, "center": self._center}
+        return {"rows": self._rows, "columns": self._columns} | options
+
+    @property
+    def learned(self) -> tuple[Array, Tables] | None:
+        """A posterior's observed counts and its draws, which `with_learned` takes."""
+        return self._fit and (self._counts, self._fit)
+
+    def with_learned(self, counts: Array, fit: Tables) -> Self:
+        """The posterior that has seen these counts and has these draws."""
+        self._require_possible(counts, "counts")
+        return self._with(_counts=counts, _fit=fit)
+
     def update(
         self,
         x: Any = None,
@@ -136,13 +152,13 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
     @property
     def diagnostics(self) -> Diagnostics:
         """How far the draws can be trusted."""
-        return self._fit.diagnostics if self._fit else Diagnostics.independent(self._size)
+        return self._fit.diagnostics if self._fit else Diagnostics.independent(self.size)
 
     def __len__(self) -> int:
-        return len(self._fit.masses) if self._fit else self._size
+        return len(self._fit.masses) if self._fit else self.size
 
     def _draw(self, position: int) -> FixedTable:
-        return FixedTable(self, self._masses[position].copy())
+        return FixedTable(self._rows, self._columns, self._total, self._masses[position].copy())
 
     def _law(self, answer: Array) -> Law:
         return self._answer(answer)
@@ -157,7 +173,7 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
 
     def predictive(self) -> FixedTable:
         """The mean of the draws, which has the same margins."""
-        return FixedTable(self, self._masses.mean(axis=0))
+        return FixedTable(self._rows, self._columns, self._total, self._masses.mean(axis=0))
 
     def summary(self) -> Summary:
         """The largest cells with their intervals, the dependence, and the diagnostics."""
@@ -239,7 +255,7 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
     @cached_property
     def _tables(self) -> Tables:
         return self._fit or self._laid_out(
-            *self._field.sample(self._size, generator(self._seed)), self.diagnostics
+            *self._field.sample(self.size, generator(self.seed)), self.diagnostics
         )
 
     @property
@@ -251,7 +267,7 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
         if not self._fit:
             return 0.0, 0.0
         return log_evidence(
-            self._field, self._counts.ravel()[self._field.cells], generator(self._seed)
+            self._field, self._counts.ravel()[self._field.cells], generator(self.seed)
         )
 
     def _answer(self, values: Array) -> Law:
@@ -287,7 +303,7 @@ class Table(TableQuestions[Law], Ensemble[FixedTable]):
                 TableSampler(prior, counts.ravel()[prior.cells], settings), settings
             )
             fit = self._laid_out(trace["mass"], trace["hyper"], diagnostics)
-        return self._with(_counts=counts, _fit=fit, _seed=int(seeds(settings.rng, 1)[0]))
+        return self._with(_counts=counts, _fit=fit, seed=int(seeds(settings.rng, 1)[0]))
 
     def _require_possible(self, counts: Array, name: str) -> None:
         if len(cells := np.argwhere((counts > 0) & ~self._support.possible)):

@@ -98,9 +98,20 @@ class TableQuestions(Immutable, ABC, Generic[T]):
 class FixedTable(TableQuestions[Numbers]):
     """One table: a draw of a `Table`, or the mean of its draws."""
 
-    def __init__(self, source: TableQuestions[Any], mass: Array) -> None:
-        self._rows, self._columns = source._rows, source._columns
-        self._total, self._mass = source._total, mass
+    def __init__(
+        self, rows: Categories, columns: Categories, total: float | None, mass: Array
+    ) -> None:
+        self._rows, self._columns, self._total, self._mass = rows, columns, total, mass
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {
+            "rows": self._rows,
+            "columns": self._columns,
+            "total": self._total,
+            "mass": self._mass,
+        }
 
     @property
     def _masses(self) -> Array:

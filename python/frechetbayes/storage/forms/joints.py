@@ -1,0 +1,106 @@
+"""Forms of joint laws, of priors on them and of posteriors."""
+
+from functools import partial
+from typing import Any
+
+from ...copulas.base import Copula
+from ...draws.copula import CopulaDraws
+from ...draws.margin import Margin, MarginDraws
+from ...inference.fixed import FixedCopula
+from ...inference.mcmc import Diagnostics
+from ...inference.model import Model, Sample
+from ...inference.protocol import CopulaModel, Fit
+from ...joint import Joint, JointPrior
+from ...margins.protocol import Known, MarginModel
+from ...margins.unknown import Unknown
+from ...margins.vector import Vector
+from ...posterior import MarginalCopula, Posterior, RandomJoint
+from ...priors.base import CopulaPrior
+from ...sklar import FixedJoint
+from ...vector import FixedVectorJoint, RandomVectorJoint, of_vector
+from .. import checks
+from ..form import Arguments, declare, declare_state
+
+
+def _seeding(prior: CopulaPrior) -> Arguments:
+    usual = (prior.size, prior.seed) == (CopulaPrior.size, CopulaPrior.seed)
+    return {} if usual else {"size": prior.size, "seed": prior.seed}
+
+
+def _seeded(obj: CopulaPrior, size: int, seed: int) -> CopulaPrior:
+    checks.seeding(size, seed)
+    return obj.seeded(size, seed)
+
+
+def _model(**fields: Any) -> Model:
+    model = Model(**fields)
+    checks.instance(model.copula, "copula", CopulaModel)
+    checks.require(len(model.margins) == 2, "there must be two margins")
+    for margin in model.margins:
+        checks.instance(margin, "a margin", MarginModel)
+    return model
+
+
+def _diagnostics(**fields: Any) -> Diagnostics:
+    diagnostics = Diagnostics(**fields)
+    checks.require(checks.instance(diagnostics.chains, "chains", int) >= 0, "chains is negative")
+    checks.require(not float(diagnostics.ess) < 0, "ess is negative")
+    return diagnostics
+
+
+def _fit(**fields: Any) -> Fit:
+    fit = Fit(**fields)
+    checks.instance(fit.diagnostics, "diagnostics", Diagnostics)
+    checks.instance(fit.draws, "draws", CopulaDraws | None)
+    for draws in fit.margins:
+        checks.instance(draws, "the draws of a margin", MarginDraws | None)
+    return fit
+
+
+def _prior(model: Model, size: int, seed: int) -> JointPrior:
+    checks.seeding(size, seed)
+    prior = JointPrior(checks.instance(model, "model", Model))
+    prior.size, prior.seed = size, seed
+    return prior
+
+
+def _posterior(
+    kind: type[Posterior], model: Model, sample: Sample, fit: Fit, size: int, seed: int
+) -> Posterior:
+    checks.seeding(size, seed)
+    checks.instance(sample, "sample", Sample)
+    parts = checks.instance(fit, "fit", Fit).draws, *fit.margins
+    sizes = {part.size for part in parts if part is not None} - {1}
+    checks.require(len(sizes) <= 1, "the copula and the margins must have equally many draws")
+    if (fixed := checks.instance(model, "model", Model).copula.fixed) and fit.draws:
+        fit = fit._replace(draws=fixed)
+    return kind(model, sample, fit, size, seed)
+
+
+def _fixed_arguments(joint: FixedJoint) -> Arguments:
+    return {"copula": joint.copula, "margins": (joint.batch.x, joint.batch.y)}
+
+
+def _vector(vector: Vector, by_score: Any) -> Any:
+    checks.instance(by_score, "by_score", FixedJoint | RandomJoint)
+    return of_vector(checks.instance(vector, "vector", Vector), by_score)
+
+
+declare_state("seeded-prior", CopulaPrior, _seeding, _seeded)
+declare("Joint", FixedJoint, _fixed_arguments, Joint)
+declare("known", Known, ["known"], lambda known: Known(checks.instance(known, "known", Margin)))
+declare("unknown", Unknown, [])
+declare(
+    "fixed-copula",
+    FixedCopula,
+    ["source"],
+    lambda source: FixedCopula(checks.instance(source, "source", Copula)),
+)
+declare("model", Model, build=_model)
+declare("diagnostics", Diagnostics, build=_diagnostics)
+declare("fit", Fit, build=_fit)
+declare("joint-prior", JointPrior, ["model", "size", "seed"], _prior)
+for name, kind in ("Posterior", Posterior), ("marginal-copula", MarginalCopula):
+    declare(name, kind, ["model", "sample", "fit", "size", "seed"], partial(_posterior, kind))
+declare("fixed-vector-joint", FixedVectorJoint, ["vector", "by_score"], _vector)
+declare("random-vector-joint", RandomVectorJoint, ["vector", "by_score"], _vector)
