@@ -1,9 +1,12 @@
 """Simulation-based calibration of every prior under every kind of margin.
 
 A truth is drawn from the prior, pairs from the truth, and a posterior from the pairs. If the
-sampler is right, the rank of the truth among the posterior draws is uniform, for any quantity.
+posterior is right, the truth is exchangeable with its draws, so that its rank among them is
+uniform, for any quantity. See Talts and others, "Validating Bayesian Inference Algorithms with
+Simulation-Based Calibration".
+
 Each part is a prior; in the environment, REPLICATES, ROWS and KINDS (of margins) size the run.
-Chains stop early, unless FULL is set.
+Markov chains stop early, unless FULL is set.
 """
 
 import os
@@ -43,53 +46,92 @@ MARGINS: dict[str, Callable[[], tuple[Any, Any]]] = {
 }
 
 
-def quantities(model: Any, pairs: np.ndarray, kind: str) -> list[Any]:
-    """Answers of the truth or of the posterior; the last is a log-likelihood of the pairs."""
-    answers = [model.spearman_rho(), model.copula.cdf(0.3, 0.6), model.copula.sf(0.8, 0.8)]
-    if kind == "random":
-        answers += [model.cdf(1.0, 3.0), model.cdf(np.inf, 2.0)]
+#: The cells of a 3 × 3 grid whose masses are checked: the corners and the centre.
+CELLS = [0, 0, 2, 2, 1], [0, 2, 0, 2, 1]
+
+
+def quantities(model: Any, pairs: np.ndarray, kind: str) -> np.ndarray:
+    """Answers of the truth or of the posterior, with a row for each draw."""
+    copula = model.copula
+    # The log-likelihood depends on the data, and so catches a posterior that ignores them.
     if kind in ("random", "unknown"):
-        return [*answers, model.copula.logpdf(stats.rankdata(pairs, axis=0) / (len(pairs) + 1))]
-    return [*answers, model.logpdf(pairs)]
+        densities = copula.logpdf(stats.rankdata(pairs, axis=0) / (len(pairs) + 1))
+        answers = [model.cdf([1.0, np.inf], [3.0, 2.0])]
+    else:
+        densities, answers = model.logpdf(pairs), []
+    answers += [densities, copula.mass(3), model.spearman_rho(), copula.sf(0.9, 0.9)]
+    size = len(model) if isinstance(model, fb.RandomCoupling) else 1
+    *joint, logs, mass, rho, tail = (
+        np.reshape(getattr(a, "draws", a), (size, -1)) for a in answers
+    )
+    return np.column_stack(
+        [rho, tail, mass.reshape(size, 3, 3)[:, *CELLS], logs.sum(axis=1), *joint]
+    )
 
 
-def ranks(
-    copula: Any, kind: str, replicates: int, rows: int, seed: int, fitted: Any = None
+def simulate(
+    copula: Any, kind: str, replicates: int, rows: int, seed: int, update: Any = None
 ) -> np.ndarray:
-    """The truth's rank on (0, 1), of shape (replicates, quantities).
+    """The `quantities` of each replicate: of the truth in row 0, and then of 100 posterior draws.
 
-    ``fitted`` is the prior that is updated, if it is not the one that made the truth.
+    ``update(pairs, draws=, rng=)`` makes the posterior. By default it is that of the prior.
     """
     # Ranks do not depend on continuous margins, so any will do for the truth of unknown ones.
     source = fb.Joint(copula, MARGINS["continuous" if kind == "unknown" else kind]())
-    prior = fb.Joint(copula if fitted is None else fitted, MARGINS[kind]())
-    found = []
+    update = update or fb.Joint(copula, MARGINS[kind]()).update
+    tables = []
     for rng in np.random.default_rng(seed).spawn(replicates):
         truth = source.with_draws(1, rng=rng)[0]
         pairs = truth.rvs(rows, rng=rng)
         with warnings.catch_warnings():
-            # A truth from the edge of the prior may well look beyond its reach.
+            # A truth from the edge of the prior may well seem to contradict it.
             warnings.simplefilter("ignore", fb.ModelWarning)
-            posterior = prior.update(pairs, draws=25, rng=rng)
-        row = []
-        for true, law in zip(
-            *(quantities(m, pairs, kind) for m in (truth, posterior)), strict=True
-        ):
-            draws, true = law.draws.reshape(len(posterior), -1).sum(axis=1), np.sum(true)
-            tied = np.isclose(draws, true, rtol=1e-9, atol=1e-12)
-            below = np.sum((draws < true) & ~tied)
-            row.append((below + rng.random() * (tied.sum() + 1)) / (len(draws) + 1))
-        found.append(row)
-    return np.array(found)
+            posterior = update(pairs, draws=25, rng=rng)
+        tables.append(np.vstack([quantities(model, pairs, kind) for model in (truth, posterior)]))
+    return np.array(tables)
 
 
-def p_value(found: np.ndarray) -> float:
-    """The least p-value of tests of uniformity and of spread, times the number of tests."""
-    squares = np.square(special.ndtri(found)).sum(axis=0)
-    law = stats.chi2(len(found))
-    spread = 2 * np.minimum(law.cdf(squares), law.sf(squares))
-    tests = np.concatenate([stats.ks_1samp(found, stats.uniform.cdf).pvalue, spread])
-    return min(1.0, len(tests) * tests.min())
+def rescaled(values: np.ndarray, factor: float) -> np.ndarray:
+    """The same replicates, had each posterior been ``factor`` times as wide."""
+    draws = values[:, 1:]
+    centre = np.median(draws, axis=1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        moved = centre + factor * (draws - centre)
+    return np.concatenate([values[:, :1], np.where(np.isnan(moved), draws, moved)], axis=1)
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """The rank on (0, 1) of the truth and of each draw, with ties broken at random."""
+    rng = np.random.default_rng(0)
+    # Values that are equal in theory may differ by rounding.
+    order = np.lexsort([rng.random(values.shape), values.round(9)], axis=1)
+    return (np.argsort(order, axis=1) + rng.random(values.shape)) / values.shape[1]
+
+
+def width(values: np.ndarray) -> float:
+    """How wide the posteriors are, as a multiple of the right width."""
+    return float(np.mean(special.ndtri(ranks(values)[:, 0]) ** 2) ** -0.5)
+
+
+def p_value(values: np.ndarray) -> float:
+    """The p-value of calibration, by Bonferroni's rule.
+
+    Half of the level goes to the spread of the truth's normal scores over all the quantities, and
+    half to tests of uniformity and of spread for each quantity.
+    """
+    levels = ranks(values)
+    squares = special.ndtri(levels) ** 2
+    spread = _two_sided(stats.chi2(len(values)), squares[:, 0].sum(axis=0))
+    single = np.concatenate([stats.ks_1samp(levels[:, 0], stats.uniform.cdf).pvalue, spread])
+    # The quantities are correlated. The draws show by how much, as the truth is like any of them.
+    pooled = squares.mean(axis=2)
+    variance, third = (stats.moment(pooled, order, axis=1).sum() for order in (2, 3))
+    law = stats.pearson3(third / variance**1.5, pooled.mean(axis=1).sum(), variance**0.5)
+    return min(1.0, 2 * _two_sided(law, pooled[:, 0].sum()), 2 * len(single) * single.min())
+
+
+def _two_sided(law: Any, statistic: Any) -> Any:
+    return 2 * np.minimum(law.cdf(statistic), law.sf(statistic))
 
 
 if __name__ == "__main__":
@@ -97,11 +139,15 @@ if __name__ == "__main__":
     if "FULL" not in os.environ:
         sampling.MAX_RHAT, sampling.MIN_ESS = 1.1, 50
     replicates, rows = int(os.environ.get("REPLICATES", 200)), int(os.environ.get("ROWS", 50))
-    kinds = os.environ.get("KINDS", ",".join(MARGINS)).split(",")
+    runs = (
+        (name, kind, simulate(PRIORS[name](), kind, replicates, rows, 0))
+        for name in arguments(__doc__, PRIORS).parts
+        for kind in os.environ.get("KINDS", ",".join(MARGINS)).split(",")
+    )
     table(
-        [f"p-value, {replicates} replicates of {rows} rows", *kinds],
+        ["prior", "margins", "width", "p-value", "if 20% narrower", "if 20% wider"],
         (
-            [name, *(p_value(ranks(PRIORS[name](), kind, replicates, rows, 0)) for kind in kinds)]
-            for name in arguments(__doc__, PRIORS).parts
+            [name, kind, width(values), *(p_value(rescaled(values, f)) for f in (1, 0.8, 1.2))]
+            for name, kind, values in runs
         ),
     )

@@ -1,26 +1,64 @@
-"""The quick form of simulation-based calibration; benchmarks/calibration.py is the long one."""
+"""Simulation-based calibration; benchmarks/calibration.py has the method.
 
+Each slow test also proves its own power: the same posteriors must fail once their width is wrong.
+"""
+
+import numpy as np
 import pytest
-from calibration import PRIORS, p_value, ranks
+from calibration import MARGINS, PRIORS, p_value, rescaled, simulate
+from scipy import stats
 
 import frechetbayes as fb
-from frechetbayes.inference import mcmc as sampling
+from frechetbayes.inference import mcmc
 
 LEVEL = 1e-3
 
 
-# Discrete margins exercise points and rectangles at once. Moving margins take seconds a fit, and
-# share one sampler over all the priors, so one prior stands for the rest.
+@pytest.fixture
+def short_chains(monkeypatch):
+    """Chains stop early, which can only make the ranks less uniform."""
+    monkeypatch.setattr(mcmc, "MAX_RHAT", 1.1)
+    monkeypatch.setattr(mcmc, "MIN_ESS", 50)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "replicates"), [(30, 160), (300, 160)])
+def test_the_default_fit_has_the_right_width(rows, replicates):
+    values = simulate(fb.Smooth(), "unknown", replicates, rows, seed=0, update=fb.fit)
+    assert p_value(values) > LEVEL
+    assert p_value(rescaled(values, 0.8)) < LEVEL
+    assert p_value(rescaled(values, 1.2)) < LEVEL
+
+
+# Discrete margins exercise points and rectangles at once. Moving margins share one sampler over
+# all the priors, so one prior stands for the rest. A prior with few parameters needs more
+# replicates, as its quantities all tell the same.
+REPLICATES = {
+    ("smooth", "discrete"): 130,
+    ("permutations", "discrete"): 250,
+    ("listed", "discrete"): 300,
+    ("random-k", "discrete"): 300,
+    ("series", "discrete"): 350,
+    ("brownian", "discrete"): 250,
+    ("random-density", "discrete"): 300,
+    ("listed", "random"): 110,
+    ("listed", "unknown"): 110,
+}
 CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("listed", "unknown")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "kind"), CASES)
-def test_the_truth_has_a_uniform_rank(name, kind, monkeypatch):
-    # As in the long form, runs stop early, which can only make the ranks less uniform.
-    monkeypatch.setattr(sampling, "MAX_RHAT", 1.1)
-    monkeypatch.setattr(sampling, "MIN_ESS", 50)
+def test_each_prior_has_the_right_width(name, kind, short_chains):
+    values = simulate(PRIORS[name](), kind, REPLICATES.get((name, kind), 300), rows=25, seed=1)
+    assert p_value(values) > LEVEL
+    assert p_value(rescaled(values, 0.8)) < LEVEL
+
+
+@pytest.mark.parametrize(("name", "kind"), CASES)
+def test_no_prior_is_grossly_miscalibrated(name, kind, short_chains):
     replicates = 4 if kind != "discrete" or name == "smooth" else 12
-    assert p_value(ranks(PRIORS[name](), kind, replicates, rows=25, seed=0)) > LEVEL
+    assert p_value(simulate(PRIORS[name](), kind, replicates, rows=25, seed=0)) > LEVEL
 
 
 class Overeager(fb.PermutationMixture):
@@ -31,6 +69,14 @@ class Overeager(fb.PermutationMixture):
 
 
 def test_a_broken_acceptance_ratio_fails_where_the_right_one_passes():
-    prior = fb.PermutationMixture(3, 6)
-    assert p_value(ranks(prior, "continuous", 40, 25, seed=0)) > LEVEL
-    assert p_value(ranks(prior, "continuous", 40, 25, seed=0, fitted=Overeager(3, 6))) < LEVEL
+    prior, kind = fb.PermutationMixture(3, 6), "continuous"
+    broken = fb.Joint(Overeager(3, 6), MARGINS[kind]()).update
+    assert p_value(simulate(prior, kind, 40, 25, seed=0)) > LEVEL
+    assert p_value(simulate(prior, kind, 40, 25, seed=0, update=broken)) < LEVEL
+
+
+def test_the_test_keeps_its_level_when_quantities_are_correlated_or_tied():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(100, 30, 101, 1)) + [0, 0.3, 1] * rng.normal(size=(100, 30, 101, 3))
+    values[..., 2] = values[..., 2].round()
+    assert sum(p_value(study) < 0.1 for study in values) <= stats.binom(100, 0.1).isf(LEVEL)

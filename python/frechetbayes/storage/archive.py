@@ -2,13 +2,11 @@
 
 import json
 import os
-import warnings
 import zlib
 from pathlib import Path
 from typing import Any
 
 from ..immutable import Immutable
-from ..warnings import AccuracyWarning, ModelWarning
 from . import container, encoding, format2
 from .calls import Call, build, describe
 
@@ -28,11 +26,7 @@ def _path(path: Any) -> Path:
 
 
 def _built(call: Call) -> Immutable:
-    with warnings.catch_warnings():
-        # These were given when the object was first made.
-        warnings.simplefilter("ignore", ModelWarning)
-        warnings.simplefilter("ignore", AccuracyWarning)
-        obj = build(call)
+    obj = build(call)
     if not isinstance(obj, Immutable):
         raise ValueError(f"it holds only a {call.name!r}")
     return obj
