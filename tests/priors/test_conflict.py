@@ -56,7 +56,7 @@ def test_discrete_margins_have_a_reach_of_their_own():
 
 
 def test_cells_without_data_add_nothing_to_the_limits():
-    u, v = gaussian(0, 3)
+    u, v = gaussian(0, 20)
     limits = conflict.limits_of(fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]])._draws.copulas)
-    scores = np.random.default_rng(0).normal(size=(2, 4, 3))
+    scores = np.random.default_rng(0).normal(size=(2, 4, 20))
     assert np.abs(limits(points(u, v), *scores)).max() < 1.6 * np.abs(scores).sum() ** 2
