@@ -8,6 +8,7 @@ from ..draws.copula import spread
 from ..draws.intervals import Intervals
 from ..draws.margin import Margin
 from ..warnings import ModelWarning, warn
+from .fitted import fitted_to_sample
 
 #: The checks of fit look at no more rows than this.
 _CHECKED_ROWS = 50_000
@@ -18,6 +19,12 @@ def observed_intervals(margin: Margin, column: Column, name: str) -> Intervals:
     spans = margin.covered(column)
     if len(column.low):
         _refuse_impossible(margin, column, spans, name)
+        if origin := fitted_to_sample(margin, column):
+            warn(
+                f"the margin of {name}, {margin!r}, {origin} to count its uncertainty. It is held "
+                "fixed as you asked, which makes intervals too narrow, often many times so",
+                ModelWarning,
+            )
         rows = spread(len(column.low), _CHECKED_ROWS)
         _check_fit(margin, column.take(rows), spans.take(rows), name)
     return spans
@@ -29,22 +36,22 @@ def _refuse_impossible(margin: Margin, column: Column, spans: Intervals, name: s
         return
     rows = np.flatnonzero(spans.low == spans.high)
     low, high = column.low[rows], column.high[rows]
-    # An interval far out in a tail has mass, although the cdf rounds to one value at both ends.
-    possible = np.where(
-        low == high, margin.log_density(high) > -np.inf, margin.sf(low) > margin.sf(high)
-    )
-    if margin.atoms is None:
-        possible |= (low == high) & ((high == least) | (high == greatest))
+    possible = margin.log_density(high) > -np.inf
+    if (wide := low < high).any():
+        possible |= wide & (margin.sf(low) > margin.sf(high))
+    # Far in a tail the cdf rounds to 0 or 1, and the density may round to 0.
+    far = np.isin(spans.high[rows], (0, 1)) & (high >= least) & (low <= greatest)
+    possible |= far & np.where(wide, (high > least) & (low < greatest), margin.atoms is None)
     if possible.all():
         return
     first = possible.argmin()
-    found = f"{high[first]}" if low[first] == high[first] else f"({low[first]}, {high[first]}]"
+    value = f"{high[first]}" if low[first] == high[first] else f"({low[first]}, {high[first]}]"
     mend = f"its values run from {least:g} to {greatest:g}"
     if margin.atoms is not None and least <= high[first] <= greatest:
         nearest = margin.atoms.values[np.abs(margin.atoms.values - high[first]).argmin()]
         mend = f"its nearest value is {nearest}; round alike, or pass an Interval"
     raise ValueError(
-        f"{name} has {found} at position {rows[first]}, which its margin, {margin!r}, "
+        f"{name} has {value} at position {rows[first]}, which its margin, {margin!r}, "
         f"cannot produce: {mend}"
     )
 

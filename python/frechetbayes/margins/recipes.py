@@ -4,6 +4,7 @@ A recipe holds numbers, names and other laws only, so it outlives a SciPy releas
 the laws that pickle cannot.
 """
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ _NEW_STYLE = ("Normal", "Uniform", "Logistic", "Binomial")
 
 #: The arguments of each multivariate family, which its frozen laws keep as attributes.
 _MULTIVARIATE = {
-    "multivariate_t": ("loc", "shape", "df"),
+    "multivariate_t": ("loc", "shape", "df", "allow_singular"),
     "dirichlet": ("alpha",),
     "multinomial": ("n", "p"),
     "multivariate_hypergeom": ("m", "n"),
@@ -50,6 +51,12 @@ def _frozen(family: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any
     return family(*args, **keywords)
 
 
+def _stable(parameterization: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    law = _frozen(_family("levy_stable"), args, keywords)
+    law.parameterization = parameterization
+    return law
+
+
 def _scalars(parameters: dict[str, Any]) -> dict[str, Any]:
     if any(np.ndim(value) for value in parameters.values()):
         raise ValueError("a distribution's parameters must be numbers")
@@ -58,6 +65,7 @@ def _scalars(parameters: dict[str, Any]) -> dict[str, Any]:
 
 BUILDERS: dict[str, Callable[..., Any]] = {
     "scipy.frozen": lambda name, args, keywords: _frozen(_family(name), args, keywords),
+    "scipy.stable": _stable,
     "scipy.histogram": lambda heights, edges, density, args, keywords: _frozen(
         _stats().rv_histogram((heights, edges), density=density), args, keywords
     ),
@@ -86,6 +94,42 @@ def build(builder: str, arguments: dict[str, Any]) -> Any:
     return BUILDERS[builder](**arguments)
 
 
+def snapshot(law: Any) -> Any:
+    """A copy of a law that shares no array or parameter with it."""
+    if isinstance(law, list):
+        return list(map(snapshot, law))
+    if (parts := recipe(law)) is not None:
+        return build(parts[0], {name: snapshot(part) for name, part in parts[1].items()})
+    # The copy of a user's own class still draws from the same generator.
+    state = getattr(law, "random_state", None)
+    return copy.deepcopy(law, {id(state): state})
+
+
+def parameters_of(law: Any) -> dict[str, Any]:
+    """The shapes, loc and scale that a frozen law was given, by name."""
+    names = [*(law.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    return dict(zip(names, law.args, strict=False)) | law.kwds
+
+
+def classic(law: Any) -> Any:
+    """The frozen form of a law of one of SciPy's named families, in either style; or None."""
+    match recipe(law):
+        case ("scipy.frozen" | "scipy.stable", _):
+            return law
+        case ("scipy.made", {"name": name, "parameters": parameters}):
+            return _family(name)(**parameters)
+        case ("scipy.new", {"name": "Normal", "parameters": parameters}):
+            return _stats().norm(parameters.get("mu", 0.0), parameters.get("sigma", 1.0))
+        case ("scipy.new", {"name": "Binomial", "parameters": parameters}):
+            return _stats().binom(**parameters)
+        case ("scipy.affine", {"law": inner, "loc": loc, "scale": scale}) if scale > 0:
+            if (frozen := classic(inner)) is not None:
+                given = {"loc": 0.0, "scale": 1.0} | parameters_of(frozen)
+                moved = {"loc": loc + scale * given["loc"], "scale": scale * given["scale"]}
+                return frozen.dist(**given | moved)
+    return None
+
+
 def _standard_name(family: Any) -> str | None:
     """The name under which SciPy has this very family."""
     ours = vars(_stats()).get(name := getattr(family, "name", ""))
@@ -99,6 +143,10 @@ def _classic(law: Any) -> Recipe | None:
     if type(family) is _stats().rv_histogram:
         heights, edges = map(np.asarray, family._histogram)
         density = family._density is not False
+        current = heights / (1 if density else np.diff(edges))
+        if not np.allclose(current / (current @ np.diff(edges)), family._hpdf[1:-1], 1e-12, 0):
+            # The user's array has changed since, and the law has not.
+            heights, density = family._hpdf[1:-1], True
         return "scipy.histogram", {"heights": heights, "edges": edges, "density": density} | called
     if type(family).__name__ == "rv_sample":
         return "scipy.listed", {"values": family.xk, "mass": family.pk} | called
@@ -137,6 +185,9 @@ def recipe(law: Any) -> Recipe | None:
     match kind := type(law).__name__:
         case "rv_continuous_frozen" | "rv_discrete_frozen" | "poisson_binomial_frozen":
             return _classic(law)
+        case "levy_stable_frozen":
+            called = {"args": law.args, "keywords": law.kwds}
+            return "scipy.stable", {"parameterization": law.parameterization} | called
         case "StandardNormal":
             return "scipy.new", {"name": "Normal", "parameters": {}}
         case _ if kind in _NEW_STYLE:

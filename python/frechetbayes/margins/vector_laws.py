@@ -10,6 +10,7 @@ from .._types import Array
 from ..data.numbers import floats, frozen, generator, require
 from ..immutable import Immutable
 from .known import as_margin
+from .recipes import snapshot
 
 MAX_DIMENSION = 1000
 
@@ -97,7 +98,7 @@ class SampledVectorLaw(VectorLaw):
                 f"law must be that of a vector, but three draws of it have shape {shape}; "
                 "for one coordinate, pass the law itself as the margin"
             )
-        self._law, self.dimension = law, shape[1]
+        self._law, self.dimension = snapshot(law), shape[1]
 
     @property
     def arguments(self) -> dict[str, Any]:
