@@ -18,6 +18,7 @@ def exact(a):
 
 
 @pytest.mark.parametrize("counted", [False, True])
+@pytest.mark.filterwarnings("ignore:x does not fit")
 def test_scores_match_the_closed_form(counted):
     def fit(a, order):
         prior = fb.PermutationMixture(2, 2 * a)

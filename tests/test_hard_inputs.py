@@ -86,8 +86,11 @@ def test_missing_values(board, beta, x):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_perfect_dependence(beta, sign):
     u = (np.arange(200) + 0.5) / 200
-    assert_diagonal(beta.update(u, u[::sign], rng=0), (101 + 100 * sign) / 202)
-    posterior = fb.PermutationMixture(4).update(u, u[::sign], rng=0)
+    # No coarse grid can hold a line, and the user is told so.
+    with pytest.warns(fb.ModelWarning, match="contradict"):
+        assert_diagonal(beta.update(u, u[::sign], rng=0), (101 + 100 * sign) / 202)
+    with pytest.warns(fb.ModelWarning, match="contradict"):
+        posterior = fb.PermutationMixture(4).update(u, u[::sign], rng=0)
     assert np.abs(posterior.kendall_tau().draws).max() <= 0.75 + 1e-12
     assert np.abs(posterior.spearman_rho().draws).max() <= 0.9375 + 1e-12
 

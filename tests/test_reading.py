@@ -37,7 +37,9 @@ def test_the_summary_flags_serial_correlation(post):
 
 def test_the_predictive_check_tells_a_poor_prior_from_a_good_one(post):
     assert 0.01 < post.predictive_check(rng=0).p_value[0] < 0.99
-    poor = fb.Joint(fb.PermutationMixture(3, 1e4), MARGINS).update(PAIRS, rng=0)
+    with pytest.warns(fb.ModelWarning, match="contradict the model: Spearman's rho"):
+        poor = fb.Joint(fb.PermutationMixture(3, 1e4), MARGINS).update(PAIRS, rng=0)
+    assert "contradict" in poor.summary() and "contradict" not in post.summary()
     assert poor.predictive_check(lambda x, y: stats.kendalltau(x, y)[0], rng=0).p_value == 0
 
 

@@ -21,26 +21,37 @@ FAR = np.concatenate([np.geomspace(1e-3, 1e6, 60), np.geomspace(1e7, 1e300, 30),
 LEVELS = np.array([1e-6, 1e-3, 0.1, 0.3, 0.5, 0.8, 0.999])
 
 
-def cases():
-    for name, shapes in dict(distcont + distdiscrete).items():
-        marks = () if name in QUICK else pytest.mark.slow
-        for style in ["classic", "new"][: 1 if name in CLASSIC_ONLY else 2]:
-            yield pytest.param(name, shapes, style, marks=marks, id=f"{name}-{style}")
+def families(left_out=()):
+    return [
+        pytest.param(
+            getattr(stats, name), shapes, id=name, marks=[pytest.mark.slow] * (name not in QUICK)
+        )
+        for name, shapes in dict(distcont + distdiscrete).items()
+        if name not in left_out
+    ]
 
 
-def law_and_reference(name, shapes, style):
-    family = getattr(stats, name)
-    discrete = isinstance(family, stats.rv_discrete)
-    if style == "classic":
-        return 2 * [family(*shapes, loc=0.1) if discrete else family(*shapes, loc=-2.1, scale=3)]
+@pytest.mark.parametrize(("family", "shapes"), families(CLASSIC_ONLY))
+def test_the_newer_style_is_the_same_margin(family, shapes):
     names = (family.shapes or "").replace(",", " ").split()
-    law = stats.make_distribution(family)(**dict(zip(names, shapes, strict=True)))
-    return (law, family(*shapes)) if discrete else (3 * law - 2.1, family(*shapes, -2.1, 3))
+    new, old = (
+        stats.make_distribution(family)(**dict(zip(names, shapes, strict=True))),
+        family(*shapes),
+    )
+    if isinstance(family, stats.rv_continuous):
+        new, old = 3 * new - 2.1, family(*shapes, -2.1, 3)
+    margins = [as_margin(law, "law") for law in (new, old)]
+    assert type(margins[0]) is type(margins[1])
+    points = np.array([-1e200, -3, 0.5, 4, 1e200])
+    assert np.array_equal(*(margin.log_density(points) for margin in margins))
+    if family.name != "studentized_range":
+        assert np.array_equal(*(margin.cdf(points) for margin in margins))
 
 
-@pytest.mark.parametrize(("name", "shapes", "style"), list(cases()))
-def test_a_family_is_a_margin(name, shapes, style):
-    law, reference = law_and_reference(name, shapes, style)
+@pytest.mark.parametrize(("family", "shapes"), families())
+def test_a_family_is_a_margin(family, shapes):
+    discrete = isinstance(family, stats.rv_discrete)
+    law = family(*shapes, loc=0.1) if discrete else family(*shapes, loc=-2.1, scale=3)
     margin = as_margin(law, "law")
     points = np.concatenate([-FAR[::-1], FAR])
     cdf, sf = margin.cdf(points), margin.sf(points)
@@ -52,14 +63,11 @@ def test_a_family_is_a_margin(name, shapes, style):
     values = margin.ppf(LEVELS)
     low, high = margin.spans(values)
     assert (low - 1e-7 <= LEVELS).all() and (high + 1e-7 >= LEVELS).all()
-    if name != "vonmises":
-        # SciPy's own cdf is sound just above an atom, if not at every point between two.
-        on_atoms = isinstance(reference.dist, stats.rv_discrete)
-        own = reference.dist(*shapes).cdf(np.floor(values)) if on_atoms else reference.cdf(values)
-        assert high[2:6] == pytest.approx(own[2:6], abs=1e-6)
+    own = family(*shapes).cdf(np.floor(values[2:6])) if discrete else law.cdf(values[2:6])
+    assert high[2:6] == pytest.approx(own, abs=1e-6)
     for copula in fb.Independence(), BOARD, fb.Countermonotone():
         assert fb.Joint(copula, (margin, U)).cdf(values, 1) == pytest.approx(high, abs=1e-12)
-    if np.isfinite(mean := reference.mean()):
+    if np.isfinite(mean := law.mean()):
         answer = fb.Joint(BOARD, (margin, U)).expect(lambda x, y: x)
         assert answer == pytest.approx(mean, abs=1e-3 * (abs(mean) + values[5] - values[2]))
     assert repr(pickle.loads(pickle.dumps(margin))) == repr(margin)

@@ -31,18 +31,18 @@ def test_update_names_a_prior_that_fits(prior, correlation):
 def test_dependence_that_is_not_monotone(prior):
     u = gaussian(0, 500)[0]
     with pytest.warns(fb.ModelWarning, match="degrees 2 in x and 1 in y"):
-        prior._check_reach(points(u, np.abs(2 * u - 1)))
+        prior.warn_of_conflict(points(u, np.abs(2 * u - 1)))
 
 
 @pytest.mark.parametrize("prior", PRIORS, ids=repr)
 @pytest.mark.parametrize("n", [3, 300, 100_000])
 def test_the_strongest_draws_and_a_slight_misfit_pass(prior, n):
     strongest = prior[int(prior.spearman_rho().draws.argmax())]
-    prior._check_reach(points(*strongest.rvs(n, rng=0).T.copy()))
-    prior._check_reach(points(*gaussian(0.15, n)))
+    prior.warn_of_conflict(points(*strongest.rvs(n, rng=0).T.copy()))
+    prior.warn_of_conflict(points(*gaussian(0.15, n)))
 
 
-def test_discrete_margins_have_a_reach_of_their_own():
+def test_discrete_margins_have_limits_of_their_own():
     # Legendre's rho of 1/3 shows as only 3/16 between two coins.
     coins = fb.Joint(PRIORS[0], margins=2 * (stats.bernoulli(0.5),))
 

@@ -102,20 +102,6 @@ class Column(NamedTuple):
         return Column(low, low if exact else np.concatenate([self.high, other.high]))
 
 
-labels = row_labels
-
-
-def variable_names(x: Any, y: Any) -> tuple[str, str]:
-    """The names that Series, or the columns of a frame, give to x and y; empty where none do."""
-
-    def found(values: Any) -> list[str]:
-        names = getattr(values, "columns", [getattr(values, "name", "")])
-        return [str(name) if isinstance(name, str) else "" for name in names]
-
-    names = found(x) if y is None and len(found(x)) == 2 else found(x) + found(y)
-    return (names[0], names[1]) if len(names) == 2 else ("", "")
-
-
 def broadcast(first: Array, second: Array, names: tuple[str, str]) -> tuple[Array, Array]:
     """Two arrays in their common shape."""
     if first.shape == second.shape:
@@ -183,19 +169,3 @@ def missing_rule(nan_policy: str, offered: bool = True) -> Callable[[Array, str]
             raise ValueError(f"{name} has a missing value at position {missing.argmax()}; {mend}")
 
     return check
-
-
-def columns(named: dict[str, Any], nan_policy: str | None) -> list[Column]:
-    """One named column of numbers; ``nan_policy`` is None where the user has no such option."""
-    from .reader import read_column
-
-    ((name, values),) = named.items()
-    return list(read_column(values, name, nan_policy=nan_policy, coding=NUMBERS).columns)
-
-
-def pairs(x: Any, y: Any, nan_policy: str) -> tuple[Column, Column]:
-    """Observed pairs of numbers. Without ``y``, ``x`` has two columns."""
-    from .reader import read
-
-    first, second = read(x, y, nan_policy=nan_policy, width=2, codings=[NUMBERS] * 2).columns
-    return first, second

@@ -86,11 +86,13 @@ class Empirical(Margin):
         return {"values": values, "weights": self._weights}
 
     @classmethod
-    def _of_distinct(cls, values: Array, weights: Array) -> "Empirical":
+    def of_distinct(cls, values: Array, weights: Array) -> "Empirical":
         """From values that are known to increase, with positive weights; neither is copied."""
         margin = cls.__new__(cls)
         margin._values, margin._weights = values, weights
         return margin
+
+    _of_distinct = of_distinct
 
     @cached_property
     def atoms(self) -> Atoms:

@@ -9,6 +9,7 @@ from scipy import special
 from .._types import Array
 from ..data.pairs import Column
 from ..draws.margin import Margin
+from .formulas import SLOW_DENSITIES
 from .recipes import classic, parameters_of
 
 #: The probability that a law from elsewhere lies as close to the maximum likelihood, by accident.
@@ -66,7 +67,7 @@ def _at_maximum(law: Any, margin: Margin, column: Column, values: Array) -> bool
         if min(abs(values.std(ddof=ddof) / law.std() - 1) for ddof in (0, 1)) < 1e-9:
             return True
     names = [name for name, p in parameters.items() if np.ndim(p) == 0 and _looks_fitted(p)]
-    if not names or law.dist.name in ("levy_stable", "studentized_range"):
+    if not names or law.dist.name in SLOW_DENSITIES:
         return False
     if _ends_at_extreme(margin, values):
         return True

@@ -12,6 +12,9 @@ from ..laws.roots import least_float
 #: SciPy's newer classes have these names for the methods of its frozen distributions.
 _NEW_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf"}
 
+#: SciPy's families whose density takes a quadrature for each point.
+SLOW_DENSITIES = {"levy_stable", "studentized_range"}
+
 #: Beyond this a square overflows, and some formulas then give any number.
 _HUGE = 1e150
 

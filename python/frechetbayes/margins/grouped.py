@@ -8,6 +8,7 @@ import numpy as np
 from .._types import Array
 from ..data.alignment import row_labels
 from ..data.numbers import floats, frozen, non_negative, require
+from ..draws.copula import spread
 from ..draws.intervals import Intervals
 from ..draws.margin import Margin
 
@@ -69,6 +70,11 @@ class Grouped(Margin):
         if np.isinf(self._ends[-1]):
             self._ends, self._mass = self._ends[:-1], self._mass[:-1]
             self.tail_shape, self._tail_scale = _tail(self._ends, self._above[:-1])
+
+    @property
+    def class_edges(self) -> Array:
+        """At most 64 of the points at which the cdf is known exactly."""
+        return self._ends[spread(len(self._ends), 64)]
 
     @property
     def _open_mass(self) -> float:

@@ -4,12 +4,14 @@ The support is stretched over the whole line, z, on which the log density is clo
 a power tail. The logit of the cdf is tabulated against z, so both tails keep their digits.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
 from .._types import Array
-from .formulas import Formulas
+from .formulas import SLOW_DENSITIES, Formulas
 
 #: The error allowed in the interpolated log density at its mode. It grows in the tails.
 _TOLERANCE = 3e-9
@@ -17,17 +19,23 @@ _TOLERANCE = 3e-9
 _MAX_POINTS = 3000
 #: The table ends where the log density has fallen this far below its mode.
 _DEPTH = 690.0
+#: The same for a density that is itself an integral, and has few digits in its tails.
+_SLOW_DEPTH = 13.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
 class IntegratedFormulas(Formulas):
     """The functions of a continuous SciPy law, of which only the density is believed."""
 
-    def __init__(self, law: object) -> None:
+    def __init__(self, law: Any) -> None:
         super().__init__(law)
-        quartiles = self.call("ppf", [0.25, 0.5, 0.75])
-        self._centre, self._scale = quartiles[1], quartiles[2] - quartiles[0]
-        z, logs = self._log_density_table(self._stretched(quartiles))
+        depth = _DEPTH
+        if law.dist.name in SLOW_DENSITIES:
+            low, self._centre, high = self.call("ppf", [0.25, 0.5, 0.75])
+            self._scale, depth = high - low, _SLOW_DEPTH
+        else:
+            self._centre, self._scale = law.mean(), law.std()
+        z, logs = self._log_density_table(depth)
         spline = CubicSpline(z, logs)
         z = np.interp(np.arange(4 * len(z) - 3) / 4, np.arange(len(z)), z)
         logs, half = spline(z), np.diff(z)[:, None] / 2
@@ -72,19 +80,28 @@ class IntegratedFormulas(Formulas):
         """On the stretched scale; -inf so near an end that rounding decides the value."""
         t, slope = self._unstretched(z)
         return np.where(
-            slope > np.log(np.abs(t) + 1e-300) - 20, self.log_density(t) + slope, -np.inf
+            slope > np.log(np.abs(t) + 1e-300) - 22, self.log_density(t) + slope, -np.inf
         )
 
-    def _log_density_table(self, quartiles: Array) -> tuple[Array, Array]:
+    def _log_density_table(self, depth: float) -> tuple[Array, Array]:
         """Points z that are close enough for a spline, and the log density at them."""
-        width = quartiles[2] - quartiles[0]
-        z = quartiles[1] + width * np.sinh(np.arange(-60, 61) / 8)
+        middle = self._stretched(np.array(self._centre))
+        width = min(1.0, self._scale * np.exp(-self._unstretched(middle)[1]))
+        z = middle + width * np.sinh(np.arange(-60, 61) / 8)
         z = z[np.abs(z) < 230]
         logs = self._log_density_at(z)
         top, mode = logs.max(), logs.argmax()
-        lost = np.flatnonzero(~(logs > top - _DEPTH))
+        lost = np.flatnonzero(~(logs > top - depth))
         kept = slice(lost[lost < mode].max(initial=-1) + 1, lost[lost > mode].min(initial=len(z)))
-        z, logs = z[kept], logs[kept]
+        table = dict(zip(z[kept], logs[kept], strict=True))
+        # Where the density falls steeply, the end lies well between two of these points.
+        for inner, outer in (kept.start, kept.start - 1), (kept.stop - 1, kept.stop):
+            ends = [z[inner], z[outer]] if 0 <= outer < len(z) else []
+            for _ in range(8 if ends else 0):
+                value = float(self._log_density_at(np.array(point := sum(ends) / 2)))
+                ends[not value > top - depth] = point
+                table |= {point: value} if value > top - depth else {}
+        z, logs = np.array(sorted(table.items())).T
         rough = np.ones(len(z) - 1, bool)
         while rough.any() and len(z) + rough.sum() < _MAX_POINTS:
             at = np.flatnonzero(rough)

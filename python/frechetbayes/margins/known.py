@@ -11,11 +11,11 @@ from .._types import Array
 from ..draws.intervals import Intervals
 from ..draws.margin import Atoms, Margin
 from .empirical import Empirical
-from .formulas import Formulas, LatticeFormulas, inherits
+from .formulas import SLOW_DENSITIES, Formulas, LatticeFormulas, inherits
 from .recipes import build, classic, parameters_of, recipe, snapshot
 
 #: SciPy finds the cdfs of these point by point, which is slow, and for some wrong in the tails.
-_INTEGRATED = {"genhyperbolic", "geninvgauss", "irwinhall", "levy_stable", "studentized_range"}
+_INTEGRATED = {"genhyperbolic", "geninvgauss", "irwinhall", "skewnorm", *SLOW_DENSITIES}
 
 #: A step in a cdf that is higher than this, across a few floats, is an atom.
 _LEAST_ATOM = 1e-9

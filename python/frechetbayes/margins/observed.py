@@ -10,12 +10,12 @@ from ..draws.margin import Margin
 from ..warnings import ModelWarning, warn
 from .fitted import fitted_to_sample
 
-#: The checks of fit look at no more rows than this.
+#: The check of ties looks at no more rows than this.
 _CHECKED_ROWS = 50_000
 
 
 def observed_intervals(margin: Margin, column: Column, name: str) -> Intervals:
-    """`Margin.covered`, having refused what the margin cannot produce and warned of a bad fit."""
+    """`Margin.covered`, having refused what the margin cannot produce and warned of misuse."""
     spans = margin.covered(column)
     if len(column.low):
         _refuse_impossible(margin, column, spans, name)
@@ -26,7 +26,7 @@ def observed_intervals(margin: Margin, column: Column, name: str) -> Intervals:
                 ModelWarning,
             )
         rows = spread(len(column.low), _CHECKED_ROWS)
-        _check_fit(margin, column.take(rows), spans.take(rows), name)
+        _check_ties(margin, column.take(rows), spans.take(rows), name)
     return spans
 
 
@@ -62,21 +62,8 @@ def _tie_rate(values: Array) -> float:
     return float(counts[counts >= 5] @ (counts[counts >= 5] - 1)) / max(len(values), 1) ** 2
 
 
-def _check_fit(margin: Margin, column: Column, spans: Intervals, name: str) -> None:
-    n = len(column.low)
-    if n < 30:
-        return
-    # Wherever the values lie within their spans, their cdf is between those of the two ends.
-    steps = np.arange(n + 1) / n
-    gap = max((steps[1:] - np.sort(spans.high)).max(), (np.sort(spans.low) - steps[:-1]).max())
-    # By the Dvoretzky-Kiefer-Wolfowitz bound, a right margin fails once in a million times.
-    if gap > np.sqrt(np.log(2e6) / (2 * n)):
-        warn(
-            f"{name} does not fit its known margin, {margin!r}: their cdfs differ by {gap:.2f}. "
-            "The posterior takes the margin as true; if it is not, declare it as None",
-            ModelWarning,
-        )
-    elif _tie_rate(column.low[spans.low == spans.high]) > 0.005:
+def _check_ties(margin: Margin, column: Column, spans: Intervals, name: str) -> None:
+    if len(column.low) >= 30 and _tie_rate(column.low[spans.low == spans.high]) > 0.005:
         warn(
             f"{name} has heavy ties, which its continuous margin, {margin!r}, cannot produce; "
             "pass rounded values as an Interval, or declare a discrete margin",

@@ -100,6 +100,3 @@ def describe_conflict(data: Observations, limits: Limits, slack: float = _RHO_SL
         f"{what if j or k else 'Spearman rho'} is about {seen[j, k]:.2f}, "
         f"where it holds only {least[j, k]:.2f} to {most[j, k]:.2f}"
     )
-
-
-check_reach, excess = check_conflict, describe_conflict

@@ -1,11 +1,11 @@
 """What a posterior remembers of its data for summaries, plots and checks, in bounded space."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Array
-from ..data.pairs import Column, variable_names
+from ..data.pairs import Column
 from ..draws.copula import blocks, spread
 from ..draws.intervals import Observations
 from ..draws.margin import MarginDraws
@@ -73,17 +73,6 @@ class DataSummary(NamedTuple):
     def row_weights(self) -> Array:
         """The weight of each kept row."""
         return np.ones(len(self.x.low)) if self.weights is None else self.weights
-
-    def names_after(self, x: Any, y: Any) -> tuple[str, str]:
-        """The names once these data are in. The first that a variable is given stays."""
-        old, new = self.names, variable_names(x, y)
-        for side, own, other in (0, "x", "y"), (1, "y", "x"):
-            if new[side] and old[side] != new[side] == old[1 - side]:
-                raise ValueError(
-                    f"{own} is named {new[side]!r}, which was {other} in the earlier data; "
-                    "give the two variables in the same order each time"
-                )
-        return old[0] or new[0], old[1] or new[1]
 
     def extended(
         self, x: Column, y: Column, weights: Array | None = None, omitted: int = 0

@@ -13,7 +13,6 @@ from numpy.polynomial import legendre
 from scipy import special
 
 from .._types import Array
-from ..data.coding import NUMBERS
 from ..data.pairs import Column
 from ..draws.copula import spread
 from ..draws.intervals import Observations
@@ -50,6 +49,8 @@ class _Bins(NamedTuple):
         reference, inexact = margin.reference, column.low < column.high
         ends = np.unique([column.low[inexact], column.high[inexact]])
         cuts = np.union1d(reference.ppf(_LEVELS), ends if len(ends) <= 66 else [])
+        # A table of classes says nothing between its edges.
+        cuts = getattr(reference, "class_edges", cuts)
         cuts = cuts[np.isfinite(cuts)]
         edges = _closed(reference.cdf(cuts))
         low, high = reference.covered(column.take(inexact))
@@ -112,7 +113,7 @@ def margin_findings(
     if expected[at] > 0.5:
         side, shares = "above", 1 - shares
     known = margin.reference is margin
-    value = getattr(margin, "coding", NUMBERS).decode(bins.cuts[at, None]).tolist()[0]
+    value = margin.coding.decode(bins.cuts[at, None]).tolist()[0]
     return [
         f"{name} does not fit its {f'known margin, {margin!r}' if known else 'margin'}: "
         f"{_percent(shares[0])} of its values are {side} "
