@@ -59,13 +59,17 @@ def _ends_at_extreme(margin: Margin, values: Array) -> bool:
     return any(_looks_fitted(end) and np.count_nonzero(values == end) == 1 for end in chosen)
 
 
+def _has_the_moments(law: Any, values: Array) -> bool:
+    """Standardised values are fitted too, although to round numbers."""
+    misses = [abs(values.std(ddof=ddof) - law.std()) for ddof in (0, 1)]
+    return bool(max(abs(values.mean() - law.mean()), min(misses)) < 1e-9 * law.std())
+
+
 def _at_maximum(law: Any, margin: Margin, column: Column, values: Array) -> bool:
     """Whether the score of the parameters that look fitted is too close to 0 for an accident."""
     parameters = parameters_of(law)
-    if law.dist.name == "norm" and abs(values.mean() - law.mean()) < 1e-9 * law.std():
-        # Standardised values are fitted too, although to round numbers.
-        if min(abs(values.std(ddof=ddof) / law.std() - 1) for ddof in (0, 1)) < 1e-9:
-            return True
+    if law.dist.name == "norm" and _has_the_moments(law, values):
+        return True
     names = [name for name, p in parameters.items() if np.ndim(p) == 0 and _looks_fitted(p)]
     if not names or law.dist.name in SLOW_DENSITIES:
         return False

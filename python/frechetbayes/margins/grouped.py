@@ -167,7 +167,8 @@ class Grouped(Margin):
 
     def __repr__(self) -> str:
         tail = f", tail shape {self.tail_shape:.2g}" if self._open_mass else ""
-        return f"Grouped({len(self.counts)} classes from {self.edges[0]:g} to {self.edges[-1]:g}{tail})"
+        first, last = self.edges[[0, -1]]
+        return f"Grouped({len(self.counts)} classes from {first:g} to {last:g}{tail})"
 
 
 def _cubic(s: Array, start: Array, end: Array) -> Array:
