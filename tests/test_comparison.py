@@ -55,3 +55,18 @@ def test_different_data_or_margins_are_refused():
         fb.compare({"a": first, "b": other})
     with pytest.raises(TypeError, match="must be a posterior"):
         fb.compare({"a": first, "b": prior})
+
+
+@pytest.mark.parametrize("y", [[0.1, 0.2, 0.9], [0.1, 0.7, 0.9]])
+@pytest.mark.parametrize("draws", [2, 1000])
+def test_tied_draws_are_compared(y, draws):
+    fits = {
+        c: fb.PermutationMixture(2, c).update([0.2, 0.3, 0.8], y, draws=draws, rng=0)
+        for c in (1e-3, 2)
+    }
+    scores = fb.compare(fits)
+    assert np.isfinite(scores.to_frame().to_numpy()).all()
+    if y[1] < 0.5:
+        assert scores[1e-3].loo == pytest.approx(3 * np.log(2), abs=0.02)
+    elif draws == 1000:
+        assert scores[1e-3].unreliable_rows

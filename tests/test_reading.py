@@ -115,3 +115,68 @@ def test_an_exact_law_can_be_pickled():
     law = fb.PermutationMixture.over([[0, 1], [1, 0]]).cdf(0.5, 0.5)
     twin = pickle.loads(pickle.dumps(law))
     assert twin.exact and twin.cdf(0.1) == law.cdf(0.1) and np.array_equal(twin.draws, law.draws)
+
+
+def test_a_gross_failure_has_a_small_p_in_either_direction():
+    with pytest.warns(fb.ModelWarning):
+        poor = fb.Joint(fb.PermutationMixture(3, 1e4), MARGINS).update(PAIRS, rng=0)
+    check = poor.predictive_check(replicates=100, rng=0)
+    assert check.p_value[check.names.index("x low, y high")] < 0.1
+    assert poor.predictive_check(lambda x, y: -np.corrcoef(x, y)[0, 1], rng=0).p_value == 0
+    assert "MISFIT: rank correlation is higher" in repr(check)
+
+
+@pytest.fixture(scope="module")
+def coarse():
+    """A posterior given x censored above 1 in 200 rows, and y missing in the first 60."""
+    x, y = PAIRS.T
+    censored = fb.Interval(np.minimum(x, 1), np.where(x > 1, np.inf, x))
+    prior = fb.Joint(fb.PermutationMixture(3, 3), MARGINS)
+    return prior.update(
+        censored, np.where(np.arange(200) < 60, np.nan, y), nan_policy="keep", rng=0
+    )
+
+
+def test_censoring_and_gaps_do_not_fail_the_predictive_check(coarse):
+    assert coarse.predictive_check(replicates=100, rng=0).p_value[0] > 0.02
+    assert "missing, taken as at random: 60" in coarse.summary()
+
+
+@pytest.mark.parametrize("scale", ["data", "uniform", "normal"])
+def test_censored_values_are_not_plotted_as_data(coarse, ax, scale):
+    coarse.plot(scale=scale, ax=ax)
+    _, exact, censored, alone = (part.get_offsets() for part in ax.collections)
+    assert len(exact) == np.sum(PAIRS[60:, 0] <= 1) == 140 - len(censored) and len(alone) == 60
+    assert np.allclose(censored[:, 0], {"data": 1, "uniform": 0.5, "normal": 0}[scale])
+    assert "censored" in ax.get_legend().get_texts()[0].get_text()
+
+
+def plotted(margin, ax):
+    fb.Joint(fb.Independence(), (margin, stats.uniform())).plot(ax=ax)
+    mesh = ax.collections[0]
+    return mesh.norm(mesh.get_array()[40]).data
+
+
+def test_a_register_is_plotted_without_stripes(ax):
+    shades = plotted(fb.Empirical(stats.norm(170, 12).rvs(3000, random_state=0).round()), ax)
+    assert np.abs(np.diff(shades[10:-10], 2)).max() < 0.01
+
+
+def test_zeros_do_not_blank_the_other_losses(ax):
+    shades = plotted(fb.Mixture([0, stats.lognorm(2)], [0.7, 0.3]), ax)
+    assert np.mean(shades[1:] > 0.25) > 0.5 and ax.get_xscale() == "log"
+    assert "0\n(70%)" in [text.get_text() for text in ax.get_xticklabels()]
+
+
+def test_categories_are_plotted_by_label_in_their_order(ax):
+    labels = ["none", "$5 to $10", "more"]
+    plotted(fb.Empirical(pd.Categorical(labels, labels, ordered=True), [1, 2, 3]), ax)
+    assert [text.get_text() for text in ax.get_xticklabels()] == labels
+
+
+def test_named_answers_and_tables_say_what_they_show(ax):
+    draws = np.random.default_rng(0).gamma(2, 100, size=(400, 2, 2))
+    SampledLaw.of(draws, axes=[("a", "pq"), ("b", "rs")]).plot(ax=ax)
+    assert ax.get_title() == "mean, and 95% interval" and " to " in ax.texts[0].get_text()
+    named = SampledLaw.of(draws[:, 0], axes=[("variable", ("loss", "fee"))]).plot().axes[0]
+    assert [text.get_text() for text in named.get_yticklabels()] == ["loss", "fee"]

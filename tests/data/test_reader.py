@@ -143,3 +143,19 @@ def test_a_seed_gives_the_same_streams_each_time():
         assert first == second
     jumped = [streams(generator(np.random.PCG64(0).jumped()), 1)[0].random() for _ in range(2)]
     assert jumped[0] == jumped[1]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_vector_reads_frames_by_name(frame):
+    vector = fb.Vector(
+        frame({"age": [20.0, 30, 40], "size": [1, 2, 5]}), pd.Series({"size": 1, "age": 0})
+    )
+    rows = {"note": ["a", "b"], "size": [5, 1], "age": [40, 20]}
+    for later in (
+        pd.DataFrame(rows),
+        pl.DataFrame(rows),
+        xr.DataArray(pd.DataFrame(rows).iloc[:, 1:]),
+    ):
+        assert vector.scores(later).tolist() == [5, 1]
+    numbered = pd.DataFrame([[20.0, 1], [30, 2]])
+    assert fb.Vector(numbered, [0, 1]).scores(numbered[[1, 0]]).tolist() == [1, 2]

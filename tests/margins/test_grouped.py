@@ -121,3 +121,13 @@ def test_a_censored_value_may_lie_far_in_a_tail(law, low, high):
         fb.Interval([low], [high]), fb.Interval([-np.inf], [-60]), rng=0
     )
     assert posterior.copula.cdf(0.5, 0.5).mean() == pytest.approx(1 / 6, abs=0.01)
+
+
+def test_tables_and_labels_are_saved(tmp_path):
+    sizes = pd.Categorical(["s", "l"], ["s", "m", "l"], ordered=True)
+    joint = fb.Joint(
+        fb.Independence(), (Grouped([0, 1, 3, np.inf], [5, 3, 1]), fb.Empirical(sizes))
+    )
+    fb.save(joint, tmp_path / "joint.fb")
+    income, size = fb.load(tmp_path / "joint.fb").margins
+    assert income.sf(9.0) == joint.margins[0].sf(9.0) and size.coding.labels == ("s", "m", "l")

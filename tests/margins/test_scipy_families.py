@@ -104,11 +104,19 @@ def test_awkward_laws_are_saved(tmp_path):
     stable = stats.levy_stable(1.5, 0.5)
     stable.parameterization = "S0"
     singular = stats.multivariate_t([0, 0], [[1, 1], [1, 1]], df=4, allow_singular=True)
-    for margins in (stable, stats.poisson_binom([0.1, 0.6])), (fb.Vector(singular, [1, 1]), U):
-        joint = fb.Joint(BOARD, margins)
-        fb.save(joint, tmp_path / "joint.fb")
-        assert repr(twin := fb.load(tmp_path / "joint.fb")) == repr(joint)
-        assert getattr(twin.margins[0], "parameterization", "S0") == "S0"
+    path = tmp_path / "joint.fb"
+    fb.save(fb.Joint(BOARD, (stable, stats.poisson_binom([0.1, 0.6]))), path)
+    twin = fb.load(path)
+    assert twin.margins[0].parameterization == "S0" and "poisson_binom(2 numbers)" in repr(twin)
+    fb.save(fb.Joint(BOARD, (fb.Vector(singular, [1, 1]), U)), path)
+    assert np.allclose(*fb.load(path).margins[0].sample(5, np.random.default_rng(0)).T)
+
+
+@pytest.mark.slow
+def test_a_stable_law_keeps_its_power_tail():
+    margin = as_margin(stats.levy_stable(0.6, 1), "law")
+    near, far = margin.isf(np.array([1e-9, 1e-15]))
+    assert np.log10(far / near) == pytest.approx(6 / 0.6, rel=1e-3)
 
 
 def test_changing_what_a_law_was_made_from_changes_no_margin():

@@ -45,10 +45,15 @@ class _Steps(NamedTuple):
 class Mixture(Margin):
     """A known margin that is a mixture of continuous and discrete laws.
 
-    Args:
-        components: SciPy laws or `Empirical` margins; a plain number is an atom there.
-        weights: Their shares, on any scale.
+    Parameters
+    ----------
+    components : sequence
+        SciPy laws, or `Empirical` or `Grouped` margins. A plain number is an atom there.
+    weights : array_like
+        Their shares, on any scale.
 
+    Examples
+    --------
     >>> from scipy import stats
     >>> print(Mixture([0, stats.expon()], [0.3, 0.7]).cdf(0))
     0.3
@@ -66,6 +71,8 @@ class Mixture(Margin):
             for i, law in enumerate(components)
             if weights[i] > 0
         )
+        if any(law.coding.labels and not law.coding.boolean for law in self._components):
+            raise TypeError("components must be laws of numbers; pool labels in one Empirical")
         # Shares are kept to the last digit, so that `arguments` build the very same law.
         total = 1.0 if abs(weights.sum() - 1) < 1e-14 else weights.sum()
         self._weights = frozen(weights[weights > 0] / total)
@@ -117,16 +124,16 @@ class Mixture(Margin):
     def _quantile(self, q: Array, upper: bool) -> Array:
         flat = q.ravel()
         if self._steps is not None:
-            found = self._steps[upper].quantile(flat)
+            values = self._steps[upper].quantile(flat)
         else:
             ends = np.array([(law.isf if upper else law.ppf)(flat) for law in self._components])
-            found = least_float(
+            values = least_float(
                 lambda t: self.sf(t) <= flat if upper else self.cdf(t) >= flat,
                 ends.min(axis=0),
                 ends.max(axis=0),
             )
         least, greatest = self.support[:: -1 if upper else 1]
-        return np.select([flat == 0, flat == 1], [least, greatest], found).reshape(q.shape)
+        return np.select([flat == 0, flat == 1], [least, greatest], values).reshape(q.shape)
 
     @cached_property
     def support(self) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from ..immutable import Immutable
 from .empirical import Empirical
 from .known import as_margin
 from .score import TabulatedScore
-from .vector_laws import NormalLaw, Register, as_vector_law, column_names
+from .vector_laws import NormalLaw, Register, as_vector_law, column_names, values_of
 
 #: The independent sets of points whose spread gives every error of integration.
 REPLICATES = 8
@@ -28,12 +28,17 @@ class Vector(Immutable):
     X keeps ``law`` in every draw, and Y depends on X only through its score. Pass it as the
     first margin of a `Joint`.
 
-    Args:
-        law: A SciPy multivariate law, a list of independent SciPy laws, or the rows of a
-            register as an array or a frame.
-        score: A function from an array of shape (n, d) to n numbers; or d coefficients, for a
-            linear score that `save` can store.
+    Parameters
+    ----------
+    law : SciPy multivariate law, list of SciPy laws, array or frame
+        A list holds independent coordinates. An array or a frame holds the rows of a register;
+        later frames are matched with its columns by name.
+    score : callable or array_like
+        A function from an array of shape (n, d) to n numbers; or d coefficients, for a linear
+        score that `save` can store.
 
+    Examples
+    --------
     >>> import frechetbayes as fb
     >>> from scipy import stats
     >>> x = Vector(stats.multivariate_normal([0, 0]), lambda x: x[:, 0] + x[:, 1])
@@ -41,9 +46,6 @@ class Vector(Immutable):
     >>> print(joint.conditional_ppf(0.5, x=[1.0, -1.0]).round(3))
     0.5
     """
-
-    _known = False
-    _vector = True
 
     def __init__(self, law: Any, score: Any) -> None:
         self._law = as_vector_law(law)
@@ -78,11 +80,15 @@ class Vector(Immutable):
     def rows(self, x: Any, name: str = "x") -> Array:
         """``x`` as floats with the coordinates on the last axis; labelled ones go by label."""
         ours, theirs = self._law.columns, column_names(x)
-        values = floats(x, name)
+        order = None
         if ours is not None and theirs is not None and ours != theirs:
-            if missing := [label for label in ours if theirs.count(label) != 1]:
+            missing = [label for label in ours if theirs.count(label) != 1]
+            # Labels that only count the columns cannot be matched with names.
+            counting = tuple(map(str, range(self.dimension)))
+            if missing and counting not in (ours, theirs):
                 raise ValueError(f"{name} must have one column {missing[0]!r}, as the register has")
-            values = values[..., [theirs.index(label) for label in ours]]
+            order = None if missing else [theirs.index(label) for label in ours]
+        values = values_of(x, name, order)
         if values.shape == (0,):
             return values.reshape(0, self.dimension)
         if values.shape[-1:] != (self.dimension,):
@@ -95,8 +101,8 @@ class Vector(Immutable):
     def _raw_scores(self, rows: Array) -> Array:
         if not len(rows):
             return np.empty(0)
-        found = self._score(rows.copy()) if callable(self._score) else rows @ self._score
-        scores = floats(found, "the result of score")
+        raw = self._score(rows.copy()) if callable(self._score) else rows @ self._score
+        scores = floats(raw, "the result of score")
         if scores.shape not in ((len(rows),), (len(rows), 1)):
             raise ValueError(
                 f"score must return one number for each row, but gave shape {scores.shape} for "
@@ -126,10 +132,10 @@ class Vector(Immutable):
             return None
         z = generator(0).standard_normal((4096, self.dimension))
         z = np.vstack([np.zeros(self.dimension), np.eye(self.dimension), z, 4 * z])
-        found = self._try_scores(law.mean + z @ law.root.T)
-        mean, slopes = found[0], found[1 : self.dimension + 1] - found[0]
+        raw = self._try_scores(law.mean + z @ law.root.T)
+        mean, slopes = raw[0], raw[1 : self.dimension + 1] - raw[0]
         sd = np.linalg.norm(slopes)
-        linear = sd > 0 and np.abs(found - mean - z @ slopes).max() < 1e-9 * sd
+        linear = sd > 0 and np.abs(raw - mean - z @ slopes).max() < 1e-9 * sd
         return as_margin(stats.norm(mean, sd), "score") if linear else None
 
     def _try_scores(self, rows: Array) -> Array:

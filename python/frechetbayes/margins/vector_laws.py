@@ -1,12 +1,15 @@
 """The three ways to state the law of a vector, each able to sample it and to integrate over it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..data.alignment import is_xarray, row_labels
+from ..data.frames import split
 from ..data.numbers import floats, frozen, generator, require
 from ..immutable import Immutable
 from .known import as_margin
@@ -120,7 +123,7 @@ class Register(VectorLaw):
     """Equal mass on each of ``rows``."""
 
     def __init__(self, rows: Any) -> None:
-        self.rows = frozen(floats(rows, "law"))
+        self.rows = frozen(values_of(rows, "law"))
         if self.rows.ndim != 2 or not self.rows.size:
             raise ValueError(
                 "law must be a SciPy multivariate law, a list of laws, or a register with a row "
@@ -143,31 +146,43 @@ class Register(VectorLaw):
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:
-    """The labels of a frame's columns or a Series's entries, unless they only count them."""
-    names = tuple(map(str, table.axes[-1] if hasattr(table, "iloc") else ()))
-    return None if names == tuple(map(str, range(len(names)))) else names
+    """The labels of a frame's columns, or of the entries of one labelled row; else None."""
+    if isinstance(table, np.ndarray | list | tuple):
+        return None
+    names = columns.names if (columns := split(table, "x")) else row_labels(table)
+    if is_xarray(table) and not isinstance(table, Mapping):
+        names = table.indexes.get(table.dims[-1]) if table.dims else None
+    return None if names is None or None in list(names) else tuple(map(str, names))
+
+
+def values_of(table: Any, name: str, columns: Sequence[int] | None = None) -> Array:
+    """A table or an array as floats; of its last axis only ``columns``, if they are given."""
+    if isinstance(table, np.ndarray | list | tuple) or not (parts := split(table, name)):
+        return floats(table, name)[..., slice(None) if columns is None else columns]
+    chosen = parts.columns if columns is None else [parts.columns[i] for i in columns]
+    return np.stack([floats(column, name) for column in chosen], axis=-1)
 
 
 def as_vector_law(law: Any) -> VectorLaw:
     """The law of a vector from what the user passed as ``law``."""
-    found: VectorLaw
+    vector: VectorLaw
     if isinstance(law, VectorLaw):
-        found = law
+        vector = law
     elif type(law).__name__ == "multivariate_normal_frozen":
-        found = NormalLaw.of(law)
+        vector = NormalLaw.of(law)
     elif hasattr(law, "rvs") and not callable(law):
-        found = SampledVectorLaw(law)
+        vector = SampledVectorLaw(law)
     elif isinstance(law, list | tuple) and any(hasattr(part, "cdf") for part in law):
-        found = IndependentLaws(law)
+        vector = IndependentLaws(law)
     elif hasattr(law, "__len__"):
-        found = Register(law)
+        vector = Register(law)
     else:
         raise TypeError(
             "law must be a SciPy multivariate law with its parameters, a list of independent "
             f"laws, or the rows of a register, not {type(law).__name__}"
         )
-    if found.dimension > MAX_DIMENSION:
+    if vector.dimension > MAX_DIMENSION:
         raise ValueError(
-            f"law must have at most {MAX_DIMENSION} coordinates, not {found.dimension}"
+            f"law must have at most {MAX_DIMENSION} coordinates, not {vector.dimension}"
         )
-    return found
+    return vector

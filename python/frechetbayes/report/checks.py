@@ -8,10 +8,14 @@ import numpy as np
 
 from .._types import Array, Seed
 from ..data.numbers import floats, generator, integer
+from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..inference.mcmc import Diagnostics
 from .data_summary import DataSummary
 from .summary import Summary
+
+#: Gibbs sweeps over a row's two values. One is enough unless both are censored.
+_SWEEPS = 8
 
 _DEFAULT_NAMES = (
     "rank correlation",
@@ -46,10 +50,22 @@ def _rank_statistics(x: Array, y: Array) -> Array:
 class PredictiveCheck:
     """A statistic of the data beside its values in replicated data.
 
-    Attributes:
-        names: What each element of the statistic is.
-        observed: Its value in the data.
-        replicated: Its value in each replicate, on the first axis.
+    Attributes
+    ----------
+    names : tuple of str
+        What each element of the statistic is.
+    observed : ndarray
+        Its value in the data.
+    replicated : ndarray
+        Its value in each replicate, on the first axis.
+
+    Examples
+    --------
+    >>> import frechetbayes as fb
+    >>> pairs = fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]).rvs(100, rng=0)
+    >>> check = fb.PermutationMixture(2, 2).update(pairs, rng=0).predictive_check(rng=0)
+    >>> check.names[0], bool(check.p_value[0] > 0.05)
+    ('rank correlation', True)
     """
 
     names: tuple[str, ...]
@@ -58,8 +74,12 @@ class PredictiveCheck:
 
     @property
     def p_value(self) -> Array:
-        """The share of replicates above the data, ties counting half; near 0 or 1 is a misfit."""
-        return np.mean((1 + np.sign(self.replicated - self.observed)) / 2, axis=0)
+        """The share of replicates beyond the data, on the side where they are fewer.
+
+        Ties count half. It is at most 0.5, and near 0 for a misfit in either direction.
+        """
+        above = np.mean((1 + np.sign(self.replicated - self.observed)) / 2, axis=0)
+        return np.minimum(above, 1 - above)
 
     def _summary(self) -> Summary:
         flat = self.replicated.reshape(len(self.replicated), -1)
@@ -69,7 +89,16 @@ class PredictiveCheck:
             for name, *values in zip(self.names, *columns, self.p_value.ravel(), strict=True)
         ]
         header = ["", "observed", "2.5%", "97.5%", "p"]
-        return Summary.of("Posterior predictive check", header, rows, [])
+        notes = [
+            "p is the share of replicates beyond the data, on the nearer side; near 0 is a misfit."
+        ]
+        high = self.observed.ravel() > np.median(flat, axis=0)
+        notes += [
+            f"MISFIT: {name} is {'higher' if high[i] else 'lower'} than the model allows."
+            for i, name in enumerate(self.names)
+            if self.p_value.flat[i] < 0.002
+        ]
+        return Summary.of("Posterior predictive check", header, rows, notes)
 
     def __repr__(self) -> str:
         return self._summary()
@@ -93,22 +122,47 @@ def predictive_check(
         raise ValueError("predictive_check needs a posterior that was updated with pairs")
 
     def measure(x: Array, y: Array) -> Array:
-        return floats((statistic or _rank_statistics)(x, y), "the result of statistic")
+        if statistic is None:
+            return _rank_statistics(x, y)
+        arguments = draws.x.coding.argument(x), draws.y.coding.argument(y)
+        return floats(statistic(*arguments), "the result of statistic")
 
-    observed: list[Array] = []
+    observed = _completed(draws.take(stream.integers(draws.size, size=1)), record, stream)
+    if record.weights is not None:
+        # Rows kept in proportion to their weights are a sample of the population.
+        kept = stream.random(rows) < record.weights / record.weights.max()
+        observed, rows = [column[kept] for column in observed], int(kept.sum())
     replicated: list[Array] = []
     for part in draws.take(stream.integers(draws.size, size=replicates)).blocks(8 * rows):
         levels = part.copulas.sample(rows * (part.size // part.copulas.size), stream)
         levels = levels.reshape(part.size, rows, 2)
         replicated += map(measure, part.x.ppf(levels[..., 0]), part.y.ppf(levels[..., 1]))
-    # A censored or rounded value is filled in from its margin.
-    for margin, column in ((draws.x, record.x), (draws.y, record.y)):
-        low, high = margin.reference.covered(column)
-        filled = margin.reference.ppf(high - stream.random(rows) * (high - low))
-        observed.append(np.where(column.low == column.high, column.high, filled))
     value = measure(*observed)
-    names = _DEFAULT_NAMES if statistic is None else tuple(map(str, range(value.size)))
-    return PredictiveCheck(names, value, np.array(replicated))
+    names = tuple(f"statistic {i}" if value.ndim else "statistic" for i in range(value.size))
+    return PredictiveCheck(
+        _DEFAULT_NAMES if statistic is None else names, value, np.array(replicated)
+    )
+
+
+def _completed(draw: JointDraws, record: DataSummary, rng: np.random.Generator) -> list[Array]:
+    """The kept rows, with each censored or missing value drawn given what is known of its row."""
+    columns, margins = (record.x, record.y), (draw.x, draw.y)
+    values = [column.high.copy() for column in columns]
+    rows = np.flatnonzero((record.x.low < record.x.high) | (record.y.low < record.y.high))
+    if not len(rows):
+        return values
+    known = [m.covered(c.take(rows).take(None)) for m, c in zip(margins, columns, strict=True)]
+    levels = [high - rng.random(high.shape) * (high - low) for low, high in known]
+    for side in (0, 1) * _SWEEPS:
+        copula = draw.copulas if side else draw.copulas.transposed()
+        given = Intervals.at(levels[1 - side])
+        low, high = (copula.conditional_cdf(end, given) for end in known[side])
+        drawn = copula.conditional_ppf(high - rng.random(high.shape) * (high - low), given)
+        levels[side] = np.clip(drawn, *known[side])
+    for value, column, margin, level in zip(values, columns, margins, levels, strict=True):
+        drawn = margin.ppf(level.clip(1e-15, 1 - 1e-15))[0]
+        value[rows] = np.clip(drawn, column.low[rows], column.high[rows])
+    return values
 
 
 def datatree(
@@ -134,7 +188,8 @@ def datatree(
         groups["log_likelihood"] = by_chain(pointwise, {"pair": ["row"]})
         columns = {"x": record.x, "y": record.y}
         data = {
-            name: ("row", np.where(c.low == c.high, c.low, np.nan)) for name, c in columns.items()
+            name: ("row", margin.coding.decode(np.where(c.low == c.high, c.low, np.nan)))
+            for (name, c), margin in zip(columns.items(), (draws.x, draws.y), strict=True)
         }
         groups["observed_data"] = xr.Dataset(data)
     return xr.DataTree.from_dict(groups)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .._types import Array
 from ..coupling import RandomCoupling
@@ -23,14 +24,18 @@ _MAX_PARETO_K = 0.7
 class Score(NamedTuple):
     """One posterior's row in a `Comparison`. All are natural logarithms.
 
-    Attributes:
-        log_evidence: The log Bayes factor against independence.
-        log_evidence_error: Its standard error.
-        log_bayes_factor: Against the posterior with the highest evidence.
-        loo: The leave-one-out log score, less that of independence.
-        loo_difference: From the best such score.
-        loo_difference_error: The standard error of that difference over the rows.
-        unreliable_rows: How many rows have a Pareto shape above 0.7.
+    Attributes
+    ----------
+    log_evidence, log_evidence_error : float
+        The log Bayes factor against independence, and its standard error.
+    log_bayes_factor : float
+        Against the posterior with the highest evidence.
+    loo : float
+        The leave-one-out log score, less that of independence.
+    loo_difference, loo_difference_error : float
+        Its difference from the best such score, and the standard error of that over the rows.
+    unreliable_rows : int
+        How many rows have importance weights too uneven for their score to be trusted.
     """
 
     log_evidence: float
@@ -58,7 +63,20 @@ class Comparison(Mapping[Any, Score]):
         return len(self._scores)
 
     def to_frame(self) -> Any:
-        """A pandas frame with one row for each name."""
+        """The scores as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each name, and a column for each field of `Score`.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> posterior = fb.PermutationMixture(2, 2).update([0.1, 0.8], [0.2, 0.9], rng=0)
+        >>> compare({"coarse": posterior}).to_frame().shape
+        (1, 7)
+        """
         import pandas as pd
 
         return pd.DataFrame(list(self.values()), index=list(self))
@@ -105,7 +123,7 @@ class _Pairs:
             self._rows = self._rows.with_rows(Column(*cells.u), Column(*cells.v))
             self.weights = cells.weights
         else:
-            self.weights = np.full(len(self._rows.x.low), self.total / len(self._rows.x.low))
+            self.weights = self.total * rows.row_weights / rows.row_weights.sum()
 
     def log_likelihood(self, rows: slice) -> Array:
         chosen = self._rows.with_rows(self._rows.x.take(rows), self._rows.y.take(rows))
@@ -132,18 +150,18 @@ class _Cells:
 def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
     if not isinstance(posteriors, Mapping) or not posteriors:
         raise TypeError("posteriors must be a mapping from names to at least one posterior")
-    found: dict[Any, _Pairs | _Cells] = {}
+    models: dict[Any, _Pairs | _Cells] = {}
     rows = None
     for name, posterior in posteriors.items():
         if isinstance(posterior, Table) and posterior._fit:
-            found[name] = _Cells(posterior)
+            models[name] = _Cells(posterior)
         elif isinstance(posterior, Updatable) and posterior.sample.summary.total:
             # All are scored on the first one's rows, in whatever order their own came.
             rows = rows or posterior.sample.summary
-            found[name] = _Pairs(posterior, rows)
+            models[name] = _Pairs(posterior, rows)
         else:
             raise TypeError(f"posteriors[{name!r}] must be a posterior, from update on pairs")
-        (first, ours), theirs = next(iter(found.items())), found[name]
+        (first, ours), theirs = next(iter(models.items())), models[name]
         if ours.data != theirs.data:
             raise ValueError(
                 f"posteriors {first!r} and {name!r} were given different data "
@@ -155,26 +173,41 @@ def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
                     f"posteriors {first!r} and {name!r} have different margins for {variable}: "
                     f"{one!r} and {other!r}"
                 )
-    return found
+    return models
+
+
+def _importance_sampled(pointwise: Array) -> tuple[Array, Array]:
+    """The score of each row of log likelihoods, and whether it is reliable."""
+    from arviz_stats.base import array_stats
+
+    draws = pointwise.shape[1]
+    total = special.logsumexp(-pointwise, axis=1)
+    scores = np.log(draws) - total
+    effective = np.exp(2 * total - special.logsumexp(-2 * pointwise, axis=1))
+    reliable = effective >= draws / 10
+    # No Pareto law can be fitted to a tail of tied weights, so those stay as they are.
+    tail = int(min(draws / 5, 3 * np.sqrt(draws)))
+    least = np.sort(pointwise, axis=1)[:, [tail // 2, tail * 7 // 8, min(tail, draws - 1)]]
+    untied = np.flatnonzero((np.diff(least) > 1e-10).all(axis=1) & (tail > 5))
+    if len(untied):
+        with np.errstate(all="ignore"):
+            smoothed, shape, _ = array_stats.loo(pointwise[untied, None, :])
+        fitted = np.isfinite(smoothed) & np.isfinite(shape)
+        scores[untied[fitted]] = smoothed[fitted]
+        reliable[untied[fitted]] = shape[fitted] <= _MAX_PARETO_K
+    return scores, reliable
 
 
 def _leave_one_out(model: _Pairs | _Cells, draws: int) -> tuple[Array, int]:
     """Each row's score, and how many of them are unreliable."""
-    from arviz_stats.base import array_stats
-
     scores, unreliable = [], 0
     for rows in blocks(len(model.weights), draws // 8):
-        pointwise = model.log_likelihood(rows)
+        pointwise = np.maximum(model.log_likelihood(rows), np.log(np.finfo(float).tiny))
         # Rows in one cell of a grid share their likelihood, which is smoothed only once.
         _, first, group = np.unique(pointwise.sum(axis=0), return_index=True, return_inverse=True)
-        distinct = pointwise[:, first].T
-        score, shape = distinct[:, 0].copy(), np.zeros(len(first))
-        varies = np.ptp(distinct, axis=1) > 1e-12
-        if varies.any():
-            with np.errstate(all="ignore"):
-                score[varies], shape[varies], _ = array_stats.loo(distinct[varies, None, :])
+        score, reliable = _importance_sampled(pointwise[:, first].T)
         scores.append(score[group])
-        unreliable += int((shape[group] > _MAX_PARETO_K).sum())
+        unreliable += int((~reliable[group]).sum())
     return np.concatenate(scores), unreliable
 
 
@@ -185,8 +218,20 @@ def compare(posteriors: Mapping[Any, RandomCoupling | Table]) -> Comparison:
     importance sampling, judges how the posterior predicts. Beyond 5000 rows that score is
     estimated from an even selection of them.
 
+    Parameters
+    ----------
+    posteriors : mapping
+        From any names to posteriors.
+
+    Returns
+    -------
+    Comparison
+        It maps each name to a `Score`, from the best down, and prints as a table.
+
+    Examples
+    --------
     >>> import frechetbayes as fb
-    >>> pairs = fb.Checkerboard([[0.45, 0.05], [0.05, 0.45]]).rvs(200, rng=0)
+    >>> pairs = fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]).rvs(100, rng=0)
     >>> fits = {k: fb.PermutationMixture(k, k).update(pairs, rng=0) for k in (2, 3)}
     >>> list(compare(fits))
     [2, 3]
@@ -194,13 +239,13 @@ def compare(posteriors: Mapping[Any, RandomCoupling | Table]) -> Comparison:
     models = _scored(posteriors)
     first = next(iter(models.values()))
     weights, total = first.weights, first.total
-    found = {name: _leave_one_out(model, len(posteriors[name])) for name, model in models.items()}
-    order = sorted(found, key=lambda name: -(weights @ found[name][0]))
+    loo = {name: _leave_one_out(model, len(posteriors[name])) for name, model in models.items()}
+    order = sorted(loo, key=lambda name: -(weights @ loo[name][0]))
     evidence = max(posterior.log_evidence for posterior in posteriors.values())
     scores, notes = {}, []
     for name in order:
-        (pointwise, unreliable), posterior = found[name], posteriors[name]
-        gaps = pointwise - found[order[0]][0]
+        (pointwise, unreliable), posterior = loo[name], posteriors[name]
+        gaps = pointwise - loo[order[0]][0]
         variance = weights @ (gaps - weights @ gaps / total) ** 2 / total
         scores[name] = Score(
             posterior.log_evidence,

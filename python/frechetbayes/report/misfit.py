@@ -89,7 +89,7 @@ def _needed(comparisons: int) -> float:
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.2g}%" if share < 0.095 else f"{100 * share:.3g}%"
+    return f"{100 * round(max(share, 0.0), 6):.{2 if share < 0.095 else 3}g}%"
 
 
 def margin_findings(
@@ -187,9 +187,9 @@ class _Tables(NamedTuple):
         j, h = np.unravel_index(evidence.argmax(), evidence.shape)
         x, y = self.x.levels[rows[:, j]], self.y.levels[columns[:, h]]
         return bool(evidence[j, h] > _needed(evidence.size)), (
-            f"{_percent(max(seen[j, h], 0))} of the rows have x between its {x[0]:.0%} and "
+            f"{_percent(seen[j, h])} of the rows have x between its {x[0]:.0%} and "
             f"{x[1]:.0%} quantiles and y between its {y[0]:.0%} and {y[1]:.0%}, where the model "
-            f"has {_percent(max(expected[j, h], 0))}"
+            f"has {_percent(expected[j, h])}"
         )
 
     def rank_correlation(self, table: Array) -> float:

@@ -1,80 +1,34 @@
 """Matplotlib figures of joint laws and of answers. It is imported only when one is asked for."""
 
+import itertools
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .._types import Array
 from ..data.numbers import floats
-from ..data.pairs import Column
 from ..draws.joint import JointDraws
-from ..draws.margin import Margin, MarginDraws
 from ..laws.base import Law
 from ..questions.risk import CONTOUR_AXIS
 from .data_summary import DataSummary
+from .plot_axis import CELLS, PlotAxis, plot_axis
 
 try:
-    from matplotlib import colors, pyplot
+    from matplotlib import colors, markers, pyplot
 except ImportError as error:
     raise ImportError("plots need Matplotlib: install frechetbayes[plot]") from error
 
-_CELLS = 96
 _DRAWS = 400
 _INKS = "#1f4e79", "#b3541e", "#2e7d4f", "#7a3e9d", "#555555"
 _INK = _INKS[0]
 _DENSITY = colors.LinearSegmentedColormap.from_list("density", ["white", "#8fbfe0", "#1f5fa8"])
+_ARROW = [(1.0, 0.0), (-0.6, 0.6), (-0.6, -0.6), (1.0, 0.0)]
+_ROUNDED, _ALONE = "placed at random in its interval", "the other value is missing"
 _AXIS_NAMES = {"data": "{}", "uniform": "cdf of {}", "normal": "normal score of {}"}
 
 
 def _axes(ax: Any) -> Any:
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
-
-
-class _Side:
-    """One axis of a density plot: ``edges`` as they are shown, and the draws' levels at them."""
-
-    def __init__(self, margin: MarginDraws, column: Column, scale: str, seed: int) -> None:
-        reference, self.log, self._cuts = margin.reference, False, None
-        low, high = reference.covered(column)
-        # Tied rows are spread over their atom, in a sequence that looks random and never varies.
-        levels = low + (high - low) * np.random.default_rng(seed).random(len(low))
-        if scale == "uniform":
-            self.edges = self._levels = np.linspace(0, 1, _CELLS + 1)
-            self.points = levels
-        elif scale == "normal":
-            self.points = special.ndtri(np.clip(levels, 1e-7, 1 - 1e-7))
-            reach = np.abs(self.points).max(initial=3.4) + 0.1
-            self.edges = np.linspace(-reach, reach, _CELLS + 1)
-            self._levels = special.ndtr(self.edges)
-        else:
-            self.points = np.where(column.low == column.high, column.low, reference.ppf(levels))
-            self.edges = self._cuts = self._data_edges(reference)
-
-    def _data_edges(self, margin: Margin) -> Array:
-        low, middle, high = margin.ppf(np.array([0.001, 0.5, 0.999]))
-        low, high = self.points.min(initial=low), self.points.max(initial=high)
-        cells = _CELLS
-        if margin.atoms is not None:
-            values = margin.atoms.values[
-                (margin.atoms.values >= low) & (margin.atoms.values <= high)
-            ]
-            if len(values) <= _CELLS:
-                steps = np.diff(values) if len(values) > 1 else np.ones(1)
-                inner = values[1:] - np.diff(values) / 2
-                return np.concatenate([[low - steps[0] / 2], inner, [high + steps[-1] / 2]])
-            # A register's own graininess would show as stripes.
-            cells = int(np.clip(np.sqrt(len(values)), 24, _CELLS))
-        self.log = low > 0 and high - middle > 12 * (middle - low)
-        edges = (np.geomspace if self.log else np.linspace)(low, high, cells + 1)
-        edges[0] = np.nextafter(edges[0], -np.inf)
-        return edges
-
-    def levels(self, margin: MarginDraws) -> Array:
-        return self._levels[None] if self._cuts is None else margin.cdf(self._cuts[None])
-
-    def widths(self) -> Array:
-        return np.diff(np.log10(self.edges) if self.log else self.edges)
 
 
 def coupling(draws: JointDraws, record: DataSummary, kind: str, scale: str, ax: Any) -> Any:
@@ -83,13 +37,14 @@ def coupling(draws: JointDraws, record: DataSummary, kind: str, scale: str, ax: 
         raise ValueError(f"kind must be 'density' or 'uncertainty', not {kind!r}")
     if scale not in _AXIS_NAMES:
         raise ValueError(f"scale must be 'data', 'uniform' or 'normal', not {scale!r}")
-    x, y = _Side(draws.x, record.x, scale, 0), _Side(draws.y, record.y, scale, 1)
+    x, y = plot_axis(draws.x, record.x, scale, 0), plot_axis(draws.y, record.y, scale, 1)
     pilots = draws.pilots(_DRAWS)
-    masses = [p.copulas.mass(x.levels(p.x), y.levels(p.y)) for p in pilots.blocks(_CELLS**2)]
+    masses = [p.copulas.mass(x.levels(p.x), y.levels(p.y)) for p in pilots.blocks(CELLS**2)]
     density = np.concatenate(masses) / np.outer(x.widths(), y.widths())
     mean, ax = density.mean(axis=0), _axes(ax)
     if kind == "density":
-        top = np.quantile(mean[mean > 0], 0.998) if mean.any() else 1.0
+        body = np.delete(np.delete(mean, x.spikes, axis=0), y.spikes, axis=1)
+        top = np.quantile(body[body > 0], 0.998) if body.any() else mean.max() or 1.0
         shown, style = mean, {"cmap": _DENSITY, "norm": colors.PowerNorm(0.6, 0, top)}
         label = "density per decade" if x.log or y.log else "density"
     else:
@@ -100,14 +55,48 @@ def coupling(draws: JointDraws, record: DataSummary, kind: str, scale: str, ax: 
         }
         label = "sd of the density / its mean"
     mesh = ax.pcolormesh(x.edges, y.edges, shown.T, rasterized=True, **style)
-    ax.figure.colorbar(mesh, ax=ax, label=label)
-    if count := len(x.points):
-        size, opacity = np.clip(2500 / count, 1.5, 14), np.clip(500 / count, 0.3, 0.9)
-        ax.scatter(x.points, y.points, s=size, c="black", alpha=opacity, linewidths=0)
+    ax.figure.colorbar(mesh, ax=ax, label=label, extend="max" if x.spikes or y.spikes else None)
     ax.set(xscale="log" if x.log else "linear", yscale="log" if y.log else "linear")
-    for axis, name, default in zip((ax.xaxis, ax.yaxis), record.names, "xy", strict=True):
+    ax.set(xlim=x.edges[[0, -1]], ylim=y.edges[[0, -1]])
+    _rows(x, y, ax)
+    for side, axis, name, default in zip(
+        (x, y), (ax.xaxis, ax.yaxis), record.names, "xy", strict=True
+    ):
+        side.decorate(axis)
         axis.set_label_text(_AXIS_NAMES[scale].format(name or default), parse_math=False)
     return ax.figure
+
+
+def _rows(across: PlotAxis, up: PlotAxis, ax: Any) -> None:
+    """Exact pairs as dots, and what is less than that in marks that cannot pass for them."""
+    x, y = across.marks, up.marks
+    if not (count := len(x.position)):
+        return
+    size, opacity = np.clip(2500 / count, 1.5, 14), np.clip(500 / count, 0.3, 0.9)
+    exact, paired = x.exact & y.exact, ~(x.missing | y.missing)
+    ax.scatter(x.position[exact], y.position[exact], size, "black", alpha=opacity, linewidths=0)
+    hollow = {"facecolors": "none", "edgecolors": _INKS[1], "linewidths": 0.7, "clip_on": False}
+    kinds = {}
+    for right, above in itertools.product((-1, 0, 1), repeat=2):
+        rows = paired & ~exact & (x.direction == right) & (y.direction == above)
+        if rows.any():
+            arrow = markers.MarkerStyle(_ARROW).rotated(rad=np.arctan2(above, right))
+            shape, name = (arrow, "censored: at or beyond") if right or above else ("o", _ROUNDED)
+            area = (12 + 2 * size) * (1 if right or above else 0.4)
+            kinds[name] = ax.scatter(
+                x.position[rows], y.position[rows], area, marker=shape, **hollow
+            )
+    rug = {"color": _INKS[1], "linewidths": 0.6, "alpha": opacity}
+    if (rows := y.missing & ~x.missing).any():
+        kinds[_ALONE] = ax.scatter(
+            x.position[rows], np.full(rows.sum(), up.edges[0]), 200, marker="|", **rug
+        )
+    if (rows := x.missing & ~y.missing).any():
+        kinds[_ALONE] = ax.scatter(
+            np.full(rows.sum(), across.edges[0]), y.position[rows], 200, marker="_", **rug
+        )
+    if kinds:
+        ax.legend(kinds.values(), kinds, loc="upper left", fontsize="small")
 
 
 def _number(answer: Law, confidence: float, ax: Any) -> None:
@@ -117,11 +106,14 @@ def _number(answer: Law, confidence: float, ax: Any) -> None:
     if ends[0] == ends[1]:
         ax.axvline(ends[0], color=_INK)
         return
-    edges = np.linspace(ends[0], ends[1], 121 if answer.exact else 41)
-    density = np.diff(answer.cdf(edges)) / np.diff(edges)
+    middle = answer.median()
+    log = ends[0] > 0 and ends[1] - middle > 12 * (middle - ends[0]) and ends[1] > 30 * ends[0]
+    edges = (np.geomspace if log else np.linspace)(*ends, 121 if answer.exact else 41)
+    below = np.append(answer.cdf(np.nextafter(edges[0], -np.inf)), answer.cdf(edges[1:]))
+    density = np.diff(below) / np.diff(np.log10(edges) if log else edges)
     ax.stairs(density, edges, fill=True, color=_INK, alpha=0.35)
     ax.hlines(0, *answer.interval(confidence), _INK, lw=5, label=f"{100 * confidence:g}% interval")
-    ax.set(ylabel="density")
+    ax.set(ylabel="density per decade" if log else "density", xscale="log" if log else "linear")
     ax.legend(frameon=False)
 
 
@@ -141,15 +133,33 @@ def _curve(answer: Law, x: Array, confidence: float, ax: Any, label: str | None)
     ax.legend(frameon=False)
 
 
+def _intervals(answer: Law, confidence: float, ax: Any, label: str | None) -> None:
+    """Each named element as its median and interval."""
+    ((name, labels),), ink = answer.axes or (), _next_ink(ax)
+    places = np.arange(len(labels)) + 0.15 * len(ax.lines)
+    ax.hlines(places, *answer.interval(confidence), color=ink)
+    ax.plot(answer.median(), places, "o", color=ink, label=label)
+    ax.set_yticks(range(len(labels)), [str(text) for text in labels], parse_math=False)
+    ax.set_ylabel(str(name or ""), parse_math=False)
+    ax.set(xlabel=f"median and {100 * confidence:g}% interval", ylim=(len(labels) - 0.5, -0.5))
+    if label:
+        ax.legend(frameon=False)
+
+
 def _contour(answer: Law, confidence: float, ax: Any, label: str | None) -> None:
-    (low, high), ink = answer.interval(confidence), _next_ink(ax)
+    (low, high), median, ink = answer.interval(confidence), answer.median(), _next_ink(ax)
+    if answer.axes and answer.axes[0][0] == "angle":
+        # A closed curve: the band lies between the corners nearest to its centre and furthest.
+        beyond = median >= median.mean(axis=0)
+        inner, outer = np.where(beyond, low, high), np.where(beyond, high, low)
+        low, high, median = (np.vstack([curve, curve[:1]]) for curve in (inner, outer, median))
     band = None if ax.lines else f"{100 * confidence:g}% band"
     ax.fill(*np.concatenate([low, high[::-1]]).T, color=ink, alpha=0.25, lw=0, label=band)
-    ax.plot(*answer.median().T, color=ink, label=label or "median")
+    ax.plot(*median.T, color=ink, label=label or "median")
     ax.legend(frameon=False)
 
 
-def _table(answer: Law, ax: Any) -> None:
+def _table(answer: Law, confidence: float, ax: Any) -> None:
     mean = answer.mean()
     image = ax.imshow(mean, cmap="Blues", aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="mean")
@@ -160,11 +170,15 @@ def _table(answer: Law, ax: Any) -> None:
     if answer.axes and sum(len(str(text)) for text in answer.axes[1][1]) > 45:
         pyplot.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
     if max(mean.shape) <= 8:
-        for (row, column), sd in np.ndenumerate(answer.std()):
-            value = mean[row, column]
+        ax.set_title(f"mean, and {100 * confidence:g}% interval", size="medium")
+        (low, high), digits = answer.interval(confidence), ",.0f" if mean.max() >= 100 else ".2g"
+        for (row, column), value in np.ndenumerate(mean):
             color = "white" if image.norm(value) > 0.6 else "black"
-            text = f"{value:.0f}\n± {sd:.0f}" if mean.max() >= 100 else f"{value:.2g}\n± {sd:.1g}"
-            ax.text(column, row, text, ha="center", va="center", color=color, size="small")
+            to = " to " if mean.shape[1] <= 4 else "\nto "
+            text = (
+                f"{value:{digits}}\n({low[row, column]:{digits}}{to}{high[row, column]:{digits}})"
+            )
+            ax.text(column, row, text, ha="center", va="center", color=color, size="x-small")
 
 
 def law(answer: Law, x: Any, confidence: float, ax: Any, label: str | None) -> Any:
@@ -172,6 +186,10 @@ def law(answer: Law, x: Any, confidence: float, ax: Any, label: str | None) -> A
     shape = answer.shape
     if len(shape) > 2:
         raise ValueError(f"a law of shape {shape} has too many axes to plot")
+    labels = answer.axes[0][1] if answer.axes else ()
+    if len(shape) == 1 and x is None and any(isinstance(text, str) for text in labels):
+        _intervals(answer, confidence, ax := _axes(ax), label)
+        return ax.figure
     name = None
     if len(shape) == 1:
         if x is None and answer.axes and isinstance(answer.axes[0][1], np.ndarray):
@@ -184,9 +202,9 @@ def law(answer: Law, x: Any, confidence: float, ax: Any, label: str | None) -> A
         _number(answer, confidence, ax)
     elif len(shape) == 1:
         _curve(answer, x, confidence, ax, label)
-        ax.set_xlabel(ax.get_xlabel() or name)
+        ax.set_xlabel(ax.get_xlabel() or name, parse_math=False)
     elif answer.axes and answer.axes[1] == CONTOUR_AXIS:
         _contour(answer, confidence, ax, label)
     else:
-        _table(answer, ax)
+        _table(answer, confidence, ax)
     return ax.figure

@@ -61,13 +61,19 @@ def _sample(**fields: Any) -> Sample:
     return sample
 
 
+def _ends(interval: Interval) -> dict[str, Any]:
+    # Row labels have no form, so an interval that has them is refused and not stripped of them.
+    labelled = {} if interval.index is None else {"index": interval.index}
+    return {"low": interval.low, "high": interval.high} | labelled
+
+
 def _labels(codes: Array, coding: Coding) -> Labels:
     count = len(checks.instance(coding, "coding", Coding).labels)
     checks.array(codes, "codes", np.number, None, low=0, high=count - 1)
     return Labels(codes, coding)
 
 
-declare("Interval", Interval, ["low", "high"])
+declare("Interval", Interval, _ends)
 declare("coding", Coding)
 declare("labels", Labels, ["codes", "coding"], _labels)
 declare("column", Column, build=_column)

@@ -7,6 +7,7 @@ import numpy as np
 from ..._types import Array
 from ...draws.margin import UNIFORM, Uniform
 from ...margins.empirical import Empirical
+from ...margins.grouped import Grouped
 from ...margins.known import LatticeMargin, MixedMargin, ScipyMargin, as_margin
 from ...margins.mixture import Mixture
 from ...margins.score import TabulatedScore
@@ -48,6 +49,7 @@ declare("scipy-margin", ScipyMargin, ["source"], _scipy)
 declare("scipy-lattice-margin", LatticeMargin, ["source"], _scipy)
 declare("scipy-mixed-margin", MixedMargin, ["source"], _scipy)
 declare("Empirical", Empirical)
+declare("Grouped", Grouped, ["edges", "counts"])
 declare("Mixture", Mixture)
 
 declare("Vector", Vector)
