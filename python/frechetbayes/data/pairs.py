@@ -1,4 +1,4 @@
-"""Points to ask about and pairs to learn from, as users hold them."""
+"""Observed values as intervals, and the points at which questions are asked."""
 
 import math
 from collections.abc import Callable, Sequence
