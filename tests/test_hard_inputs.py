@@ -119,6 +119,7 @@ def layouts():
     yield from (np.asfortranarray(POINTS), np.repeat(POINTS, 2, axis=1)[:, ::2], read_only)
     yield from (POINTS[::-1, ::-1].copy()[::-1, ::-1], POINTS.astype(">f8"), POINTS.astype(object))
     yield from (POINTS.tolist(), pd.DataFrame(POINTS, columns=["b", "a"]), POINTS.astype("f4"))
+    yield POINTS.view(np.matrix)
 
 
 @pytest.mark.parametrize("pairs", list(layouts()))

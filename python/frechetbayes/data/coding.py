@@ -3,6 +3,7 @@
 import decimal
 import difflib
 import itertools
+import math
 import numbers
 import re
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ from .numbers import floats, is_missing
 Label: TypeAlias = str | int | float | bool
 
 _DECIMAL = re.compile(r"\s*[-+]?[\d,]*\.\d+([eE][-+]?\d+)?\s*")
+_END = r"(-?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?))"
+_CLASS = re.compile(rf"([(\[]){_END}, {_END}([)\]])")
 
 
 def as_label(value: Any) -> Label:
@@ -40,10 +43,9 @@ class Coding(NamedTuple):
     @classmethod
     def of(cls, categories: Iterable[Any], ordered: bool) -> "Coding":
         """The coding of these categories, in this order."""
-        categories = list(categories)
-        classes = all(isinstance(getattr(c, "left", None), numbers.Real) for c in categories)
-        bounds = tuple(map(_ends, categories)) if classes else ()
-        return cls(tuple(map(as_label, categories)), ordered, bounds)
+        labels = tuple(map(as_label, categories))
+        bounds = tuple(filter(None, map(_ends, labels)))
+        return cls(labels, ordered, bounds if len(bounds) == len(labels) else ())
 
     @property
     def boolean(self) -> bool:
@@ -65,7 +67,7 @@ class Coding(NamedTuple):
         if not self.labels or self.boolean:
             return floats(values, name)
         array = np.asarray(values, dtype=object)
-        codes, own = _factorized(array.ravel(), None, False)
+        codes, own = factorized(array.ravel())
         if not (self.numeric and self.ordered and own.numeric):
             return own.recode(codes, self, name).reshape(array.shape)
         known, asked = np.array(self.labels, object), np.array(own.labels, object)
@@ -97,7 +99,7 @@ class Coding(NamedTuple):
         if self == target:
             return codes
         if not self.labels:
-            codes, own = _factorized(codes, None, False)
+            codes, own = factorized(codes)
             return own.recode(codes, target, name) if own.labels else codes
         if not target.labels:
             return _looked_up(self._as_numbers(name), codes)
@@ -166,12 +168,14 @@ NUMBERS = Coding()
 BOOLEANS = Coding((False, True))
 
 
-def _ends(interval: Any) -> tuple[float, float]:
-    """A pandas interval as (low, high]."""
-    low, high = float(interval.left), float(interval.right)
+def _ends(label: Label) -> tuple[float, float] | None:
+    """A class of numbers such as "[0, 1.5)" as (low, high]; None for any other label."""
+    if not (match := _CLASS.fullmatch(str(label))):
+        return None
+    low, high = float(match[2]), float(match[3])
     return (
-        float(np.nextafter(low, -np.inf)) if interval.closed_left else low,
-        high if interval.closed_right or high == np.inf else float(np.nextafter(high, -np.inf)),
+        math.nextafter(low, -math.inf) if match[1] == "[" else low,
+        high if match[4] == "]" or high == math.inf else math.nextafter(high, -math.inf),
     )
 
 
@@ -184,20 +188,25 @@ def _looked_up(table: Array, codes: Array) -> Array:
     return np.append(table, np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 
 
-def _factorized(values: Array, categories: Any, ordered: bool) -> tuple[Array, Coding]:
-    """Codes for the declared ``categories``, or else for the sorted distinct values."""
-    items = values.tolist()
+def factorized(
+    values: Array, categories: Iterable[Any] | None = None, ordered: bool = False
+) -> tuple[Array, Coding]:
+    """Codes for the declared ``categories``, or else for the sorted distinct values.
+
+    Classes of numbers have an order of their own.
+    """
+    items, declared = values.tolist(), categories is not None
     if categories is None:
-        distinct = {value for value in set(items) if not is_missing(value)}
-        categories = sorted(distinct, key=_sort_key)
+        categories = sorted((v for v in set(items) if not is_missing(v)), key=_sort_key)
     position = {value: code for code, value in enumerate(categories)}
     codes = np.fromiter(map(position.get, items, itertools.repeat(np.nan)), float, len(items))
-    return codes, Coding.of(categories, ordered) if len(categories) else NUMBERS
+    coding = Coding.of(position, ordered or not position)
+    return codes, coding._replace(ordered=True) if coding.bounds and not declared else coding
 
 
-def _sort_key(value: Any) -> tuple[bool, Any]:
-    label = as_label(getattr(value, "left", value))
-    return isinstance(label, str), label
+def _sort_key(value: Any) -> tuple[Any, ...]:
+    label = as_label(value)
+    return (1, _ends(label) or (), label) if isinstance(label, str) else (0, label)
 
 
 def _too_close_for_floats(values: Array) -> bool:
@@ -217,12 +226,12 @@ def _inferred(values: Array, name: str) -> tuple[Array, Coding]:
     if all_are(bool, np.bool_):
         return values.astype(float), BOOLEANS
     if values.dtype.kind in "iuO" and all_are(numbers.Integral) and _too_close_for_floats(values):
-        return _factorized(values, None, True)
+        return factorized(values, ordered=True)
     if len(values) and not all_are(numbers.Real, decimal.Decimal):
         if all(hasattr(kind, "closed_left") for kind in kinds):
-            return _factorized(values, None, True)
+            return factorized(values, ordered=True)
         if all_are(str):
-            codes, coding = _factorized(values, None, False)
+            codes, coding = factorized(values)
             decimals = [label for label in coding.labels if _DECIMAL.fullmatch(str(label))]
             if 2 * len(decimals) > len(coding.labels):
                 raise TypeError(
@@ -234,19 +243,17 @@ def _inferred(values: Array, name: str) -> tuple[Array, Coding]:
 
 
 def coded(
-    values: Array, name: str, declared: tuple[Any, bool] | None, target: Coding | None
+    values: Array, name: str, declared: Coding | None, target: Coding | None
 ) -> tuple[Array, Coding]:
     """The codes of a flat array without gaps, and their coding.
 
-    ``declared`` has the categories of a categorical type, if it lists them, and whether they
-    are ordered. Under a ``target`` with labels, numbers too are read as labels.
+    The values are codes already if their type has ``declared`` a coding. Under a ``target`` with
+    labels, numbers too are read as labels.
     """
     if declared is None:
-        as_labels = target is not None and target.labels
-        return _factorized(values, None, False) if as_labels else _inferred(values, name)
-    codes, coding = _factorized(values, *declared)
-    if coding.boolean:
-        return codes, BOOLEANS
-    if coding.ordered and coding.numeric and target is None:
-        return _inferred(coding.decode(codes), name)
-    return codes, coding
+        return factorized(values) if target and target.labels else _inferred(values, name)
+    if declared.boolean:
+        return values, BOOLEANS
+    if declared.ordered and declared.numeric and target is None:
+        return _inferred(declared.decode(values), name)
+    return values, declared

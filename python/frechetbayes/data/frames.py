@@ -8,7 +8,7 @@ import numpy as np
 
 from .._types import Array
 from .alignment import is_xarray, row_labels
-from .coding import Coding, Label, as_label
+from .coding import Coding, Label, as_label, factorized
 from .numbers import is_missing
 
 
@@ -32,21 +32,23 @@ def name_of(values: Any) -> Label | None:
 
 def as_array(values: Any, name: str) -> Array:
     """``values`` as an array in which each keeps its type and its digits."""
-    if isinstance(values, np.ndarray):
+    if np.ma.isMaskedArray(values):
         return values
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     # NumPy turns numbers beside text into text, and big integers beside floats into floats.
-    lossy = array.dtype.kind == "U" or (array.dtype.kind == "f" and (abs(array) >= 2**53).any())
-    return np.array(values, object) if lossy and isinstance(values, list | tuple) else array
+    if isinstance(values, list | tuple) and array.dtype.kind in "Uf":
+        lossy = array.dtype.kind == "U" or (abs(array) >= 2**53).any()
+        return np.array(values, object) if lossy else array
+    return array
 
 
 def split(table: Any, name: str) -> Split | None:
     """The columns of a frame, a mapping or an array of rows; None if ``table`` is not a table."""
     if is_xarray(table):
-        if isinstance(table, Mapping):
+        if hasattr(table, "data_vars"):
             table = table.to_dataframe()[list(table)]
         elif table.ndim == 2:
             return _split_pandas(table.to_pandas())._replace(index=row_labels(table))
@@ -75,11 +77,11 @@ def _split_pandas(frame: Any) -> Split:
 
 
 class Cells(NamedTuple):
-    """A column's values that are ``present``, and any categories and order of its type."""
+    """A column's values that are ``present``, as codes if its type has ``declared`` a coding."""
 
     values: Array
     present: Array
-    declared: tuple[Any, bool] | None = None
+    declared: Coding | None = None
 
 
 def cells(column: Any, name: str) -> Cells:
@@ -93,8 +95,11 @@ def cells(column: Any, name: str) -> Cells:
     series = nw.from_native(column, pass_through=True, series_only=True)
     if isinstance(series, nw.Series):
         present = ~series.is_null().to_numpy()
-        values = (series if present.all() else series.drop_nulls()).to_numpy()
-        return Cells(values, present, _declared(series))
+        series = series if present.all() else series.drop_nulls()
+        if series.dtype in (nw.Enum, nw.Categorical):
+            codes, coding = _categorical(series)
+            return Cells(codes, present, coding)
+        return Cells(series.to_numpy(), present)
     array = as_array(column, name)
     if array.ndim > 1 and array.shape[1:] != (1,):
         raise ValueError(f"{name} must be one column, but its shape is {array.shape}")
@@ -104,15 +109,15 @@ def cells(column: Any, name: str) -> Cells:
     return Cells(values if present.all() else values[present], present)
 
 
-def _declared(series: Any) -> tuple[Any, bool] | None:
-    if series.dtype not in (nw.Enum, nw.Categorical):
-        return None
+def _categorical(series: Any) -> tuple[Array, Coding]:
     ordered = nw.is_ordered_categorical(series)
     if series.implementation.is_pandas_like():
-        return series.to_native().cat.categories.to_numpy().tolist(), ordered
+        # Narwhals gives these categories only as text.
+        own = series.to_native().cat
+        return own.codes.to_numpy(float), Coding.of(own.categories, ordered or own.categories.empty)
     if series.dtype == nw.Enum:
-        return series.dtype.categories, ordered
-    return series.cat.get_categories().to_list() if ordered else None, ordered
+        return factorized(series.to_numpy(), series.dtype.categories, ordered)
+    return factorized(series.to_numpy(), series.cat.get_categories() if ordered else None, ordered)
 
 
 def as_table(
@@ -139,7 +144,7 @@ def as_table(
     if library == "pandas":
         import pandas as pd
 
-        for i in np.flatnonzero(categorical):
+        for i in np.flatnonzero(categorical).tolist():
             columns[i] = pd.Categorical(columns[i], codings[i].labels, codings[i].ordered)
         return pd.DataFrame(dict(enumerate(columns)), index).set_axis(keys, axis=1)
     series = {}

@@ -61,7 +61,7 @@ class IntegratedFormulas(Formulas):
         t = np.clip(t, least, greatest)
         with np.errstate(divide="ignore"):
             near = np.log(t - least) if np.isfinite(least) else 0.0
-            return near - (np.log(greatest - t) if np.isfinite(greatest) else 0.0)
+            return np.subtract(near, np.log(greatest - t) if np.isfinite(greatest) else 0.0)
 
     def _unstretched(self, z: Array) -> tuple[Array, Array]:
         """The value at z, and the log of its derivative."""

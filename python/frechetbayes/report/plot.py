@@ -108,7 +108,7 @@ def _number(answer: Law, confidence: float, ax: Any) -> None:
         return
     middle = answer.median()
     log = ends[0] > 0 and ends[1] - middle > 12 * (middle - ends[0]) and ends[1] > 30 * ends[0]
-    edges = (np.geomspace if log else np.linspace)(*ends, 121 if answer.exact else 41)
+    edges = (np.geomspace if log else np.linspace)(ends[0], ends[1], 121 if answer.exact else 41)
     below = np.append(answer.cdf(np.nextafter(edges[0], -np.inf)), answer.cdf(edges[1:]))
     density = np.diff(below) / np.diff(np.log10(edges) if log else edges)
     ax.stairs(density, edges, fill=True, color=_INK, alpha=0.35)
