@@ -69,10 +69,8 @@ def test_classes_are_categories_or_intervals():
     assert np.array_equal(column, [[0, 5, 1], [1, np.inf, 5]])
     (column,) = read_column(pd.cut([1], [1, 5], right=False), "x", coding=NUMBERS).columns
     assert column.low < 1 and 4 < column.high < 5
-    for classes in (
-        pl.Series([100.0, 1, 20, 3]).qcut(4),
-        ["[20, inf)", "[-5, 2)", "[10, 20)", "[2, 10)"],
-    ):
+    text = ["[20, inf)", "[-5, 2)", "[10, 20)", "[2, 10)"]
+    for classes in text, pl.Series(text, dtype=pl.Categorical):
         assert lows(read_column(classes, "x").in_order()) == [[3, 0, 2, 1]]
 
 
