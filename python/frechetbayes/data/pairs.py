@@ -68,7 +68,23 @@ class Interval(Immutable):
         )
 
     def take(self, rows: Array) -> "Interval":
-        """The values at some positions."""
+        """The values at some positions.
+
+        Parameters
+        ----------
+        rows : array_like of int or bool
+            The positions, or a mask.
+
+        Returns
+        -------
+        Interval
+            It keeps the labels of those rows.
+
+        Examples
+        --------
+        >>> Interval([2.0, 5.0], [2.0, np.inf]).take([1])
+        Interval(1 values, 0 of them exact)
+        """
         index = None if self.index is None else self.index[rows]
         return self._with(low=frozen(self.low[rows]), high=frozen(self.high[rows]), index=index)
 

@@ -24,9 +24,9 @@ def _search(table: Array, keys: Array, side: Any) -> Array:
     if len(table) < 2**12 or keys.size < 2**12:
         return np.searchsorted(table, keys, side)
     order = np.argsort(keys, axis=None)
-    found = np.empty(keys.size, np.intp)
-    found[order] = np.searchsorted(table, keys.ravel()[order], side)
-    return found.reshape(keys.shape)
+    places = np.empty(keys.size, np.intp)
+    places[order] = np.searchsorted(table, keys.ravel()[order], side)
+    return places.reshape(keys.shape)
 
 
 class Empirical(Margin):
@@ -39,7 +39,7 @@ class Empirical(Margin):
     values : array_like
         One column of numbers or of labels; they may repeat. Labels are unordered categories,
         unless their type declares an order, as an ordered ``pandas.Categorical`` does. A `Joint`
-        speaks of them by label, while this object's own methods number them 0, 1, 2, ...
+        speaks of them by label. To this object's own methods, numbers are positions 0, 1, 2, ...
     weights : array_like, optional
         How many units each value stands for, on any scale.
 
@@ -112,7 +112,7 @@ class Empirical(Margin):
 
     def _locate(self, t: Any) -> tuple[Array, Array]:
         """How many values are at most t, and whether t is one of them."""
-        t = np.asarray(t, float)
+        t = self.coding.encode(t, "t") if np.asarray(t).dtype.kind in "UO" else np.asarray(t, float)
         count = _search(self._values, t, "right")
         return count, self._values[np.maximum(count - 1, 0)] == t
 

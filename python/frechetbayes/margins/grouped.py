@@ -108,7 +108,6 @@ class Grouped(Margin):
             )
 
     def cdf(self, t: Array) -> Array:
-        """P(T <= t)."""
         t = np.asarray(t, float)
         (at, share), (start, end) = self._place(t), self._slopes
         inside = self._below[at] + self._mass[at] * _cubic(share, start[at], end[at])
@@ -117,7 +116,6 @@ class Grouped(Margin):
         )
 
     def sf(self, t: Array) -> Array:
-        """P(T > t)."""
         t = np.asarray(t, float)
         (at, share), (start, end) = self._place(t), self._slopes
         inside = self._above[at + 1] + self._mass[at] * _cubic(1 - share, end[at], start[at])
@@ -140,7 +138,6 @@ class Grouped(Margin):
         return np.select([t < self._ends[0], t > self._ends[-1]], [-np.inf, tail], inside)
 
     def ppf(self, q: Array) -> Array:
-        """The least t with cdf(t) >= q."""
         q = np.asarray(q, float)
         at = np.searchsorted(self._below[1 : len(self._mass)], q)
         start, end = self._slopes
@@ -148,7 +145,6 @@ class Grouped(Margin):
         return self._with_tail(self._ends[at] + np.diff(self._ends)[at] * share, 1 - q)
 
     def isf(self, q: Array) -> Array:
-        """The least t with sf(t) <= q."""
         q = np.asarray(q, float)
         at = np.searchsorted(-self._above[1 : len(self._mass)], -q)
         start, end = self._slopes

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Seed
 from ..data.numbers import floats, frozen, generator, require
 from ..draws.margin import Margin
 from ..immutable import Immutable
@@ -114,7 +114,23 @@ class Vector(Immutable):
         return scores.ravel()
 
     def scores(self, x: Any) -> Array:
-        """The score of each row of ``x``; NaN for a row with a missing value."""
+        """The score of each row.
+
+        Parameters
+        ----------
+        x : array_like or frame
+            The coordinates, on the last axis. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray
+            One number for each row; NaN for a row with a missing value.
+
+        Examples
+        --------
+        >>> Vector([[1, 2], [3, 4]], [1, 10]).scores([[3, 4]])
+        array([43.])
+        """
         values = self.rows(x)
         require(~np.isinf(values), values, "x", "be finite")
         rows = values.reshape(-1, self.dimension)
@@ -184,9 +200,26 @@ class Vector(Immutable):
         levels = [np.searchsorted(np.sort(row), scores + slack, "right") for row in self._table]
         return np.hypot(np.std(levels, axis=0, ddof=1), 0.5) / size / np.sqrt(REPLICATES)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Array:
-        """Independent rows."""
-        return self._law.sample(size, rng)
+    def sample(self, size: int, rng: Seed = None) -> Array:
+        """Independent rows from the vector's law.
+
+        Parameters
+        ----------
+        size : int
+            The number of rows.
+        rng : int or numpy.random.Generator, optional
+            A seed or a generator.
+
+        Returns
+        -------
+        ndarray of shape (size, dimension)
+
+        Examples
+        --------
+        >>> Vector([[1, 2], [3, 4]], [1, 10]).sample(5, rng=0).shape
+        (5, 2)
+        """
+        return self._law.sample(size, generator(rng))
 
     def points(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """About ``size`` rows to integrate over, and their scores, by increasing score."""
