@@ -172,9 +172,9 @@ def _table(x: Any, width: int | None, names: Sequence[Label | None]) -> Split:
         table = table._replace(columns=columns, names=list(names))
     if table is None or len(table.columns) < 2 or len(table.columns) != (width or len(table.names)):
         count = {None: "two or more", 2: "two"}.get(width, width)
-        found = f"it has {len(table.columns)}" if table and table.library else None
+        has = f"it has {len(table.columns)}" if table and table.library else None
         raise ValueError(
-            f"without y, x must have {count} columns, but {found or f'its shape is {np.shape(x)}'}"
+            f"without y, x must have {count} columns, but {has or f'its shape is {np.shape(x)}'}"
         )
     return table
 
@@ -237,11 +237,11 @@ def _column(values: Any, name: str, target: Coding | None) -> tuple[Column, Codi
     elif isinstance(values, Labels):
         column, coding = Column(values.codes, values.codes), values.coding
     else:
-        found = cells(values, name)
-        codes, coding = coded(found.values, name, found.declared, target)
-        if len(codes) < len(found.present):
-            codes, known = np.full(len(found.present), np.nan), codes
-            codes[found.present] = known
+        given = cells(values, name)
+        codes, coding = coded(given.values, name, given.declared, target)
+        if len(codes) < len(given.present):
+            codes, known = np.full(len(given.present), np.nan), codes
+            codes[given.present] = known
         column = Column(codes, codes)
     return (column, coding) if target is None else (_recoded(column, coding, target, name), target)
 

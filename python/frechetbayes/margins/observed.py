@@ -16,9 +16,9 @@ _CHECKED_ROWS = 50_000
 
 def observed_intervals(margin: Margin, column: Column, name: str) -> Intervals:
     """`Margin.covered`, having refused what the margin cannot produce and warned of misuse."""
-    spans = margin.covered(column)
+    levels = margin.covered(column)
     if len(column.low):
-        _refuse_impossible(margin, column, spans, name)
+        _refuse_impossible(margin, column, levels, name)
         if origin := fitted_to_sample(margin, column):
             warn(
                 f"the margin of {name}, {margin!r}, {origin} to count its uncertainty. It is held "
@@ -26,21 +26,21 @@ def observed_intervals(margin: Margin, column: Column, name: str) -> Intervals:
                 ModelWarning,
             )
         rows = spread(len(column.low), _CHECKED_ROWS)
-        _check_ties(margin, column.take(rows), spans.take(rows), name)
-    return spans
+        _check_ties(margin, column.take(rows), levels.take(rows), name)
+    return levels
 
 
-def _refuse_impossible(margin: Margin, column: Column, spans: Intervals, name: str) -> None:
+def _refuse_impossible(margin: Margin, column: Column, levels: Intervals, name: str) -> None:
     least, greatest = margin.support
-    if spans.points and least <= column.low.min() and column.high.max() <= greatest:
+    if levels.points and least <= column.low.min() and column.high.max() <= greatest:
         return
-    rows = np.flatnonzero(spans.low == spans.high)
+    rows = np.flatnonzero(levels.low == levels.high)
     low, high = column.low[rows], column.high[rows]
     possible = margin.log_density(high) > -np.inf
     if (wide := low < high).any():
         possible |= wide & (margin.sf(low) > margin.sf(high))
     # Far in a tail the cdf rounds to 0 or 1, and the density may round to 0.
-    far = np.isin(spans.high[rows], (0, 1)) & (high >= least) & (low <= greatest)
+    far = np.isin(levels.high[rows], (0, 1)) & (high >= least) & (low <= greatest)
     possible |= far & np.where(wide, (high > least) & (low < greatest), margin.atoms is None)
     if possible.all():
         return
@@ -62,8 +62,8 @@ def _tie_rate(values: Array) -> float:
     return float(counts[counts >= 5] @ (counts[counts >= 5] - 1)) / max(len(values), 1) ** 2
 
 
-def _check_ties(margin: Margin, column: Column, spans: Intervals, name: str) -> None:
-    if len(column.low) >= 30 and _tie_rate(column.low[spans.low == spans.high]) > 0.005:
+def _check_ties(margin: Margin, column: Column, levels: Intervals, name: str) -> None:
+    if len(column.low) >= 30 and _tie_rate(column.low[levels.low == levels.high]) > 0.005:
         warn(
             f"{name} has heavy ties, which its continuous margin, {margin!r}, cannot produce; "
             "pass rounded values as an Interval, or declare a discrete margin",

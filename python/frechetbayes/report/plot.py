@@ -20,8 +20,8 @@ except ImportError as error:
 
 _DRAWS = 400
 _INKS = "#1f4e79", "#b3541e", "#2e7d4f", "#7a3e9d", "#555555"
-_INK = _INKS[0]
-_DENSITY = colors.LinearSegmentedColormap.from_list("density", ["white", "#8fbfe0", "#1f5fa8"])
+INK = _INKS[0]
+DENSITY = colors.LinearSegmentedColormap.from_list("density", ["white", "#8fbfe0", "#1f5fa8"])
 _ARROW = [(1.0, 0.0), (-0.6, 0.6), (-0.6, -0.6), (1.0, 0.0)]
 _ROUNDED, _ALONE = "placed at random in its interval", "the other value is missing"
 _AXIS_NAMES = {"data": "{}", "uniform": "cdf of {}", "normal": "normal score of {}"}
@@ -45,7 +45,7 @@ def coupling(draws: JointDraws, record: DataSummary, kind: str, scale: str, ax: 
     if kind == "density":
         body = np.delete(np.delete(mean, x.spikes, axis=0), y.spikes, axis=1)
         top = np.quantile(body[body > 0], 0.998) if body.any() else mean.max() or 1.0
-        shown, style = mean, {"cmap": _DENSITY, "norm": colors.PowerNorm(0.6, 0, top)}
+        shown, style = mean, {"cmap": DENSITY, "norm": colors.PowerNorm(0.6, 0, top)}
         label = "density per decade" if x.log or y.log else "density"
     else:
         shown = np.ma.masked_equal(density.std(axis=0), 0) / mean
@@ -104,15 +104,15 @@ def _number(answer: Law, confidence: float, ax: Any) -> None:
     if not np.isfinite(ends).all():
         raise ValueError("the law cannot be plotted, as it has infinite or missing values")
     if ends[0] == ends[1]:
-        ax.axvline(ends[0], color=_INK)
+        ax.axvline(ends[0], color=INK)
         return
     middle = answer.median()
     log = ends[0] > 0 and ends[1] - middle > 12 * (middle - ends[0]) and ends[1] > 30 * ends[0]
     edges = (np.geomspace if log else np.linspace)(ends[0], ends[1], 121 if answer.exact else 41)
     below = np.append(answer.cdf(np.nextafter(edges[0], -np.inf)), answer.cdf(edges[1:]))
     density = np.diff(below) / np.diff(np.log10(edges) if log else edges)
-    ax.stairs(density, edges, fill=True, color=_INK, alpha=0.35)
-    ax.hlines(0, *answer.interval(confidence), _INK, lw=5, label=f"{100 * confidence:g}% interval")
+    ax.stairs(density, edges, fill=True, color=INK, alpha=0.35)
+    ax.hlines(0, *answer.interval(confidence), INK, lw=5, label=f"{100 * confidence:g}% interval")
     ax.set(ylabel="density per decade" if log else "density", xscale="log" if log else "linear")
     ax.legend(frameon=False)
 

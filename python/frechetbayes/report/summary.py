@@ -43,10 +43,10 @@ class Summary(str):
 def diagnostics_note(diagnostics: Diagnostics) -> str:
     """One sentence on how far the draws can be trusted."""
     if diagnostics.chains:
-        found = f"R-hat {diagnostics.rhat:.3f}, effective sample size {diagnostics.ess:.0f}"
+        measures = f"R-hat {diagnostics.rhat:.3f}, effective sample size {diagnostics.ess:.0f}"
     else:
-        found = f"effective sample size {diagnostics.ess:.0f}"
-    return f"Converged: {found}." if diagnostics.converged else f"NOT CONVERGED: {found}."
+        measures = f"effective sample size {diagnostics.ess:.0f}"
+    return f"Converged: {measures}." if diagnostics.converged else f"NOT CONVERGED: {measures}."
 
 
 def data_notes(record: DataSummary) -> list[str]:
