@@ -1,153 +1,45 @@
-"""The questions, and the two kinds of object that answer them: fixed and random couplings."""
+"""The two kinds of object that answer questions about a pair: fixed and random couplings."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ._types import Array, Numbers, Seed
+from .data.frames import as_table
 from .data.numbers import MAX_ELEMENTS, generator, integer
 from .draws.binned import mixture
 from .draws.joint import JointDraws
 from .ensemble import Ensemble
 from .immutable import Immutable
 from .laws.base import Law
-from .questions import conditionals, dependence, integrals, points, risk
+from .questions import integrals
+from .questions.dependence_methods import DependenceMethods
+from .questions.distribution_methods import DistributionMethods
+from .questions.given import PairConditional
+from .questions.interface import Conditional, Decisions, Function
 from .questions.question import Answer, Question
+from .questions.requests import Condition, Integral
 from .report.checks import PredictiveCheck, datatree, predictive_check
 from .report.data_summary import DataSummary
 from .report.summary import Summary, summarise
 
 T = TypeVar("T")
 
-Function = Callable[[Array, Array], Any]
+#: A summary speaks of ties if two rows share a value of a variable more often than this.
+_NOTABLE_TIES = 0.05
 
 
-class Questions(Immutable, ABC, Generic[T]):
-    """What can be asked of a joint law of X and Y.
+class Questions(Immutable, DistributionMethods[T], DependenceMethods[T], Decisions[T]):
+    """What can be asked of a joint law of two variables, X and Y."""
 
-    A fixed coupling answers with numbers and arrays; a prior or posterior, with a `Law`. Points
-    broadcast, one array or frame with two columns may stand for ``x, y``, and a missing
-    coordinate gives NaN. A function of (x, y) must be vectorised.
+    def _integral(self, request: Integral) -> T:
+        return self._ask(integrals.question(request, names=self._names))
 
-    ``tolerance`` is the error allowed in numerical integration, relative to the mean absolute
-    value. By default it is 1e-4, or 3% of the posterior sd if that is more.
-    """
-
-    @property
-    @abstractmethod
-    def _draws(self) -> JointDraws: ...
-
-    @abstractmethod
-    def _ask(self, question: Question) -> T: ...
-
-    def pdf(self, x: Any, y: Any = None) -> T:
-        """The density: it counts at a margin's atoms, and is Lebesgue elsewhere."""
-        return self._ask(points.pdf(x, y))
-
-    def logpdf(self, x: Any, y: Any = None) -> T:
-        """The logarithm of `pdf`, which stays finite far in the tails."""
-        return self._ask(points.logpdf(x, y))
-
-    def cdf(self, x: Any, y: Any = None) -> T:
-        """P(X <= x, Y <= y)."""
-        return self._ask(points.cdf(x, y))
-
-    def sf(self, x: Any, y: Any = None) -> T:
-        """P(X > x, Y > y), to relative accuracy far in the tail."""
-        return self._ask(points.sf(x, y))
-
-    def probability(
-        self, event: Function | Sequence[Function], *, tolerance: float | None = None
-    ) -> T:
-        """The probability that ``event(X, Y)`` is true; a list of events gives their joint law."""
-        return self._ask(integrals.probability(event, tolerance))
-
-    def expect(self, f: Function, *, tolerance: float | None = None) -> T:
-        """The mean of ``f(X, Y)``; infinite if it diverges."""
-        return self._ask(integrals.expect(f, tolerance))
-
-    def quantile(self, f: Function, q: Any, *, tolerance: float | None = None) -> T:
-        """The least t with P(f(X, Y) <= t) >= q: the value at risk."""
-        return self._ask(integrals.tail_measure("quantile", f, q, tolerance))
-
-    def shortfall(self, f: Function, q: Any, *, tolerance: float | None = None) -> T:
-        """The mean of the upper ``1 - q`` of the law of ``f(X, Y)``; infinite if it diverges."""
-        return self._ask(integrals.tail_measure("shortfall", f, q, tolerance))
-
-    def conditional_cdf(self, value: Any, *, x: Any = None, y: Any = None) -> T:
-        """P(Y <= value | X = x), or P(X <= value | Y = y): name one of the two."""
-        return self._ask(conditionals.conditional_cdf(value, x, y))
-
-    def conditional_ppf(self, q: Any, *, x: Any = None, y: Any = None) -> T:
-        """The quantile at level ``q`` of the other variable, given the one that is named."""
-        return self._ask(conditionals.conditional_ppf(q, x, y))
-
-    def conditional_mean(self, *, x: Any = None, y: Any = None) -> T:
-        """The regression curve: the mean of the other variable, given the one that is named."""
-        return self._ask(conditionals.conditional_mean(x, y))
-
-    def conditional_rvs(
-        self, size: int, *, x: Any = None, y: Any = None, rng: Seed = None
-    ) -> Array:
-        """Values of the other variable, of shape (size, *shape of the given values).
-
-        Under a prior or posterior each replicate comes from one draw of the joint law.
-        """
-        return conditionals.conditional_rvs(self._draws, size, x, y, rng)
-
-    def spearman_rho(self) -> T:
-        """Spearman's rho of the copula."""
-        return self._ask(dependence.summary("spearman_rho"))
-
-    def kendall_tau(self) -> T:
-        """Kendall's tau of the copula."""
-        return self._ask(dependence.summary("kendall_tau"))
-
-    def mutual_information(self) -> T:
-        """The mutual information of the copula, in nats."""
-        return self._ask(dependence.summary("mutual_information"))
-
-    def tail_dependence(self, q: Any) -> T:
-        """P(V > q | U > q) for q above 1/2, and P(V <= q | U <= q) below, under the copula."""
-        return self._ask(risk.tail_dependence(q))
-
-    def return_period(self, x: Any, y: Any, kind: str, *, rate: float = 1) -> T:
-        """The mean time between events beyond (x, y), at ``rate`` events per unit of time.
-
-        ``kind`` says what is beyond: "and" (both exceed), "or" (either does), or "kendall"
-        (the joint cdf at the event exceeds that at the point).
-        """
-        return self._ask(risk.return_period(x, y, kind, rate))
-
-    def contour(self, period: float, kind: str, *, rate: float = 1, points: int = 50) -> T:
-        """Points with this `return_period`, of shape (points, 2), by increasing x.
-
-        Each lies on a fixed ray in the margins' tail probabilities, so the points of different
-        draws correspond, and their intervals form a band.
-        """
-        return self._ask(risk.contour(period, kind, rate, points))
-
-    def mass(self, k: int | None = None) -> T:
-        """The copula's probabilities on k × k equal cells, or on its own grid; x picks the row."""
-        return self._ask(dependence.mass(k))
-
-    @property
-    def x_edges(self) -> Array:
-        """The edges of the rows of a declared grid."""
-        return self._edges(0)
-
-    @property
-    def y_edges(self) -> Array:
-        """The edges of the columns of a declared grid."""
-        return self._edges(1)
-
-    def _edges(self, axis: int) -> Array:
-        if (grid := self._draws.copulas.grid) is None:
-            raise AttributeError(f"{self!r} has no declared grid")
-        return grid[axis].copy()
+    def _given(self, condition: Condition) -> Conditional[T]:
+        return PairConditional(self._ask, self._draws, condition, self._codings)
 
     def _plot(self, record: DataSummary, kind: str, scale: str, ax: Any) -> Any:
         from .report import plot
@@ -156,26 +48,86 @@ class Questions(Immutable, ABC, Generic[T]):
 
 
 class Coupling(Questions[Numbers]):
-    """One fixed joint law, used like a SciPy distribution."""
+    """One fixed joint law of two variables, used like a SciPy distribution.
+
+    It answers every question with numbers. Fixed copulas are couplings, and so are a `Joint` of
+    one with known margins, and each draw of a posterior.
+
+    Examples
+    --------
+    >>> import frechetbayes as fb
+    >>> from scipy import stats
+    >>> coupling = fb.Joint(fb.Comonotone(), (stats.norm(), stats.norm()))
+    >>> print(coupling.cdf(0, 1))
+    0.5
+    """
 
     def _ask(self, question: Question) -> Numbers:
         return question.ask(self._draws).values()[0]
 
     def rvs(self, size: int, *, rng: Seed = None) -> Array:
-        """Independent pairs, of shape (size, 2)."""
+        """Independent random pairs.
+
+        Parameters
+        ----------
+        size : int
+            How many pairs.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray of shape (size, 2)
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> fb.Independence().rvs(100, rng=0).shape
+        (100, 2)
+        """
         copulas, x, y = self._draws
         pairs = copulas.sample(integer(size, "size", 0, MAX_ELEMENTS // 2), generator(rng))[0]
         if not self._draws.uniform_margins:
             pairs[:, 0], pairs[:, 1] = x.ppf(pairs[None, :, 0])[0], y.ppf(pairs[None, :, 1])[0]
+        if x.coding.labels or y.coding.labels:
+            return as_table(pairs, (None, None), self._codings, "")
         return pairs
 
     def plot(self, *, scale: str = "data", ax: Any = None) -> Any:
-        """The density on the "data", "uniform" or "normal" scale, as a Matplotlib figure."""
+        """Draw the density.
+
+        Parameters
+        ----------
+        scale : {"data", "uniform", "normal"}
+            The axes show the variables, their cdfs, or the normal scores of those.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> figure = fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]).plot(scale="normal")
+        """
         return self._plot(DataSummary(), "density", scale, ax)
 
 
 class RandomCoupling(Questions[Law], Ensemble[Coupling]):
-    """A prior or a posterior over joint laws. Every question has a `Law` for its answer."""
+    """A prior or a posterior over joint laws of two variables.
+
+    It is a sequence of equally likely draws, each a `Coupling`. It answers the questions of a
+    coupling under the same names, each with the `Law` of the answer over the draws.
+
+    Examples
+    --------
+    >>> import frechetbayes as fb
+    >>> prior = fb.PermutationMixture(2, concentration=2)
+    >>> print(len(prior), prior.cdf(0.5, 0.5).mean().round(2))
+    4000 0.25
+    """
 
     _record = DataSummary()
 
@@ -191,6 +143,15 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
         """What the summary says of the margins."""
         return ["Both margins were held fixed: uniform on [0, 1]."]
 
+    @property
+    def _names(self) -> Sequence[Any]:
+        return [name or default for name, default in zip(self._record.names, "xy", strict=True)]
+
+    @cached_property
+    def _origin(self) -> Hashable:
+        """Tells these draws from another posterior's. A posterior's copula shares it."""
+        return self._draws.fingerprint()
+
     def _ask(self, question: Question) -> Law:
         def sampled() -> Law:
             return self._law(question.ask(self._draws))
@@ -201,7 +162,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
     def _law(self, answer: Answer | Array) -> Law:
         """The law of one value for each draw."""
         answer = answer if isinstance(answer, Answer) else Answer.of(answer)
-        return answer.law(len(self), self.diagnostics.chains, self.diagnostics.ess)
+        return answer.law(len(self), self.diagnostics.chains, self.diagnostics.ess, self._origin)
 
     def __len__(self) -> int:
         return self._draws.size
@@ -214,7 +175,19 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
         return self._record.total > 0
 
     def predictive(self) -> Coupling:
-        """The mixture of the draws: the law of the next pair, for one figure to decide by."""
+        """The law of the next pair, which is the average of the draws.
+
+        Returns
+        -------
+        Coupling
+            It answers with plain numbers, which allow for the uncertainty about the joint law.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.PermutationMixture(2, concentration=2).predictive().cdf(0.5, 0.5).round(2))
+        0.25
+        """
         return self._predictive
 
     @cached_property
@@ -225,31 +198,107 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
         """The parameters that differ between draws."""
         return {name: v for name, v in self._draws.parameters.items() if (v != v[0]).any()}
 
+    def _has_ties(self) -> bool:
+        """Whether a variable has many ties, and neither is constant."""
+        shares = []
+        for low, high in (self._record.x, self._record.y):
+            counts = np.unique(low[low == high], return_counts=True)[1]
+            shares.append(counts @ (counts - 1) / max(counts.sum() * (counts.sum() - 1), 1))
+        return _NOTABLE_TIES < max(shares) < 1
+
     def summary(self) -> Summary:
-        """A table of the dependence and the parameters, with the diagnostics and any caveats."""
+        """A table of the dependence and the parameters, with the diagnostics and any caveats.
+
+        Returns
+        -------
+        str
+            It prints as text in a terminal, and shows as a table in a notebook.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> "Kendall's tau" in fb.PermutationMixture(2, concentration=2).summary()
+        True
+        """
         laws = {"Spearman's rho": self.spearman_rho(), "Kendall's tau": self.kendall_tau()}
+        notes = self._margin_notes()
+        if self._has_ties():
+            laws["Spearman's rho, observed"] = self.spearman_rho(observed=True)
+            laws["Kendall's tau-b, observed"] = self.kendall_tau(observed=True)
+            notes.append(
+                "The data have ties. The first rho and tau are those of the latent copula, which "
+                "joins continuous variables behind them; the observed ones are the data's own."
+            )
         laws |= {name: self._law(v) for name, v in self._varying().items() if v.ndim == 1}
-        return summarise(repr(self), self._record, self._margin_notes(), laws, self.diagnostics)
+        return summarise(repr(self), self._record, notes, laws, self.diagnostics)
 
     def plot(self, kind: str = "density", *, scale: str = "data", ax: Any = None) -> Any:
-        """The mean "density" with the data, or its "uncertainty", as a Matplotlib figure.
+        """Draw the mean density, or its uncertainty, under the data.
 
-        ``scale`` is "data", "uniform" or "normal" (normal scores).
+        Parameters
+        ----------
+        kind : {"density", "uncertainty"}
+            The mean of the draws' densities, or their sd divided by that mean.
+        scale : {"data", "uniform", "normal"}
+            The axes show the variables, their cdfs, or the normal scores of those.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> figure = fb.PermutationMixture(2, concentration=2).plot("uncertainty")
         """
         return self._plot(self._record, kind, scale, ax)
 
     def predictive_check(
         self, statistic: Function | None = None, *, replicates: int = 400, rng: Seed = None
     ) -> PredictiveCheck:
-        """Compare ``statistic(x, y)`` of the data with its value in data sets from the posterior.
+        """Compare a statistic of the data with its values in data simulated from the posterior.
 
-        By default the statistics are those of the ranks that a poor copula would get wrong: the
-        correlation, the share in each corner, and the asymmetry.
+        Parameters
+        ----------
+        statistic : callable, optional
+            It takes the columns x and y, and gives a number. By default the statistics are those
+            of the ranks that a poor copula would get wrong: the correlation, the share in each
+            corner, and the asymmetry.
+        replicates : int, default 400
+            The number of simulated data sets.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness.
+
+        Returns
+        -------
+        PredictiveCheck
+            It prints as a table. A small p-value says that the model does not fit.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> pairs = fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]).rvs(50, rng=0)
+        >>> posterior = fb.PermutationMixture(2, concentration=2).update(pairs, rng=0)
+        >>> check = posterior.predictive_check(replicates=50, rng=0)
         """
         return predictive_check(self._draws, self._record, statistic, replicates, rng)
 
     def to_datatree(self) -> Any:
-        """The draws of the dependence and the parameters, in ArviZ's input format."""
+        """The draws of the dependence and of the parameters, for ArviZ. It needs xarray.
+
+        Returns
+        -------
+        xarray.DataTree
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> tree = fb.PermutationMixture(2, concentration=2).update([0.2], [0.3]).to_datatree()
+        >>> "kendall_tau" in tree["posterior"]
+        True
+        """
         values = {
             "spearman_rho": self.spearman_rho().draws,
             "kendall_tau": self.kendall_tau().draws,

@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ._types import Array, Seed
-from .coupling import Coupling, Function, Questions, RandomCoupling
+from .coupling import Coupling, Questions, RandomCoupling
 from .data.alignment import row_labels
 from .data.frames import split
 from .data.numbers import MAX_ELEMENTS, floats, generator, integer
@@ -19,7 +19,7 @@ from .margins.vector import Vector
 from .posterior import RandomJoint, Updatable
 from .questions import conditionals
 from .questions.question import Answer, Question
-from .questions.resolution import Tolerance, checked_function
+from .questions.requests import Integral
 from .questions.vector_integrals import DEFAULT_TOLERANCE, integral
 from .sklar import passed_on
 
@@ -75,34 +75,21 @@ class VectorJoint(Questions[Any]):
 
         return pd.Series(scores, row_labels(x))
 
-    def _linear(self, name: str, f: Any, tolerance: float | None) -> Any:
-        vector, event, limit = (
-            self.vector,
-            name == "probability",
-            Tolerance.checked(tolerance),
-        )
+    def _integral(self, request: Integral) -> Any:
+        vector, limit, shape = self.vector, request.tolerance, request.shape
         limit = limit if limit.strict else limit._replace(relative=DEFAULT_TOLERANCE)
-        shape = (len(f),) if event and isinstance(f, list | tuple) else ()
-        functions = [
-            checked_function(one, "event" if event else "f", event=event)
-            for one in (f if shape else [f])
-        ]
 
         def ask(draws: JointDraws) -> Answer:
-            parts = [integral(draws, one, vector.points, limit, vector.listed) for one in functions]
+            parts = [
+                integral(draws, f, vector.points, limit, vector.listed) for f in request.functions
+            ]
             values = np.transpose([part.values() for part in parts]).reshape(draws.size, *shape)
             errors = np.reshape([part.error for part in parts], shape)
-            return Answer.of(values.clip(0, 1) if event else values, errors)
+            return Answer.of(values.clip(0, 1) if request.name == "probability" else values, errors)
 
-        return self._ask(Question(name, {}, True, ask))
+        return self._ask(Question(request.name, {}, True, ask))
 
-    def probability(self, event: Any, *, tolerance: float | None = None) -> Any:
-        return self._linear("probability", event, tolerance)
-
-    def expect(self, f: Function, *, tolerance: float | None = None) -> Any:
-        return self._linear("expect", f, tolerance)
-
-    def _given(self, x: Any, y: Any) -> Any:
+    def _given_scores(self, x: Any, y: Any) -> Any:
         if x is None or y is not None:
             raise TypeError(
                 "name x=, and not y=: with a Vector the conditionals are those of y given x; "
@@ -112,7 +99,7 @@ class VectorJoint(Questions[Any]):
 
     def _conditional(self, build: Any, *arguments: Any, x: Any, y: Any) -> Any:
         """A question about y given the score, with the error of the score's law in its own."""
-        scores = self._given(x, y)
+        scores = self._given_scores(x, y)
         question = build(*arguments, scores, None)
 
         def ask(draws: JointDraws) -> Answer:
@@ -148,7 +135,7 @@ class VectorJoint(Questions[Any]):
     def conditional_rvs(
         self, size: int, *, x: Any = None, y: Any = None, rng: Seed = None
     ) -> Array:
-        return self.by_score.conditional_rvs(size, x=self._given(x, y), rng=rng)
+        return self.by_score.conditional_rvs(size, x=self._given_scores(x, y), rng=rng)
 
     pdf = _of_the_score("pdf")
     logpdf = _of_the_score("logpdf")
@@ -158,6 +145,9 @@ class VectorJoint(Questions[Any]):
     shortfall = _of_the_score("shortfall")
     return_period = _of_the_score("return_period")
     contour = _of_the_score("contour")
+    design_point = _of_the_score("design_point")
+    given = _of_the_score("given")
+    allocation = _of_the_score("allocation")
 
 
 class FixedVectorJoint(VectorJoint, Coupling):

@@ -69,7 +69,8 @@ def test_an_answer_from_the_corner_cell_says_so():
 
 def test_a_contour_keeps_within_the_sample_of_an_unknown_margin():
     values = np.arange(1000.0)
-    posterior = fb.Joint(fb.Independence(), (None, None)).update(values, values, draws=50, rng=0)
+    shuffled = np.random.default_rng(0).permutation(values)
+    posterior = fb.Joint(fb.Independence(), (None, None)).update(values, shuffled, draws=50, rng=0)
     assert posterior.contour(25, "or").median().max() < 997
     with pytest.warns(fb.AccuracyWarning, match="cut short"):
         posterior.contour(500, "and")

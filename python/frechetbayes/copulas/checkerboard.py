@@ -74,7 +74,7 @@ class Checkerboard(Copula):
             [[0.5, 0.0], [0.0, 0.5]]
         """
         edges = even_edges(integer(k, "k", 1, MAX_MASS_CELLS))
-        batch = as_copula(copula, "copula")._batch
+        batch = as_copula(copula, "copula").batch
         if isinstance(batch, ForeignDraws):
             cells = batch.checkerboard(edges)
         else:

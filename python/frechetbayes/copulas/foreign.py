@@ -1,9 +1,11 @@
 """Copulas of other libraries, and plain functions, as copulas of our own."""
 
+import copy
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from .._types import Array
 from ..coupling import Questions
@@ -11,9 +13,11 @@ from ..draws.copula import CopulaDraws, blocks
 from ..draws.grid import GridDraws, even_edges
 from ..draws.intervals import Intervals
 from ..draws.numeric import NumericDraws, tail_edges
+from ..warnings import AccuracyWarning, warn
 from .base import Copula
 from .libraries import Function, Functions, functions
 from .quadrature import MARGIN_TOLERANCE, TabulatedCdf, exact_margins, mean_density
+from .tails import ConditionalTail
 
 #: A source is only ever asked about the open square.
 _INSIDE = 1e-300, 1 - 2.0**-53
@@ -24,6 +28,9 @@ _NEGATIVE_TOLERANCE = 1e-5
 #: A cdf that integrates point by point is asked about this many at most; a table does the rest.
 _SLOW_POINTS = 2500
 
+#: The largest error that passes in the integral of a density.
+_ROUGHEST = 1e-4
+
 
 def as_copula(source: Any, name: str, *, check: bool = True) -> Copula:
     """Our own copula as it is, and any other adapted; ``name`` is the argument, for errors.
@@ -32,15 +39,15 @@ def as_copula(source: Any, name: str, *, check: bool = True) -> Copula:
     """
     if isinstance(source, Copula):
         return source
-    if getattr(source, "__name__", "") == "cdf" and isinstance(
-        getattr(source, "__self__", 0), Copula
-    ):
-        return source.__self__
+    if getattr(source, "__name__", "") == "cdf" and hasattr(source, "__self__"):
+        return as_copula(source.__self__, name, check=check)
     if isinstance(source, Questions):
         raise TypeError(
             f"{name} must be one fixed copula, not {source!r}; take its .copula or .predictive()"
         )
-    batch = ForeignDraws(source, name)
+    functions(source, name)
+    # The copy keeps the answers as they are, if the user goes on to change the source.
+    batch = ForeignDraws(copy.deepcopy(source), name)
     return Foreign.of(batch.checked() if check else batch)
 
 
@@ -62,8 +69,10 @@ class ForeignDraws(NumericDraws):
 
     #: Whether this is the copula of the source's (V, U).
     flipped = False
-    #: Whether the source was found to put mass on a curve.
-    singular = False
+    #: Whether the source's cdf loses its digits, so that only its density is used.
+    by_density = False
+
+    open_ended = True
 
     def __init__(self, source: Any, name: str) -> None:
         self.source, self.name = source, name
@@ -107,7 +116,7 @@ class ForeignDraws(NumericDraws):
 
     def density(self, u: Intervals, v: Intervals) -> Array:
         if u.points and v.points and self._own.pdf:
-            return self._pdf(*np.broadcast_arrays(u.low, v.low))
+            return self._pdf_at_points(*np.broadcast_arrays(u.low, v.low))
         shape, (a, b, c, d) = _flat(*u, *v)
         u, v = Intervals(a, b), Intervals(c, d)
         if not self._own.pdf:
@@ -122,16 +131,32 @@ class ForeignDraws(NumericDraws):
         shape, (v, low, high) = _flat(v, *u)
         u, values = Intervals(low, high), v.copy()
         inside, thin = (v > 0) & (v < 1), _thin(u)
-        values[inside & thin] = self._slope(((low + high) / 2)[inside & thin], v[inside & thin])
+        middle, at = ((low + high) / 2)[inside & thin], v[inside & thin]
+        values[inside & thin] = self._continued(self._slope(middle, at), "cdf", at, middle)
         values[inside & ~thin] = self._strip(u.take(inside & ~thin), v[inside & ~thin])
         return np.clip(values, 0, 1).reshape(shape)
 
     def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         if not (u.points and self._own.conditional_ppfs):
             return super().conditional_ppf(q, u)
-        q, given = np.broadcast_arrays(q, u.low)
+        shape, (q, given) = _flat(q, u.low)
         values = self._call(self._own.conditional_ppfs[self.flipped], given, q)
-        return np.where((q > 0) & (q < 1), np.clip(values, 0, 1), q)
+        values = self._continued(values, "ppf", q, given)
+        return np.where((q > 0) & (q < 1), np.clip(values, 0, 1), q).reshape(shape)
+
+    def conditional_edges(self, u: Intervals, cells: int) -> Array:
+        return _edges(cells, 22 if self._own.conditional_cdfs else 16)
+
+    def diagonal_masses(self, edges: Array, direction: int) -> Array:
+        def in_squares(count: int) -> Array:
+            ends = edges[:-1, None] + np.diff(edges)[:, None] * np.linspace(0, 1, count + 1)
+            u = Intervals(ends[:, :-1].ravel(), ends[:, 1:].ravel())
+            v = u if direction > 0 else Intervals(1 - u.high, 1 - u.low)
+            return self._rectangles(u, v)[0].reshape(-1, count).sum(axis=1)
+
+        # What a density adds to a chain of squares halves with their side.
+        coarse, fine = in_squares(32), in_squares(64)
+        return np.where(fine > 0.55 * coarse + 1e-13, 2 * fine - coarse, 0.0)
 
     def kendall_tau(self) -> Array:
         if not self.singular:
@@ -144,7 +169,7 @@ class ForeignDraws(NumericDraws):
         return np.array([np.inf]) if self.singular else super().mutual_information()
 
     def resolved(self, cells: int) -> tuple[CopulaDraws, Array, Array]:
-        edges = tail_edges(cells)
+        edges = _edges(cells, 16)
         return GridDraws(self.checkerboard(edges)[None], edges, edges, declared=False), edges, edges
 
     def checkerboard(self, edges: Array) -> Array:
@@ -157,8 +182,15 @@ class ForeignDraws(NumericDraws):
 
     def checked(self) -> Self:
         """This batch, with its singular part noted; raises if the source is no copula."""
+        if self._own.cdf and self._own.pdf and not self._own.slow and self._cdf_is_noisy():
+            return self._with(by_density=True)
         if not self._own.cdf:
-            _ = self._table
+            if self._table.error > _ROUGHEST:
+                warn(
+                    f"the density of {self.name} is too rough to integrate to better than "
+                    f"{self._table.error:.0e}; give it a cdf, or make it a Checkerboard",
+                    AccuracyWarning,
+                )
             return self
         edges = np.concatenate([[0, 1e-9], even_edges(32)[1:]])
         corners = self._corners(edges)
@@ -176,7 +208,8 @@ class ForeignDraws(NumericDraws):
 
     @cached_property
     def _own(self) -> Functions:
-        return functions(self.source, self.name)
+        own = functions(self.source, self.name)
+        return Functions(pdf=own.pdf, clamp=own.clamp) if self.by_density else own
 
     @cached_property
     def _transposed(self) -> Self:
@@ -185,6 +218,59 @@ class ForeignDraws(NumericDraws):
     @cached_property
     def _table(self) -> TabulatedCdf:
         return TabulatedCdf(self._pdf, self.name)
+
+    @cached_property
+    def _tails(self) -> tuple[ConditionalTail, ConditionalTail]:
+        def ppf(q: Array, u: Array) -> Array:
+            return self.conditional_ppf(q[None], Intervals.at(u[None]))[0]
+
+        return ConditionalTail(ppf, upper=False), ConditionalTail(ppf, upper=True)
+
+    def _continued(self, values: Array, method: str, argument: Array, u: Array) -> Array:
+        """A conditional "cdf" or "ppf", replaced where ``u`` is beyond the source's range."""
+        if self._own.conditional_cdfs:
+            lower = upper = 10 * self._own.clamp
+        else:
+            lower, upper = (5e-8 if self._uses_table(_SLOW_POINTS + 1) else 0.0), 5e-8
+        for side, far in enumerate((u < lower, u > 1 - upper)):
+            if far.any():
+                tail = self._tails[side]
+                values[far] = getattr(tail, method)(argument[far], u[far])
+                inner = u[far][(u[far] > 0) & (u[far] < 1)]
+                if len(inner) and (error := tail.error(inner)) > 2e-3:
+                    warn(
+                        f"{self.name} is not resolved so far into the tail of the given variable, "
+                        f"and is extrapolated with a relative error of about {error:.1g}",
+                        AccuracyWarning,
+                    )
+        return values
+
+    def _cdf_is_noisy(self) -> bool:
+        """Whether small rectangles have other masses by the cdf than by a sound density."""
+        levels = special.expit(np.linspace(-4.6, 4.4, 9))
+        u, v = (side.ravel() for side in np.meshgrid(levels, levels))
+        a, b = (1e-4 * np.minimum(side, 1 - side) for side in (u, v))
+        try:
+            mass = self._rectangles(Intervals(u - a, u + a), Intervals(v - b, v + b))[0]
+            expected = 4 * a * b * self._pdf(u, v)
+            noisy = (np.abs(mass - expected) > 0.5 * expected + 1e-13).any()
+            return bool(noisy) and self._table.error <= _ROUGHEST
+        except ValueError:
+            # The density is at fault, or leaves out a singular part.
+            return False
+
+    def _pdf_at_points(self, u: Array, v: Array) -> Array:
+        values, clamp = self._pdf(u, v), self._own.clamp
+        distances = np.minimum(u, 1 - u), np.minimum(v, 1 - v)
+        if clamp and (far := (np.minimum(*distances) < clamp) & (np.minimum(*distances) > 0)).any():
+            inner = self._pdf(*(np.clip(side[far], 10 * clamp, 1 - 10 * clamp) for side in (u, v)))
+            if not np.allclose(inner, values[far], rtol=0.01, atol=0):
+                warn(
+                    f"{self.name} is not resolved within {clamp:g} of the border, and gives its "
+                    "density at that distance in place of the true one",
+                    AccuracyWarning,
+                )
+        return values
 
     def _call(self, function: Function, u: Array, v: Array) -> Array:
         """One of the source's functions, in this batch's order of the variables."""
@@ -304,20 +390,28 @@ class ForeignDraws(NumericDraws):
         return self._strip(_widened(Intervals.at(u), 2e-5, 2e-10), v)
 
 
+def _edges(cells: int, extent: int) -> Array:
+    """Edges out to the logit ``extent``, evenly spaced in the tails so as to be extrapolated."""
+    step = 2 / -(-cells // 32)
+    tail, body = np.arange(8, extent + step / 2, step), special.logit(tail_edges(cells))
+    logits = np.concatenate([-tail[::-1], body[np.abs(body) < 8 - step / 4], tail])
+    return np.concatenate([[0.0], special.expit(logits), [1.0]])
+
+
 def _flat(*arrays: Array) -> tuple[tuple[int, ...], list[Array]]:
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     return shape, [np.broadcast_to(array, shape).ravel() for array in arrays]
 
 
-def _thin(spans: Intervals, share: float = 1e-4) -> Array:
+def _thin(sides: Intervals, share: float = 1e-4) -> Array:
     """Whether each interval is short beside its distance from the border."""
-    return spans.high - spans.low <= share * np.minimum(spans.low, 1 - spans.high)
+    return sides.high - sides.low <= share * np.minimum(sides.low, 1 - sides.high)
 
 
-def _widened(spans: Intervals, share: float, floor: float) -> Intervals:
+def _widened(sides: Intervals, share: float, floor: float) -> Intervals:
     """Intervals no shorter than ``share`` of their distance from the border, or ``floor`` of
     their distance from 0, below which differences of a cdf would be mostly rounding."""
-    middle = (spans.low + spans.high) / 2
+    middle = (sides.low + sides.high) / 2
     least = np.maximum(share * np.minimum(middle, 1 - middle), floor * middle + 1e-100)
-    low, short = np.clip(middle - least / 2, 0, 1 - least), spans.high - spans.low < least
-    return Intervals(np.where(short, low, spans.low), np.where(short, low + least, spans.high))
+    low, short = np.clip(middle - least / 2, 0, 1 - least), sides.high - sides.low < least
+    return Intervals(np.where(short, low, sides.low), np.where(short, low + least, sides.high))

@@ -22,6 +22,8 @@ class Functions(NamedTuple):
     conditional_ppfs: tuple[Function, Function] | None = None
     #: Whether the cdf is a numerical integral, made point by point.
     slow: bool = False
+    #: The source treats a smaller distance from the border as this one.
+    clamp: float = 0.0
 
 
 def functions(source: Any, name: str) -> Functions:
@@ -30,8 +32,6 @@ def functions(source: Any, name: str) -> Functions:
         raise TypeError(f"{name} must be a copula, not the class {source.__name__}; call it first")
     if getattr(source, "__name__", "") in ("pdf", "logpdf") and hasattr(source, "__self__"):
         raise TypeError(f"{name} must be a copula or its cdf, not its density; pass the object")
-    if getattr(source, "__name__", "") == "cdf" and hasattr(source, "__self__"):
-        source = source.__self__
     lineage = {(kind.__module__.split(".")[0], kind.__name__) for kind in type(source).__mro__}
     if hasattr(source, "isCopula"):
         return _openturns(source, name)
@@ -46,9 +46,8 @@ def functions(source: Any, name: str) -> Functions:
     cdf, pdf = (_method(source, method) for method in ("cdf", "pdf"))
     if hasattr(source, "hinv2"):
         h = partial(_stacked, source.hfunc1), partial(_stacked, source.hfunc2)
-        return Functions(
-            cdf, pdf, h, (partial(_stacked, source.hinv1), partial(_stacked, source.hinv2))
-        )
+        inverses = partial(_stacked, source.hinv1), partial(_stacked, source.hinv2)
+        return Functions(cdf, pdf, h, inverses, clamp=1e-10)
     kinds = {kind for library, kind in lineage if library in _LIBRARIES}
     if pdf and ("copulae", "StudentCopula") in lineage:
         pdf = partial(_in_small_parts, pdf)

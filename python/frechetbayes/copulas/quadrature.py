@@ -9,14 +9,13 @@ from .._core import field
 from .._types import Array
 from ..draws.copula import blocks
 from ..draws.intervals import Intervals
-from ..warnings import AccuracyWarning, warn
 from .libraries import Function
 
 #: The largest normal score whose probability is below 1 in floating point.
 _LAST_SCORE = 8.2
 
 #: The table of a cdf reaches this normal score, 1e-12 into each tail.
-_REACH = 7.0
+_EXTENT = 7.0
 
 #: A source whose margins miss by more than this is no copula; nearer ones are mended.
 MARGIN_TOLERANCE = 0.01
@@ -67,7 +66,7 @@ class TabulatedCdf:
         from scipy.interpolate import RectBivariateSpline
 
         for cells in 64, 128, 256, 512:
-            scores = _REACH * np.sinh(np.linspace(-1, 1, cells + 1)) / np.sinh(1)
+            scores = _EXTENT * np.sinh(np.linspace(-1, 1, cells + 1)) / np.sinh(1)
             edges = np.concatenate([[0], special.ndtr(scores[1:-1]), [1]])
             mass = _tabulate(pdf, special.ndtr(scores))
             miss = max(np.abs(mass.sum(axis).cumsum() - edges[1:]).max() for axis in (0, 1))
@@ -83,22 +82,17 @@ class TabulatedCdf:
             raise ValueError(
                 f"{name} is no copula: its density misses uniform margins by {miss:.3g}"
             )
-        if roughness > 1e-4:
-            warn(
-                f"the density of {name} is too rough to integrate to better than {roughness:.0e}; "
-                "give it a cdf, or make it a Checkerboard",
-                AccuracyWarning,
-            )
+        self.error = float(roughness)
         self._spline = RectBivariateSpline(scores, scores, table, kx=5, ky=5)
 
     def __call__(self, u: Array, v: Array) -> Array:
-        s, t = (np.clip(special.ndtri(side), -_REACH, _REACH) for side in (u, v))
+        s, t = (np.clip(special.ndtri(side), -_EXTENT, _EXTENT) for side in (u, v))
         return u * v + self._spline.ev(s, t)
 
     def conditional_cdf(self, u: Array, v: Array) -> Array:
         """The derivative in u."""
-        s = np.clip(special.ndtri(u), 1.5 - _REACH, _REACH - 1.5)
-        slope = self._spline.ev(s, np.clip(special.ndtri(v), -_REACH, _REACH), dx=1)
+        s = np.clip(special.ndtri(u), 1.5 - _EXTENT, _EXTENT - 1.5)
+        slope = self._spline.ev(s, np.clip(special.ndtri(v), -_EXTENT, _EXTENT), dx=1)
         return v + slope * np.sqrt(2 * np.pi) * np.exp(s**2 / 2)
 
 

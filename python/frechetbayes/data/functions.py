@@ -66,7 +66,7 @@ class _Checked:
         slack = 1e-6 * np.median(np.abs(expected[np.isfinite(expected)].tolist() or [0.0]))
         for column in columns[:4]:
             order = np.argsort(column.reshape(len(column), -1)[:, 0])
-            for rows in np.array_split(order, 3):
+            for rows in [*np.array_split(order, 3), order[[len(order) // 4] * 3]]:
                 again = self._values([each[rows] for each in columns])
                 if not np.isclose(again, expected[rows], 1e-4, slack, equal_nan=True).all():
                     raise _mixes_points(self._name)

@@ -55,6 +55,15 @@ class CopulaDraws(Immutable, ABC):
     #: Whether every draw has a constant density on each cell of `resolved`'s grid.
     piecewise_constant = False
 
+    #: 1 if all the mass lies on the line V = U, and -1 if it lies on V = 1 - U.
+    direction = 0
+
+    #: Whether this is one copula that has mass on a curve, beside any density.
+    singular = False
+
+    #: Whether this is one copula that is not known beyond the outer edges of `resolved`'s grid.
+    open_ended = False
+
     @property
     @abstractmethod
     def size(self) -> int:
@@ -108,7 +117,7 @@ class CopulaDraws(Immutable, ABC):
 
         Grids return themselves and their edges. Others return themselves, or a checkerboard
         in their place, with about ``cells`` cells a side; the caller doubles ``cells`` until the
-        answer settles.
+        answer converges.
         """
 
     @abstractmethod
@@ -122,6 +131,14 @@ class CopulaDraws(Immutable, ABC):
     @abstractmethod
     def mutual_information(self) -> Array:
         """In nats, of shape (size,)."""
+
+    def diagonal_masses(self, edges: Array, direction: int) -> Array:
+        """The mass of a `singular` copula on a diagonal, between each two edges of U."""
+        return np.zeros(len(edges) - 1)
+
+    def conditional_edges(self, u: Intervals, cells: int) -> Array:
+        """Edges of about ``cells`` bins of V, in which its density given ``u`` is nearly even."""
+        return self.resolved(cells)[2]
 
     def sf(self, above_u: Array, above_v: Array) -> Array:
         """P(U > 1 - above_u, V > 1 - above_v), to relative accuracy however small they are."""
@@ -149,8 +166,8 @@ class CopulaDraws(Immutable, ABC):
             count = part.stop - part.start
             given = u.take(np.s_[:, np.repeat(np.arange(part.start, part.stop), len(values))])
             bins = Intervals(np.tile(edges[:, :-1], count), np.tile(edges[:, 1:], count))
-            chance = self.density(given, bins) * (bins.high - bins.low)
-            total[:, part] = chance.reshape(len(total), count, -1) @ values
+            masses = self.density(given, bins) * (bins.high - bins.low)
+            total[:, part] = masses.reshape(len(total), count, -1) @ values
         return total
 
     def mass(self, x_edges: Array, y_edges: Array) -> Array:

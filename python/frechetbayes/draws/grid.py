@@ -151,7 +151,7 @@ class Grid(CopulaDraws):
     def integrate(self, u: Intervals, v: Intervals, weights: "csr_array") -> Array:
         from scipy.sparse import csc_array
 
-        j, h = _holding(u, self.x_edges), _holding(v, self.y_edges)
+        j, h = holding(u, self.x_edges), holding(v, self.y_edges)
         scale = 1 / (np.diff(self.x_edges)[j] * np.diff(self.y_edges)[h])
         cell, size = j * (len(self.y_edges) - 1) + h, len(j)
         gather = csc_array((scale, cell, np.arange(size + 1)), shape=(self._area, size))
@@ -293,7 +293,7 @@ def _ends(spans: Intervals) -> tuple[Array, Array | None]:
     return plain(spans.low), None if spans.points else plain(spans.high)
 
 
-def _holding(spans: Intervals, edges: Array) -> Array:
+def holding(spans: Intervals, edges: Array) -> Array:
     """The cell of intervals that each lie within one, but for rounding at their ends."""
     middle = (spans.low + spans.high) / 2
     return locate(np.where(middle > spans.low, middle, spans.high), edges)

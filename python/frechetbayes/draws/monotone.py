@@ -16,6 +16,10 @@ class MonotoneDraws(CopulaDraws):
         self.increasing = increasing
 
     @property
+    def direction(self) -> int:  # type: ignore[override]
+        return 1 if self.increasing else -1
+
+    @property
     def size(self) -> int:
         return 1
 
@@ -28,14 +32,14 @@ class MonotoneDraws(CopulaDraws):
     def mean(self) -> "MonotoneDraws":
         return self
 
-    def image(self, u: Intervals) -> Intervals:
+    def _partner(self, u: Intervals) -> Intervals:
         """Where V lies when U lies in ``u``."""
         if self.increasing:
             return u
         return Intervals.at(1 - u.low) if u.points else Intervals(1 - u.high, 1 - u.low)
 
     def density(self, u: Intervals, v: Intervals) -> Array:
-        u = self.image(u)
+        u = self._partner(u)
         first, second = u.high - u.low, v.high - v.low
         if ((first == 0) & (second == 0)).any():
             raise ValueError("a copula with all its mass on a diagonal has no density; use cdf")
@@ -54,13 +58,20 @@ class MonotoneDraws(CopulaDraws):
         return self.cdf(above_u, above_v)
 
     def conditional_cdf(self, v: Array, u: Intervals) -> Array:
-        low, high = self.image(u)
+        low, high = self._partner(u)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(high > low, np.clip((v - low) / (high - low), 0, 1), v >= high)
 
     def conditional_ppf(self, q: Array, u: Intervals) -> Array:
-        low, high = self.image(u)
+        low, high = self._partner(u)
         return low + q * (high - low)
+
+    def conditional_edges(self, u: Intervals, cells: int) -> Array:
+        # A point gets a very narrow bin just below it.
+        low, high = (end.ravel() for end in self._partner(u))
+        narrow = np.maximum(1e-8 * np.minimum(high, 1 - high), 1e-15 * high)
+        ends = [[0.0, 1e-300, 1.0], np.minimum(low, high - narrow), high]
+        return np.unique(np.concatenate(ends))
 
     def resolved(self, cells: int) -> tuple[CopulaDraws, Array, Array]:
         edges = tail_edges(cells)

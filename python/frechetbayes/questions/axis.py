@@ -21,7 +21,7 @@ FIRST_REACH = 36.0
 LAST_REACH = 702.0
 
 # The rules are closed, as an open one is blind to a jump near the end of its panel. The ends are
-# nudged inward, to stay on this side of a jump that lies exactly there.
+# moved inward, to stay on this side of a jump that lies exactly there.
 _POSITIONS = np.array([1e-11, 0.25, 0.5, 0.75, 1 - 1e-11])
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 _SIMPSON = np.array([1, 0, 4, 0, 1]) / 6
@@ -47,7 +47,34 @@ class Panels(NamedTuple):
     errors: Array
 
 
-def _ladder(fineness: int) -> Array:
+class PointTable(NamedTuple):
+    """Closely spaced values of a margin, each with the mass of its entry, for random points.
+
+    A panel covers ``length`` entries from ``first``. An entry rises by its slope to the next;
+    the ``slopes`` are None if the entries are all the atoms of a discrete margin.
+    """
+
+    values: Array
+    slopes: Array | None
+    mass: Array
+    first: Array
+    length: Array
+
+    def at(self, position: Array) -> tuple[Array, Array]:
+        """The value at each position among the entries, and the mass of its entry."""
+        entry = position.astype(np.intp)
+        values, mass = self.values.take(entry, mode="clip"), self.mass.take(entry, mode="clip")
+        if self.slopes is not None:
+            values += self.slopes.take(entry, mode="clip") * (position - entry)
+        return values, mass
+
+
+def _mass_between(start: Array, stop: Array) -> Array:
+    """The difference of the levels at two logits, without cancellation."""
+    return special.expit(stop) * special.expit(-start) * -np.expm1(start - stop)
+
+
+def _first_ends(fineness: int) -> Array:
     """The logits of the first panels' ends, short of the far tail."""
     ends = np.concatenate(
         [np.arange(0, 3, 0.125), np.arange(3, 6, 0.25), np.arange(6, 12, 0.5), np.arange(12, 19)]
@@ -61,6 +88,9 @@ class Axis(ABC):
 
     #: How many roots at each end are far-tail strips, beyond which the margin goes on.
     strips = (0, 0)
+
+    #: Whether every value of the margin is a node of a root panel.
+    listed = False
 
     def __init__(self, ends: Array, ratio: float) -> None:
         self.panels = self._make(ends[:-1], ends[1:])
@@ -77,6 +107,14 @@ class Axis(ABC):
     @abstractmethod
     def divisible(self, panels: Array) -> Array:
         """Whether each of the panels can be split."""
+
+    @abstractmethod
+    def table(self, resolution: int) -> PointTable:
+        """All the atoms, or at least ``resolution`` values in each root panel."""
+
+    @abstractmethod
+    def quantiles(self, panels: Array, shares: Array) -> Array:
+        """The margin's values at these shares of the mass of each of the panels."""
 
     def split(self, panels: Array) -> Array:
         """The first half of each of the panels; the second half follows it."""
@@ -96,7 +134,7 @@ class Axis(ABC):
 
 def _heavy_steps(margin: Margin) -> Array:
     """The levels on either side of the heaviest atoms, which then get panels to themselves."""
-    low, high = margin.spans(np.unique(margin.ppf(special.expit(_ladder(3)))))
+    low, high = margin.spans(np.unique(margin.ppf(special.expit(_first_ends(3)))))
     heavy = np.argsort(low - high)[: min(64, np.count_nonzero(high - low > 1e-6))]
     return np.concatenate([low[heavy], high[heavy]])
 
@@ -114,7 +152,9 @@ class QuantileAxis(Axis):
         cuts = cuts[(cuts > -lower[-1]) & (cuts < upper[-1])]
         last = np.array([cuts.min(initial=-FAR), cuts.max(initial=FAR)])
         self.strips = int((-lower < last[0]).sum()), int((upper > last[1]).sum())
-        super().__init__(np.unique(np.concatenate([-lower, _ladder(fineness), cuts, upper])), ratio)
+        super().__init__(
+            np.unique(np.concatenate([-lower, _first_ends(fineness), cuts, upper])), ratio
+        )
 
     def _make(self, start: Array, stop: Array) -> Panels:
         logits = start[:, None] + (stop - start)[:, None] * _POSITIONS
@@ -122,7 +162,7 @@ class QuantileAxis(Axis):
         slope = below * above
         slope /= slope[:, 2:3]
         fine, coarse = (rule * slope / (slope @ rule)[:, None] for rule in (_BOOLE, _SIMPSON))
-        mass = special.expit(stop) * special.expit(-start) * -np.expm1(start - stop)
+        mass = _mass_between(start, stop)
         # Rounding must not carry a panel over an edge of its cell.
         cell = np.searchsorted(self._edges[1:-1], below[:, 2])
         low, high = (
@@ -137,6 +177,39 @@ class QuantileAxis(Axis):
 
     def divisible(self, panels: Array) -> Array:
         return self.panels.stop[panels] - self.panels.start[panels] > 1e-12
+
+    def table(self, resolution: int) -> PointTable:
+        start, stop, margin = self.panels.start, self.panels.stop, self._margin
+        continuous = margin.spans(self.panels.nodes[0]).points
+        resolution *= 1 if continuous else 8
+        ends = np.append(start[: self.roots], stop[self.roots - 1])
+        # The outer values lie just inside the root panel, as its nodes do.
+        steps = np.clip(np.linspace(0, 1, resolution + 1), _POSITIONS[0], _POSITIONS[-1])
+        logits = ends[:-1, None] + np.diff(ends)[:, None] * steps
+        values = margin.quantile(special.expit(logits), special.expit(-logits))
+        slopes = np.diff(values)
+        if not continuous:
+            atom = np.less(*margin.spans(values))
+            slopes[atom[:, 1:] | atom[:, :-1]] = 0.0
+        entries = np.arange(len(ends)) * resolution
+        first = np.interp(start, ends, entries)
+        length = (stop - start) * (resolution / np.diff(ends))[
+            np.searchsorted(ends[1:-1], (start + stop) / 2)
+        ]
+        mass = _mass_between(logits[:, :-1], logits[:, 1:])
+        return PointTable(values[:, :-1].ravel(), slopes.ravel(), mass.ravel(), first, length)
+
+    def quantiles(self, panels: Array, shares: Array) -> Array:
+        start, stop, mass = (
+            self.panels.start[panels],
+            self.panels.stop[panels],
+            self.panels.mass[panels],
+        )
+        below, above = (
+            special.expit(start) + shares * mass,
+            special.expit(-stop) + (1 - shares) * mass,
+        )
+        return self._margin.quantile(below, above)
 
 
 class AtomAxis(Axis):
@@ -157,14 +230,15 @@ class AtomAxis(Axis):
         self._values = atoms.values[source]
         self._mass = np.where(np.isin(source, at), np.diff(self._levels), atoms.mass[source])
         count = len(source)
-        if count <= _LISTED:
+        self.listed = count <= _LISTED
+        if self.listed:
             ends = np.arange(0, count, 5)
         else:
-            # Each rung gets a panel of its own, so that no heavy atom hides between nodes.
-            logits = np.concatenate([_ladder(fineness), np.arange(-36, 37, STRIP)])
-            rungs = np.searchsorted(self._levels[1:-1], special.expit(logits))
-            heavy = rungs[self._mass[rungs] > 1e-3]
-            ends = np.concatenate([rungs, heavy + 1, np.arange(16) * count // 16])
+            # Each first end gets a panel of its own, so that no heavy atom hides between nodes.
+            logits = np.concatenate([_first_ends(fineness), np.arange(-36, 37, STRIP)])
+            places = np.searchsorted(self._levels[1:-1], special.expit(logits))
+            heavy = places[self._mass[places] > 1e-3]
+            ends = np.concatenate([places, heavy + 1, np.arange(16) * count // 16])
         cuts = np.searchsorted(self._levels, inner)
         super().__init__(np.unique(np.concatenate([[0, count], ends, cuts])), ratio)
 
@@ -201,6 +275,20 @@ class AtomAxis(Axis):
 
     def divisible(self, panels: Array) -> Array:
         return self.panels.stop[panels] - self.panels.start[panels] > 5
+
+    def table(self, resolution: int) -> PointTable:
+        start, stop = self.panels.start, self.panels.stop
+        return PointTable(self._values, None, self._mass, start * 1.0, (stop - start) * 1.0)
+
+    def quantiles(self, panels: Array, shares: Array) -> Array:
+        start, stop = self.panels.start[panels], self.panels.stop[panels]
+        passed = shares * self.panels.mass[panels]
+        # Each half is measured from its own end, so that both tails keep their digits.
+        below, above = np.cumsum(np.append(0, self._mass)), -np.cumsum(self._mass[::-1])[::-1]
+        lower = np.searchsorted(below, below[start] + passed, "right")
+        upper = np.searchsorted(above, above[start] + passed, "right")
+        atom = np.where(below[start] < 0.5, lower, upper) - 1
+        return self._values[np.clip(atom, start, stop - 1)]
 
 
 def _share(value: Array, left: Array, right: Array) -> Array:

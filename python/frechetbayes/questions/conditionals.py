@@ -1,35 +1,70 @@
 """Questions about one variable given the other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._types import Array, Seed
-from ..data.numbers import MAX_ELEMENTS, floats, generator, integer, probabilities, require
-from ..data.pairs import aligned, broadcast
-from ..draws.binned import Bins
+from ..data.alignment import aligned
+from ..data.coding import NUMBERS, Coding
+from ..data.functions import checked_function
+from ..data.numbers import MAX_ELEMENTS, generator, integer, probabilities, require
+from ..data.pairs import broadcast
+from ..draws.binned import Bins, bin_probabilities
+from ..draws.copula import blocks, spread
 from ..draws.grid import WHOLE, independence
 from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
-from ..draws.monotone import MonotoneDraws
+from ..warnings import AccuracyWarning, warn
 from .coordinates import Ignored
 from .cubature import adapt, from_signed_parts, signed_parts
+from .extrapolation import functionals, limit
 from .mesh import Gridded
 from .points import on_unit_square, pointwise, refuse_beyond_sample
-from .question import Answer, Question, drawwise
-from .resolution import Estimate, Tolerance, settle
+from .question import Answer, Question
+from .requests import Tolerance, finite
+from .resolution import Estimate, converged
+
+Codings = Sequence[Coding]
+
+_PLAIN = NUMBERS, NUMBERS
+
+#: The bins of a regression curve are chosen on at most so many of its points.
+_PILOT_POINTS = 256
+
+
+def require_possible(draws: JointDraws, name: str, values: Array) -> None:
+    """Refuse to condition on values of "x" or "y" that its margin rules out."""
+    margin = draws.x if name == "x" else draws.y
+    refuse_beyond_sample(margin, values, name)
+    if isinstance(margin, Margin) and values.size:
+        least, greatest = margin.support
+        if not least <= values.min() <= values.max() <= greatest:
+            need = f"lie in its margin's support, from {least:g} to {greatest:g}"
+            require(~((values < least) | (values > greatest)), values, name, need)
+        if draws.copulas.open_ended:
+            tails = margin.sf(values[~np.isnan(values)])
+            if ((tails > 0) & (tails < 1e-15)).any():
+                warn(
+                    f"{name} lies so far in its upper tail that its cdf rounds to 1, so the "
+                    "copula is asked at the nearest level below that",
+                    AccuracyWarning,
+                )
 
 
 class _Given:
-    """The variable that was named, and its values."""
+    """The variable that was named, and its values; ``other`` codes the other variable."""
 
-    def __init__(self, x: Any, y: Any, beside: Any = None, beside_name: str = "") -> None:
+    def __init__(
+        self, x: Any, y: Any, codings: Codings, beside: Any = None, beside_name: str = ""
+    ) -> None:
         if (x is None) == (y is None):
             raise TypeError("name exactly one of x= and y=: the variable to condition on")
         self.name, values = ("x", x) if y is None else ("y", y)
-        self.values = floats(aligned(beside, values, (beside_name, self.name)), self.name)
+        own, self.other = codings if y is None else codings[::-1]
+        self.values = own.encode(aligned(beside, values, (beside_name, self.name)), self.name)
 
     def oriented(self, draws: JointDraws) -> JointDraws:
         """The draws with the given variable first."""
@@ -37,15 +72,8 @@ class _Given:
 
     def checked(self, draws: JointDraws) -> JointDraws:
         """The same, once the values are known to be possible."""
-        draws = self.oriented(draws)
-        refuse_beyond_sample(draws.x, self.values, self.name)
-        if isinstance(draws.x, Margin) and self.values.size:
-            least, greatest = draws.x.support
-            values = self.values
-            if not least <= values.min() <= values.max() <= greatest:
-                need = f"lie in its margin's support, from {least:g} to {greatest:g}"
-                require(~((values < least) | (values > greatest)), values, self.name, need)
-        return draws
+        require_possible(draws, self.name, self.values)
+        return self.oriented(draws)
 
 
 def _pointwise(
@@ -64,11 +92,12 @@ def _pointwise(
     return Question(name, {argument[0]: first, given.name: second}, name == "conditional_cdf", ask)
 
 
-def conditional_cdf(value: Any, x: Any, y: Any) -> Question:
+def conditional_cdf(value: Any, x: Any, y: Any, codings: Codings = _PLAIN) -> Question:
+    given = _Given(x, y, codings, value, "value")
     return _pointwise(
         "conditional_cdf",
-        ("value", floats(value, "value")),
-        _Given(x, y, value, "value"),
+        ("value", given.other.encode(value, "value")),
+        given,
         lambda part, value, at: part.copulas.conditional_cdf(part.y.cdf(value), part.x.spans(at)),
         lambda copulas, v, u: copulas.conditional_cdf(v, Intervals.at(u)),
     )
@@ -78,13 +107,15 @@ def _ppf(draws: JointDraws, q: Array, at: Array) -> Array:
     return draws.y.ppf(draws.copulas.conditional_ppf(q, draws.x.spans(at)))
 
 
-def conditional_ppf(q: Any, x: Any, y: Any) -> Question:
+def conditional_ppf(q: Any, x: Any, y: Any, codings: Codings = _PLAIN) -> Question:
     levels = ("q", probabilities(q, "q"))
-    return _pointwise("conditional_ppf", levels, _Given(x, y, q, "q"), _ppf, None)
+    return _pointwise("conditional_ppf", levels, _Given(x, y, codings, q, "q"), _ppf, None)
 
 
-def conditional_rvs(draws: JointDraws, size: int, x: Any, y: Any, rng: Seed) -> Array:
-    given, stream = _Given(x, y), generator(rng)
+def conditional_rvs(
+    draws: JointDraws, size: int, x: Any, y: Any, rng: Seed, codings: Codings = _PLAIN
+) -> Array:
+    given, stream = _Given(x, y, codings), generator(rng)
     shape, count = given.values.shape, given.values.size
     size = integer(size, "size", 0, MAX_ELEMENTS // max(count, 1))
     require(~np.isnan(given.values), given.values, given.name, "not be missing")
@@ -96,61 +127,85 @@ def conditional_rvs(draws: JointDraws, size: int, x: Any, y: Any, rng: Seed) -> 
     at = np.tile(given.values.ravel(), repeats)[None]
     parts = [_ppf(p, stream.random((p.size, at.size)), at) for p in chosen.blocks(at.size)]
     values = np.concatenate(parts).reshape(chosen.size, repeats, count).swapaxes(0, 1)
-    return values.reshape(-1, *shape)[:size]
+    return given.other.decode(values.reshape(-1, *shape)[:size])
 
 
-def bin_means(margin: Margin, edges: Array, tolerance: float) -> Estimate:
-    """The mean of a margin between each two levels of its cdf."""
-    grid = Gridded(independence(), WHOLE, edges, Ignored(), margin)
-    rule = adapt(grid, lambda _, y: y, tolerance)
-    low, high = rule.mesh.y.spans(rule.y)
-    bins = np.searchsorted(edges[1:-1], (low + high) / 2)
-    with np.errstate(invalid="ignore"):
-        totals = np.bincount(bins, rule.integrals, len(edges) - 1)
-    if np.isnan(totals).any():
-        raise ValueError("the conditional mean is undefined: its margin has no mean")
-    return Estimate(totals / np.diff(edges), rule.error, rule.scale)
+class _Regression:
+    """E[Y | X] on about ``cells`` bins of Y, with Y taken at its mean within each bin."""
+
+    def __init__(
+        self, draws: JointDraws, at: Array, cells: int, coding: Coding, tolerance: float
+    ) -> None:
+        edges = draws.copulas.conditional_edges(draws.x.reference.spans(at), cells)
+        self._bins, self._tolerance = Bins.of(draws.y, edges, cells), tolerance
+        edges = self._bins.edges
+        grid = Gridded(independence(), WHOLE, edges, Ignored(), draws.y.reference)
+        value = checked_function(lambda y: 1.0 * y, "the mean of labels", codings=[coding])
+        rule = adapt(grid, lambda _, y: value(y), tolerance / 100)
+        low, high = rule.mesh.y.spans(rule.y)
+        bins = np.searchsorted(edges[1:-1], (low + high) / 2)
+        with np.errstate(invalid="ignore"):
+            totals = np.bincount(bins, rule.integrals, len(edges) - 1)
+        if np.isnan(totals).any():
+            raise ValueError("the conditional mean is undefined: its margin has no mean")
+        self._parts = signed_parts(totals / np.diff(edges))
+        self.cost, self._error = len(edges), rule.error
+        self._scale = float(np.abs(value(draws.y.reference.ppf(np.arange(1, 64) / 64))).mean())
+
+    def means(self, draws: JointDraws, at: Array) -> tuple[Array, Array]:
+        """For a row of values: the means, and their errors from beyond the outermost bins."""
+        copulas, spans, levels = draws.copulas, draws.x.spans(at), self._bins.levels(draws.y)
+        if copulas.open_ended and draws.known_margins:
+            columns = np.vstack(functionals(self._parts[None], WHOLE, self._bins.edges)).T
+            parts = [spans.take(np.s_[:, p]) for p in blocks(at.size, 16 * self.cost)]
+            totals = np.vstack([bin_probabilities(copulas, u, levels)[0] @ columns for u in parts])
+            values, beyond, _ = limit(totals.T, 0.01 * self._tolerance * self._scale)
+            if np.isnan(values).any():
+                raise ValueError("the conditional mean is undefined: it diverges both ways")
+            return values[None], beyond
+        sums = [copulas.conditional_expectation(spans, levels, c) for c in self._parts.T]
+        values = sums[0] if len(sums) == 1 else from_signed_parts(np.stack(sums, axis=-1))
+        if copulas.direction:
+            values = np.where(
+                spans.low == spans.high, _ppf(draws, np.full((1, 1), 0.5), at), values
+            )
+        return values, np.zeros(at.size)
+
+    def estimate(self, draws: JointDraws, at: Array) -> Estimate:
+        values, beyond = self.means(draws, at)
+        scale = np.maximum(np.abs(finite(values)).mean(axis=0), self._scale)
+        return Estimate(values, np.full(at.size, self._error), scale, beyond=beyond)
 
 
-def _mean(draws: JointDraws, at: Array, cells: int, tolerance: float) -> Estimate:
-    """E[Y | X = at] for a row of values, with Y taken at its mean within each bin."""
-    if isinstance(draws.copulas, MonotoneDraws) and draws.known_margins:
-        image = draws.copulas.image(draws.x.spans(at))
-        bins = Bins(np.unique(np.concatenate([WHOLE, image.low[0], image.high[0]])), None)
-    else:
-        bins = Bins.of(draws.y, draws.copulas.resolved(cells)[2], cells)
-    means = bin_means(draws.y.reference, bins.edges, tolerance / 100)
-    columns = signed_parts(means.values).T
-
-    def answer(part: JointDraws) -> Array:
-        spans, levels = part.x.spans(at), bins.levels(part.y)
-        sums = [part.copulas.conditional_expectation(spans, levels, c) for c in columns]
-        values = from_signed_parts(np.stack(sums, axis=-1))
-        if isinstance(part.copulas, MonotoneDraws):
-            exact = _ppf(part, np.full((1, 1), 0.5), at)
-            return np.where(spans.low == spans.high, exact, values)
-        return values
-
-    values = drawwise(draws, at.shape[1:], answer, len(bins.edges)).values()
-    size = np.abs(np.where(np.isfinite(values), values, 0.0)).mean(axis=0)
-    return Estimate(values, np.full(at.size, means.error), np.maximum(size, means.scale))
-
-
-def conditional_mean(x: Any, y: Any) -> Question:
-    given, limit = _Given(x, y), Tolerance.checked(None)
-    present = ~np.isnan(given.values)
+def conditional_mean(x: Any, y: Any, codings: Codings = _PLAIN) -> Question:
+    given, tolerance = _Given(x, y, codings), Tolerance.checked(None)
+    distinct = np.unique(given.values[~np.isnan(given.values)])
 
     def ask(draws: JointDraws) -> Answer:
-        draws, at = given.checked(draws), given.values[present][None]
-        if draws.size * present.size > MAX_ELEMENTS:
-            raise ValueError(
-                f"{given.name} has {present.size:,} values, too many for {draws.size} draws; "
-                "ask about fewer, or ask predictive()"
+        draws, regressions = given.checked(draws), []
+        count = _PILOT_POINTS if draws.size > 1 else len(distinct)
+        at = np.union1d(distinct[spread(len(distinct), count)], distinct[-1:])[None]
+
+        def estimate(part: JointDraws, cells: int) -> Estimate:
+            regressions.append(
+                _Regression(draws, distinct[None], cells, given.other, tolerance.relative)
             )
-        values, error = np.full((draws.size, *present.shape), np.nan), np.zeros(present.shape)
-        if at.size:
-            found = settle(draws, lambda part, cells: _mean(part, at, cells, limit.relative), limit)
-            values[:, present], error[present] = found.values(), found.error
-        return Answer.of(values, error)
+            return regressions[-1].estimate(part, at)
+
+        if not at.size:
+            return Answer.of(np.full((draws.size, *given.values.shape), np.nan))
+        exact = draws.known_margins and draws.copulas.direction != 0
+        pilots = converged(draws.pilots(32), estimate, tolerance, exact)
+        nearest = np.minimum(np.searchsorted(at[0], given.values), at.size - 1)
+        if draws.size == 1:
+            return Answer.of(np.where(np.isnan(given.values), np.nan, pilots.values()[:, nearest]))
+        answer = pointwise(
+            draws,
+            given.values,
+            given.values,
+            lambda part, values, _: regressions[-1].means(part, values)[0],
+            regressions[-1].cost,
+        )
+        return answer._replace(error=pilots.error[nearest])
 
     return Question("conditional_mean", {given.name: given.values}, True, ask)

@@ -1,15 +1,19 @@
 """The expectation of a function under gridded draws, with its tails and its error."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import block_diag, csr_array
 
 from .._types import Array
+from ..draws.grid import WHOLE, GridDraws, holding
 from ..draws.intervals import Intervals
 from .axis import QuantileAxis
+from .extrapolation import functionals, limit
 from .mesh import MAX_NEW_LEAVES, Estimates, Function, Gridded, Leaves, Mesh, total_error, worst
-from .resolution import Estimate
+from .resolution import LOOSE_TOLERANCE, Estimate
+from .simulation import Ranges, check, simulated_means
 
 _UNDEFINED = "the expectation is undefined: it diverges to both +inf and -inf"
 
@@ -31,11 +35,14 @@ class Rule(NamedTuple):
     """A function's integral over each leaf under independence, which may be infinite."""
 
     mesh: Mesh
+    function: Function
+    bounded: bool
     x: Array
     y: Array
     integrals: Array
     error: float
     scale: float
+    simulated: bool = False
 
     def terms(self) -> Terms:
         """What gives each draw's `signed_parts`."""
@@ -108,19 +115,83 @@ def _survey(
     return mesh, estimates, factor, error
 
 
-def adapt(grid: Gridded, function: Function, tolerance: float, bounded: bool = False) -> Rule:
+class _Refined(NamedTuple):
+    """The final leaves of a mesh and their means; ``factor`` is as `_survey` gives it."""
+
+    mesh: Mesh
+    leaves: Ranges
+    means: Array
+    factor: Array
+    error: float
+    tail_error: float
+    scale: float
+
+    def rule(self, function: Function, bounded: bool, simulated: bool = False) -> Rule:
+        mesh, used = self.mesh, self.means != 0
+        x, y = self.leaves.x[used], self.leaves.y[used]
+        integrals = self.means[used] * self.factor[self.leaves.root[used]]
+        keep = np.isfinite(integrals)
+        integrals[keep] *= mesh.x.panels.mass[x[keep]]
+        integrals[keep] *= mesh.y.panels.mass[y[keep]]
+        error = self.error + self.tail_error
+        return Rule(mesh, function, bounded, x, y, integrals, error, self.scale, simulated)
+
+    def has_missed(self, tolerance: float) -> bool:
+        """Whether random points show something that the nodes do not."""
+        leaf, values, weights, excess = check(self.mesh, self.leaves)
+        if weights @ excess > tolerance * self.scale / 2:
+            return True
+        residuals = weights * (values - self.means[leaf]) / self.scale
+        # The points are placed by interpolation, which is out by a small part of a leaf's range.
+        ranges = weights @ (self.leaves.high - self.leaves.low)[leaf]
+        margin = 5 * np.linalg.norm(residuals) + (2 * self.error + ranges / 50) / self.scale
+        return bool(abs(residuals.sum()) > margin + max(tolerance, 1e-3))
+
+
+def adapt(grid: Gridded, function: Function, tolerance: float) -> Rule:
+    """The adaptive rule for a function that is known to hide nothing between its nodes."""
+    return _refined(grid, function, tolerance, False).rule(function, False)
+
+
+def verified_rule(
+    grid: Gridded, function: Function, tolerance: float, bounded: bool = False
+) -> Rule:
+    """The adaptive rule if random points bear it out, and otherwise a rule of random points."""
+    refined = _refined(grid, function, tolerance, bounded)
+    mesh, factor = refined.mesh, refined.factor
+    if not np.isfinite([factor.max(), refined.error]).all() or (mesh.x.listed and mesh.y.listed):
+        return refined.rule(function, bounded)
+    missed = refined.has_missed(tolerance) if refined.scale else True
+    if not missed and refined.error <= max(tolerance, LOOSE_TOLERANCE) * refined.scale:
+        return refined.rule(function, bounded)
+    if not refined.scale:
+        mesh = Mesh(grid, function)
+        factor = np.ones(len(mesh.roots.x))
+    means, error, scale = simulated_means(mesh, factor, tolerance)
+    if not scale or (not missed and error > refined.error):
+        return refined.rule(function, bounded)
+    simulated = _Refined(
+        mesh, Ranges.of(mesh.roots), means, factor, error, refined.tail_error, scale
+    )
+    return simulated.rule(function, bounded, simulated=True)
+
+
+def _refined(grid: Gridded, function: Function, tolerance: float, bounded: bool) -> _Refined:
     """Split leaves until the error is within ``tolerance`` of the mean absolute value."""
     with np.errstate(over="ignore", invalid="ignore"):
         mesh, estimates, factor, tail_error = _survey(grid, function, tolerance, bounded)
     finite = np.where(np.isfinite(factor), factor, 0.0)
+    if np.isinf(factor).any():
+        # The far part of a divergent tail would swamp the rest, which some draws may need alone.
+        finite *= ~mesh.far_roots()
     leaves, added = mesh.roots, 0
-    settled: list[tuple[Array, ...]] = []
-    settled_scale = settled_error = 0.0
+    finished: list[tuple[Array, ...]] = []
+    finished_scale = finished_error = 0.0
     while True:
         chance = mesh.chance(leaves) * finite[leaves.root]
-        scale = settled_scale + float(chance @ np.abs(estimates.mean))
+        scale = finished_scale + float(chance @ np.abs(estimates.mean))
         error, *gains = total_error(leaves, estimates, chance)
-        error += settled_error
+        error += finished_error
         chosen, along_x = worst(mesh, leaves, *gains)
         if error <= tolerance * scale or not chosen.any() or added > MAX_NEW_LEAVES:
             break
@@ -131,22 +202,17 @@ def adapt(grid: Gridded, function: Function, tolerance: float, bounded: bool = F
         # Leaves far below their share of the tolerance are never looked at again.
         own = chance * (estimates.x_error + estimates.y_error)
         done = ~chosen & (own * len(own) <= 0.002 * tolerance * scale)
-        settled.append((leaves.x[done], leaves.y[done], leaves.root[done], estimates.mean[done]))
-        settled_scale += float(chance[done] @ np.abs(estimates.mean[done]))
-        settled_error += float(own[done].sum())
+        finished.append((*Ranges.of(leaves.take(done)), estimates.mean[done]))
+        finished_scale += float(chance[done] @ np.abs(estimates.mean[done]))
+        finished_error += float(own[done].sum())
         kept = ~chosen & ~done
         leaves = Leaves.joined([leaves.take(kept), halves])
         pairs = zip(estimates, mesh.estimates(halves), strict=True)
         estimates = Estimates(*(np.concatenate([old[kept], new]) for old, new in pairs))
         added += len(halves.x)
-    settled.append((leaves.x, leaves.y, leaves.root, estimates.mean))
-    x, y, root, mean = map(np.concatenate, zip(*settled, strict=True))
-    x, y, root, mean = (a[mean != 0] for a in (x, y, root, mean))
-    integrals = mean * factor[root]
-    keep = np.isfinite(integrals)
-    integrals[keep] *= mesh.x.panels.mass[x[keep]]
-    integrals[keep] *= mesh.y.panels.mass[y[keep]]
-    return Rule(mesh, x, y, integrals, error + tail_error, scale)
+    finished.append((*Ranges.of(leaves), estimates.mean))
+    *ranges, means = map(np.concatenate, zip(*finished, strict=True))
+    return _Refined(mesh, Ranges(*ranges), means, factor, error, tail_error, scale)
 
 
 def signed_parts(integrals: Array) -> Array:
@@ -167,12 +233,98 @@ def from_signed_parts(totals: Array) -> Array:
     return np.select([rising, falling], [np.inf, -np.inf], totals[..., 0])
 
 
+def _over_cells(grid: Gridded, rule: Rule) -> tuple[Array, Array, Array, Array]:
+    """One copula's cell masses and edges, and the `signed_parts` of the mean over each cell."""
+    _, x_edges, y_edges = grid.copulas.resolved(0)
+    u, v, weights = rule.terms()
+    cell = holding(u, x_edges) * (len(y_edges) - 1) + holding(v, y_edges)
+    areas = np.outer(np.diff(x_edges), np.diff(y_edges))
+    sums = [np.bincount(cell, column, areas.size) for column in weights.toarray().T]
+    parts = np.stack(sums, axis=-1).reshape(*areas.shape, -1) / areas[..., None]
+    return grid.copulas.cells()[0], x_edges, y_edges, parts  # type: ignore[attr-defined]
+
+
+def _extrapolated(grid: Gridded, rule: Rule, tolerance: float) -> Estimate:
+    """The integral under one copula whose source is not resolved beyond the grid."""
+    masses, x_edges, y_edges, parts = _over_cells(grid, rule)
+    totals = [(table * masses).sum() for table in functionals(parts, x_edges, y_edges)]
+    values, beyond, rising = limit(np.array(totals)[:, None], 0.01 * tolerance * rule.scale)
+    if np.isnan(values).any():
+        raise ValueError(_UNDEFINED)
+    if rule.bounded:
+        # The outer cells hold all that is unresolved.
+        beyond = np.minimum(beyond, 2 * (x_edges[1] * (len(x_edges) > 2) + y_edges[1]))
+    elif rising.any() and grid.coordinates is None:
+        # The growth may stop beyond the grid, unless it goes on along a diagonal.
+        for direction in (1, -1):
+            line = adapt(grid.diagonal(direction, WHOLE, np.ones(1)), rule.function, 0.01)
+            if (line.integrals == rising * np.inf).any():
+                values, beyond = rising * np.inf, np.zeros(1)
+    return Estimate(values, rule.error, rule.scale, rule.simulated, float(beyond[0]))
+
+
+def _mass_on_jumps(grid: Gridded, rule: Rule) -> float:
+    """A bound on the error from mass on a curve along which the function jumps.
+
+    Elsewhere the function's oscillation over the nearby cells is proportional to their width.
+    """
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    masses, _, _, parts = _over_cells(grid, rule)
+    means, masses = parts[1:-1, 1:-1, 0], masses[1:-1, 1:-1]
+    near, far = (
+        float((masses * (maximum_filter(means, size) - minimum_filter(means, size))).sum())
+        for size in (3, 9)
+    )
+    return near if near > 0.7 * far else 0.0
+
+
+def evaluated(
+    grid: Gridded, rules: list[Rule], tolerance: float, beside: Terms | None = None
+) -> tuple[list[Estimate], Array]:
+    """Each rule's integral under each draw, and the outputs of other terms from the same pass."""
+    open_ended = grid.source is not None and grid.source.open_ended
+    terms = [] if open_ended else [rule.terms() for rule in rules]
+    outputs = np.cumsum([0] + [each.weights.shape[1] for each in terms])
+    terms += [] if beside is None else [beside]
+    totals = np.zeros((grid.copulas.size, sum(each.weights.shape[1] for each in terms)))
+    if any(len(each.u.low) for each in terms):
+        totals = grid.copulas.integrate(*reduce(Terms.beside, terms))
+    if open_ended:
+        return [_extrapolated(grid, rule, tolerance) for rule in rules], totals
+    *parts, rest = np.hsplit(totals, outputs[1:])
+    return [
+        Estimate(from_signed_parts(part), rule.error, rule.scale, rule.simulated)
+        for rule, part in zip(rules, parts, strict=True)
+    ], rest
+
+
 def integrate(
     grid: Gridded, function: Function, tolerance: float, bounded: bool = False
 ) -> Estimate:
     """E[function(X, Y)] under each draw."""
-    rule = adapt(grid, function, tolerance, bounded)
-    if not len(rule.x):
-        return Estimate(np.zeros(grid.copulas.size), rule.error, rule.scale)
-    values = from_signed_parts(grid.copulas.integrate(*rule.terms()))
-    return Estimate(values, rule.error, rule.scale)
+    singular, lines = grid.source is not None and grid.source.singular, []
+    if grid.source is not None and singular:
+        # A grid would spread the mass on a diagonal over cells, half of it to either side.
+        edges = grid.copulas.resolved(0)[1]
+        rest, cell = grid.copulas.cells()[0].copy(), np.arange(len(edges) - 1)  # type: ignore[attr-defined]
+        for direction in (1, -1):
+            masses = np.minimum(
+                grid.source.diagonal_masses(edges, direction), rest[cell, cell[::direction]]
+            )
+            if masses.any():
+                rest[cell, cell[::direction]] -= masses
+                lines.append(grid.diagonal(direction, edges, masses))
+        grid = grid._replace(copulas=GridDraws(rest[None], edges, edges))
+    rule = verified_rule(grid, function, tolerance, bounded)
+    total = evaluated(grid, [rule], tolerance)[0][0]
+    if singular:
+        total = total._replace(beyond=total.beyond + _mass_on_jumps(grid, rule))
+    for line in lines:
+        part = integrate(line, function, tolerance, bounded)
+        total = total._replace(
+            values=total.values + part.values,
+            error=total.error + part.error,
+            scale=total.scale + part.scale,
+        )
+    return total

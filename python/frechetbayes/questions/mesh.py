@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .._types import Array
 from ..draws.copula import CopulaDraws, blocks, spread
+from ..draws.grid import WHOLE, GridDraws
 from ..draws.margin import Margin
 from .axis import FIRST_REACH, LAST_REACH, STRIP, Axis, axis_of
+from .coordinates import Ignored, Logistic
 
 Function = Callable[[Array, Array], Array]
 
@@ -17,13 +20,36 @@ MAX_NEW_LEAVES = 1_500_000
 
 
 class Gridded(NamedTuple):
-    """Draws ready to integrate: copulas with the edges that leaves respect, and fixed margins."""
+    """Draws ready to integrate: copulas with the edges that leaves respect, and fixed margins.
+
+    ``coordinates`` turn values of the two margins into the user's x and y, where those differ.
+    ``source`` has the copulas that these stand for, if the margins are theirs.
+    """
 
     copulas: CopulaDraws
     x_edges: Array
     y_edges: Array
     x: Margin
     y: Margin
+    coordinates: Callable[[Array, Array], tuple[Array, Array]] | None = None
+    source: CopulaDraws | None = None
+
+    def points(self, x: Array, y: Array) -> tuple[Array, Array]:
+        return (x, y) if self.coordinates is None else self.coordinates(x, y)
+
+    def composed(self, function: Function) -> Function:
+        """A function of the user's x and y, as one of the two margins' values."""
+        return lambda x, y: function(*self.points(x, y))
+
+    def diagonal(self, direction: int, edges: Array, masses: Array) -> "Gridded":
+        """The line V = U, or V = 1 - U for a direction of -1, with these masses between edges."""
+
+        def coordinates(logit: Array, _: Array) -> tuple[Array, Array]:
+            below, above = special.expit(logit), special.expit(-logit)
+            return self.x.quantile(below, above), self.y.quantile(*(below, above)[::direction])
+
+        line = GridDraws(masses[None, :, None], edges, WHOLE)
+        return Gridded(line, edges, WHOLE, Logistic(), Ignored(), coordinates)
 
 
 class Leaves(NamedTuple):
@@ -60,7 +86,7 @@ class Mesh:
     def __init__(
         self, grid: Gridded, function: Function, reach: Array | None = None, fineness: int = 1
     ) -> None:
-        self.grid, self._function = grid, function
+        self.grid, self.function = grid, grid.composed(function)
         self.reach = np.full((2, 2), FIRST_REACH) if reach is None else reach.copy()
         while True:
             # Unequal ratios keep the nodes off a diagonal boundary, where errors would add up.
@@ -78,12 +104,16 @@ class Mesh:
             self.density[self.density == 0] = 1e-3
 
     def _leaves(self, x: Array, y: Array, root: Array) -> Leaves:
+        return Leaves(x, y, self.at_nodes(self.function, x, y), root)
+
+    def at_nodes(self, function: Function, x: Array, y: Array) -> Array:
+        """A function of the two margins' values, at the 5 × 5 nodes of each pair of panels."""
         values = np.empty((len(x), 5, 5))
         for part in blocks(len(x), 400):
             first = np.repeat(self.x.panels.nodes[x[part]], 5)
             second = np.tile(self.y.panels.nodes[y[part]], 5).ravel()
-            values[part] = self._function(first, second).reshape(-1, 5, 5)
-        return Leaves(x, y, values, root)
+            values[part] = function(first, second).reshape(-1, 5, 5)
+        return values
 
     def _retreat(self) -> bool:
         """Shorten a tail in which the function overflows, to be extrapolated; say if one was."""
@@ -108,11 +138,20 @@ class Mesh:
         self._refuse_nan(self.roots.take(bad))
         return False
 
+    def far_roots(self) -> Array:
+        """Whether each root leaf lies in a strip of a far tail."""
+        x, y = (_depths(axis).any(axis=0) for axis in (self.x, self.y))
+        return x[self.roots.x] | y[self.roots.y]
+
     def _refuse_nan(self, leaves: Leaves) -> None:
         if np.isnan(leaves.values).any():
             leaf, i, j = np.argwhere(np.isnan(leaves.values))[0]
             x, y = self.x.panels.nodes[leaves.x[leaf], i], self.y.panels.nodes[leaves.y[leaf], j]
-            raise ValueError(f"f is NaN at x = {x:g}, y = {y:g}, where the margins have mass")
+            raise self.undefined_at(x, y)
+
+    def undefined_at(self, x: float, y: float) -> ValueError:
+        (x,), (y,) = self.grid.points(np.array([x]), np.array([y]))
+        return ValueError(f"f is NaN at x = {x:g}, y = {y:g}, where the margins have mass")
 
     def mass(self, leaves: Leaves) -> Array:
         """The mass of each leaf under independence."""
@@ -139,6 +178,14 @@ class Mesh:
             np.maximum(np.abs(along_y) @ ones, _steps(values[:, 2], y_errors)),
             (along_x + along_y) @ ones,
         )
+
+    def error(self, leaves: Leaves) -> float:
+        """The error of the integral over these leaves, under a typical draw."""
+        return total_error(leaves, self.estimates(leaves), self.chance(leaves))[0]
+
+    def divisible(self, leaves: Leaves) -> tuple[Array, Array]:
+        """Whether each leaf can be split along x, and along y."""
+        return self.x.divisible(leaves.x), self.y.divisible(leaves.y)
 
     def halves(self, leaves: Leaves, along_x: Array) -> Leaves:
         """The leaves, each split along x where ``along_x`` and along y elsewhere."""
@@ -199,8 +246,7 @@ def total_error(leaves: Leaves, estimates: Estimates, chance: Array) -> tuple[fl
 
 def worst(mesh: Mesh, leaves: Leaves, x_gain: Array, y_gain: Array) -> tuple[Array, Array]:
     """The leaves that hold most of the gain from splitting, and whether to split each along x."""
-    x_gain = np.where(mesh.x.divisible(leaves.x), x_gain, 0.0)
-    y_gain = np.where(mesh.y.divisible(leaves.y), y_gain, 0.0)
+    x_gain, y_gain = np.where(mesh.divisible(leaves), [x_gain, y_gain], 0.0)
     gain = np.maximum(x_gain, y_gain)
     if not gain.any():
         return np.zeros(len(gain), bool), np.zeros(0, bool)

@@ -1,12 +1,10 @@
 """Questions about points: densities and distribution functions."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from .._types import Array
-from ..data.pairs import points
 from ..draws.copula import CopulaDraws
 from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
@@ -113,13 +111,11 @@ def _logpdf(draws: JointDraws, x: Array, y: Array) -> Array:
         )
 
 
-def logpdf(x: Any, y: Any) -> Question:
-    x, y = points(x, y)
+def logpdf(x: Array, y: Array) -> Question:
     return Question("logpdf", {"x": x, "y": y}, False, lambda d: pointwise(d, x, y, _logpdf))
 
 
-def pdf(x: Any, y: Any) -> Question:
-    x, y = points(x, y)
+def pdf(x: Array, y: Array) -> Question:
 
     def ask(draws: JointDraws) -> Answer:
         direct = on_unit_square(
@@ -130,8 +126,7 @@ def pdf(x: Any, y: Any) -> Question:
     return Question("pdf", {"x": x, "y": y}, True, ask)
 
 
-def cdf(x: Any, y: Any) -> Question:
-    x, y = points(x, y)
+def cdf(x: Array, y: Array) -> Question:
 
     def ask(draws: JointDraws) -> Answer:
         refuse_beyond_sample(draws.x, x, "x", above=False)
@@ -143,8 +138,7 @@ def cdf(x: Any, y: Any) -> Question:
     return Question("cdf", {"x": x, "y": y}, True, ask)
 
 
-def sf(x: Any, y: Any) -> Question:
-    x, y = points(x, y)
+def sf(x: Array, y: Array) -> Question:
 
     def ask(draws: JointDraws) -> Answer:
         refuse_beyond_sample(draws.x, x, "x", below=False)

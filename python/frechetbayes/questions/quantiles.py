@@ -1,27 +1,33 @@
-"""Each draw's quantile and shortfall of a function, from one mesh that all the draws share.
+"""Each draw's quantile, shortfall and allocation, from one mesh that all the draws share.
 
 A few pilot draws are solved exactly on the mesh's nodes, and the mesh is refined across the band
-of their quantiles. The mass above each rung of a ladder through that band is linear in the
-copula, so one product gives it for every draw. Draws that fall off the ladder go round again.
+of their quantiles. The mass above each of some thresholds through that band is linear in the
+copula, so one product gives it for every draw. Draws whose quantile lies outside go round again.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from .._types import Array
 from ..draws.copula import CopulaDraws, blocks, plain, spread
-from .cubature import Terms, adapt, from_signed_parts
-from .mesh import MAX_NEW_LEAVES, Function, Gridded, Leaves, Mesh, total_error, worst
-from .resolution import Estimate, Tolerance
+from .cubature import Rule, Terms, evaluated, verified_rule
+from .domain import Domain
+from .mesh import MAX_NEW_LEAVES, Function, Gridded, Leaves, Mesh, worst
+from .requests import Tolerance, finite
+from .resolution import Estimate
+from .simulation import Ranges, SimulatedMesh, check
 
 _PILOTS = 12
-_RUNGS = 96
+_THRESHOLDS = 96
 _RUN = 256
 
 #: How far outside a tie the level is put, so that rounding cannot move a quantile off an atom.
 _FUZZ = 1e-10
+
+#: Stands for an infinite value, which it sorts like, but leaves differences finite.
+_HUGE = 1e300
 
 
 class _Band(NamedTuple):
@@ -29,17 +35,29 @@ class _Band(NamedTuple):
 
     values: Array
     leaf: Array
+    node: Array
     share: Array
 
 
-class _Solver:
-    """Finds the value of the function at which the mass from the top first exceeds ``tail``."""
+class _Tails(NamedTuple):
+    """For each draw, the mass above its quantile, and all the mass that the condition leaves."""
 
-    def __init__(self, grid: Gridded, function: Function, tail: float, shortfall: bool) -> None:
-        self._shortfall, self._allowed = shortfall, 0.0
-        self.mesh, self.tail = Mesh(grid, lambda x, y: _capped(function(x, y))), tail
-        self.leaves = self.mesh.roots
-        self.low, self.high = _ranges(self.leaves)
+    above: Array
+    whole: Array
+
+    def take(self, index: Array) -> "_Tails":
+        return _Tails(self.above[index], self.whole[index])
+
+
+class _Solver:
+    """Finds the value of the function at which the mass from the top first exceeds a tail.
+
+    ``stationary`` says that the answer is a shortfall, which an error in the quantile barely moves.
+    """
+
+    def __init__(self, mesh: Mesh, stationary: bool) -> None:
+        self.mesh, self.leaves, self._stationary, self._allowed = mesh, mesh.roots, stationary, 0.0
+        *_, self.low, self.high = Ranges.of(self.leaves)
 
     def _nodes(self, low: float, high: float) -> _Band:
         near = np.flatnonzero((self.high >= low) & (self.low <= high))
@@ -47,14 +65,14 @@ class _Solver:
         order = np.argsort(-leaves.values, axis=None)
         share = self.mesh.node_weights(leaves).ravel()[order]
         order, share = order[share > 0], share[share > 0]
-        return _Band(leaves.values.ravel()[order], near[order // 25], share)
+        return _Band(leaves.values.ravel()[order], near[order // 25], order % 25, share)
 
     def _pilot_quantiles(self, masses: Array, tails: Array) -> Array:
-        """For leaf masses of shape (leaves, pilots), the quantiles at each of a row of tails."""
+        """For leaf masses of shape (leaves, pilots), the quantiles at each pilot's row of tails."""
         bounds = []
-        for ends, tail in ((self.low, tails.max()), (self.high, tails.min())):
+        for ends, tail in ((self.low, tails.max(axis=1)), (self.high, tails.min(axis=1))):
             order = np.argsort(-ends)
-            bounds.append(ends[order[_passing(masses, order, np.ones(len(order)), tail)]])
+            bounds.append(ends[order[_passing(masses, order, np.ones(len(order)), tail[:, None])]])
         band = self._nodes(bounds[0].min(), bounds[1].max())
         above = (self.low > bounds[1].max()) @ masses
         return band.values[_passing(masses, band.leaf, band.share, tails - above[:, None])]
@@ -64,10 +82,10 @@ class _Solver:
         across = (self.low <= level) & (self.high >= level) & (self.low < self.high)
         above = self.leaves.take(across)
         top = self.high[across, None, None]
-        above = above._replace(values=((above.values > level) | (above.values == top)) * 1.0)
-        return total_error(above, self.mesh.estimates(above), self.mesh.chance(above))[0]
+        values = ((above.values > level) | (above.values == top)) * 1.0
+        return self.mesh.error(above._replace(values=values))
 
-    def _split(self, low: float, high: float) -> Array:
+    def _split(self, low: float, high: float, tail: float) -> Array:
         """Split the leaves that do most harm to a level in the band, and say which were kept.
 
         The halves go after those.
@@ -75,7 +93,7 @@ class _Solver:
         near = np.flatnonzero((self.high >= low) & (self.low <= high) & (self.high > self.low))
         leaves = self.leaves.take(near)
         width = self.high[near] - self.low[near]
-        gain = (self.mesh.chance(leaves) / self.tail) ** 2 * (width / (width + (high - low)))
+        gain = (self.mesh.chance(leaves) / tail) ** 2 * (width / (width + (high - low)))
         across = [np.ptp(leaves.values, axis=axis).sum(axis=1) for axis in (1, 2)]
         # Errors add up along a level line that runs parallel to an axis.
         gains = [
@@ -89,7 +107,7 @@ class _Solver:
         if chosen.any():
             halves = self.mesh.halves(leaves.take(chosen), along_x)
             self.leaves = Leaves.joined([self.leaves.take(kept), halves])
-            ranges = zip((self.low, self.high), _ranges(halves), strict=True)
+            ranges = zip((self.low, self.high), Ranges.of(halves)[3:], strict=True)
             self.low, self.high = (np.concatenate([old[kept], new]) for old, new in ranges)
         return kept
 
@@ -101,54 +119,88 @@ class _Solver:
         density = [pilots.take(part).density(u.take(None), v.take(None)) for part in parts]
         return plain((np.concatenate(density) * self.mesh.mass(leaves)).T)
 
-    def refine(self, pilots: CopulaDraws, tolerance: Tolerance) -> Estimate:
+    def refine(self, pilots: CopulaDraws, tails: _Tails, tolerance: Tolerance) -> Estimate:
         """Refine the mesh until the pilots' quantiles are good enough for the answer."""
-        masses = self._masses(pilots, 0)
+        masses, above, tail = self._masses(pilots, 0), tails.above[:, None], tails.above.mean()
+        room = np.minimum(above, tails.whole[:, None] - above) / 2
         while True:
-            found = self._pilot_quantiles(plain(masses[:, :4]), np.array([self.tail]))[:, 0]
-            slip = np.sqrt(np.mean([self._tail_error(level) ** 2 for level in found]))
+            levels = self._pilot_quantiles(plain(masses[:, :4]), above[:4])[:, 0]
+            mass_error = np.sqrt(np.mean([self._tail_error(level) ** 2 for level in levels]))
             # The probes lie far enough out to get past the next node on either side.
-            tails = self.tail + np.array([-1, 0, 1]) * min(3 * slip, self.tail / 2)
-            upper, found, lower = self._pilot_quantiles(masses, tails).T
-            slope = float(np.mean(upper - lower)) / max(tails[2] - tails[0], 1e-300)
-            # A quantile near 0 is judged against how far it moves as the tail doubles.
-            error, scale = slope * slip, max(float(np.abs(np.median(found))), slope * self.tail)
-            if self._shortfall and error:
-                # It is stationary in the quantile, so only the mass along the ladder can be wrong.
-                error *= min(1.0, (2 * np.ptp(found) + 6 * error) / (slope * self.tail))
-            # The few draws that go round again are judged by the spread of the first pilots.
-            allowed = max(tolerance.allowed(scale, found), self._allowed)
-            if error <= allowed or len(self.low) > len(self.mesh.roots.x) + MAX_NEW_LEAVES:
+            step = np.minimum(3 * mass_error, room)
+            upper, levels, lower = self._pilot_quantiles(masses, above + step * [-1, 0, 1]).T
+            if (tails.whole < 1).any() and lower.min() == -_HUGE:
+                # The nodes have not yet met enough of the condition.
+                error, scale, allowed = np.inf, 0.0, 0.0
+            else:
+                slope = float(np.mean(upper - lower)) / max(2 * float(step.mean()), 1e-300)
+                # A quantile near 0 is judged against how far it moves as the tail doubles.
+                error, scale = slope * mass_error, max(abs(np.median(levels)), slope * tail)
+                if self._stationary and error:
+                    # Only the mass between the thresholds can be wrong.
+                    error *= min(1.0, (2 * np.ptp(levels) + 6 * error) / (slope * tail))
+                # The few draws that go round again are judged by the spread of the first pilots.
+                allowed = max(tolerance.allowed(scale, levels), self._allowed)
+            count = len(self.low)
+            if error <= allowed or count > len(self.mesh.roots.x) + MAX_NEW_LEAVES:
                 break
-            whole = np.arange(len(masses))
+            whole = np.arange(count)
             # Two splits of each leaf cut the error to about a third.
             for _ in range(int(np.clip(1.5 * np.log2(error / max(allowed, 1e-300)), 1, 4))):
-                whole = whole[self._split(*_widened(lower, upper))[: len(whole)]]
-            if len(whole) == len(masses):
+                whole = whole[self._split(*_widened(lower, upper), tail)[: len(whole)]]
+            if len(self.low) == count:
                 break
             masses = np.concatenate([masses[whole], self._masses(pilots, len(whole))])
-        if not tolerance.strict:
-            self._allowed = self._allowed or tolerance.allowed(0.0, found)
-        return Estimate(found, error, scale)
+        if not tolerance.strict and np.isfinite(error):
+            self._allowed = self._allowed or tolerance.allowed(0.0, levels)
+        return Estimate(levels, error, scale)
 
-    def ladder(self, found: Array) -> tuple[Array, Terms]:
-        """Rungs from the top down, each twice; and the mass above and then at each, in turn."""
-        low, high = _widened(found, found, 0.6)
+    def missed_mass(self, level: float) -> float:
+        """The mass that random points show to lie on the other side of a level than its leaf."""
+        ranges = Ranges(self.leaves.x, self.leaves.y, self.leaves.root, self.low, self.high)
+        leaf, values, weights, excess = check(self.mesh, ranges)
+        crossed = np.where(values > level, self.high[leaf] <= level, self.low[leaf] > level)
+        return float(weights @ (crossed & (excess > 0)))
+
+    def thresholds(self, levels: Array, parts: list[Function]) -> tuple[Array, float, Terms]:
+        """Thresholds from the top down, each twice; and the mass above and then at each, in turn.
+
+        The same terms follow for the integral of each of the ``parts``. These leave out a share
+        that rises smoothly to 1 over a distance above the top threshold, which is returned too.
+        """
+        low, high = _widened(levels, levels, 0.6)
         band = self._nodes(low, high)
         inside = (band.values >= low) & (band.values <= high)
         weight = np.cumsum((self.mesh.chance(self.leaves)[band.leaf] * band.share)[inside])
-        picked = np.searchsorted(weight, np.linspace(0, weight[-1], _RUNGS))
-        rungs = np.unique(np.concatenate([band.values[inside][picked], found]))[::-1]
-        passed = np.searchsorted(-rungs, -band.values)
-        step = 2 * passed + (rungs[np.minimum(passed, len(rungs) - 1)] == band.values)
-        on, above = step < 2 * len(rungs), np.flatnonzero(self.low > high)
+        picked = np.searchsorted(weight, np.linspace(0, weight[-1], _THRESHOLDS))
+        marks = np.unique(np.concatenate([band.values[inside][picked], levels]))[::-1]
+        passed = np.searchsorted(-marks, -band.values)
+        step = 2 * passed + (marks[np.minimum(passed, len(marks) - 1)] == band.values)
+        on, above = step < 2 * len(marks), np.flatnonzero(self.low > high)
         used, row = np.unique(np.concatenate([band.leaf[on], above]), return_inverse=True)
         leaves = self.leaves.take(used)
         share = np.concatenate([band.share[on], np.ones(len(above))]) * self.mesh.mass(leaves)[row]
         column = np.concatenate([step[on], np.zeros(len(above), int)])
-        weights = csr_array((share, (row, column)), shape=(len(used), 2 * len(rungs)))
+        factors, distance = [np.ones(len(row))], 0.0
+        if parts:
+            distance = float(np.median(self.high[above] - marks[0])) if len(above) else 1.0
+            distance = min(distance, 2 * abs(marks[0]) or distance)
+            kept, count = 1 - _ramp(leaves.values, marks[0], distance), np.count_nonzero(on)
+        for part in parts:
+            values = self.mesh.at_nodes(self.mesh.grid.composed(part), leaves.x, leaves.y) * kept
+            means = (values * self.mesh.node_weights(leaves)).sum(axis=(1, 2))
+            at_nodes = values.reshape(-1, 25)[row[:count], band.node[on]]
+            factors.append(np.concatenate([at_nodes, means[row[count:]]]))
+        shape = len(used), 2 * len(marks)
+        weights = hstack([csr_array((share * f, (row, column)), shape) for f in factors], "csr")
         u, v = self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y)
-        return np.repeat(rungs, 2), Terms(u, v, weights)
+        return np.repeat(marks, 2), distance, Terms(u, v, weights)
+
+
+def _ramp(values: Array, start: float, distance: float) -> Array:
+    """Rises from 0 at ``start`` to 1 over the ``distance``, with two continuous derivatives."""
+    t = np.clip(values - start, 0, distance) / distance
+    return t**3 * (10 - 15 * t + 6 * t * t)
 
 
 def _passing(masses: Array, leaf: Array, share: Array, tails: Array) -> Array:
@@ -168,67 +220,138 @@ def _passing(masses: Array, leaf: Array, share: Array, tails: Array) -> Array:
     return np.minimum(_RUN * run + within, last)
 
 
-def _capped(values: Array) -> Array:
-    """Infinite values as huge ones, which sort alike but leave differences finite."""
-    return np.clip(values, -1e300, 1e300)
-
-
-def _ranges(leaves: Leaves) -> tuple[Array, Array]:
-    flat = np.ascontiguousarray(leaves.values.reshape(-1, 25).T)
-    return flat.min(axis=0), flat.max(axis=0)
-
-
 def _widened(lower: Array, upper: Array, share: float = 0.2) -> tuple[float, float]:
     margin = share * (upper.max() - lower.min())
     return float(lower.min() - margin), float(upper.max() + margin)
 
 
-def _crossings(rungs: Array, sums: Array, tail: float) -> tuple[Array, Array, Array]:
-    """Where each row of ``sums`` passes ``tail``, and whether it does so on the ladder.
+class _Crossings(NamedTuple):
+    """Where each draw's mass passes its tail: at a ``share`` of the way to threshold ``step``."""
 
-    The third result is the area under the row, between that value and the top of the ladder.
-    """
-    step = (sums <= tail).sum(axis=1)
-    on_ladder = (step > 0) & (step < len(rungs))
-    step, rows = np.clip(step, 1, len(rungs) - 1), np.arange(len(sums))
-    before, after = sums[rows, step - 1], sums[rows, step]
-    share = np.divide(tail - before, after - before, out=np.zeros(len(rows)), where=on_ladder)
-    drop = share * (rungs[step - 1] - rungs[step])
-    areas = np.cumsum((sums[:, 1:] + sums[:, :-1]) / 2 * -np.diff(rungs), axis=1)
-    area = np.where(step > 1, areas[rows, step - 2], 0.0) + drop * (before + tail) / 2
-    return rungs[step - 1] - drop, on_ladder, area
+    step: Array
+    share: Array
+    inside: Array
+
+    @classmethod
+    def of(cls, sums: Array, tails: Array) -> "_Crossings":
+        step = (sums <= tails[:, None]).sum(axis=1)
+        inside = (step > 0) & (step < sums.shape[1])
+        step, rows = np.clip(step, 1, sums.shape[1] - 1), np.arange(len(sums))
+        before, after = sums[rows, step - 1], sums[rows, step]
+        share = np.divide(tails - before, after - before, out=np.zeros(len(rows)), where=inside)
+        return cls(step, share, inside)
+
+    def read(self, table: Array, share: Array | None = None) -> Array:
+        """Interpolate a row for each draw, or one for all, at the crossings."""
+        rows = np.arange(len(self.step)) % len(table)
+        before, after = table[rows, self.step - 1], table[rows, self.step]
+        return before + (self.share if share is None else share) * (after - before)
+
+    def area(self, marks: Array, sums: Array) -> Array:
+        """The area under each row of masses, from the crossing up to the top threshold."""
+        strips = (sums[:, 1:] + sums[:, :-1]) / 2 * -np.diff(marks)
+        whole = self.read(np.cumsum(np.pad(strips, ((0, 0), (1, 0))), axis=1), 0 * self.share)
+        drop = self.share * (marks[self.step - 1] - marks[self.step])
+        return whole + drop * self.read(sums, self.share / 2)
+
+
+def _solver(
+    grid: Gridded, function: Function, tails: _Tails, tolerance: Tolerance, name: str
+) -> tuple[_Solver, Estimate]:
+    """A solver on the adaptive mesh if random points bear it out, and else on random points."""
+    mesh, chosen = Mesh(grid, function), spread(grid.copulas.size, _PILOTS)
+    arguments = grid.copulas.take(chosen), tails.take(chosen), tolerance
+    solver = _Solver(mesh, name == "shortfall")
+    pilots = solver.refine(*arguments)
+    allowed = tails.above.mean() * (tolerance.relative if tolerance.strict else 1e-3)
+    # A sum rises with each variable, so it hides nothing between the nodes.
+    if name == "allocation" or (mesh.x.listed and mesh.y.listed):
+        return solver, pilots
+    if np.isfinite(pilots.error) and solver.missed_mass(np.median(pilots.values)) <= allowed:
+        return solver, pilots
+    level = None
+    for _ in range(2):
+        solver = _Solver(SimulatedMesh(mesh, level), name == "shortfall")
+        pilots = solver.refine(*arguments)
+        level = float(np.median(pilots.values))
+    return solver, pilots
+
+
+def _rules(grid: Gridded, functions: list[Function], tolerance: Tolerance) -> list[Rule]:
+    return [verified_rule(grid, function, tolerance.relative) for function in functions]
 
 
 def tail_measures(
-    grid: Gridded, function: Function, level: float, tolerance: Tolerance, shortfall: bool
+    name: str,
+    grid: Gridded,
+    function: Function,
+    level: float,
+    tolerance: Tolerance,
+    domain: Domain,
+    given: Estimate | None,
 ) -> Estimate:
-    """Each draw's quantile at ``level``, or the mean of the upper ``1 - level`` of the law."""
+    """Each draw's "quantile", "shortfall" or "allocation" at a ``level``.
+
+    ``given`` has the probabilities of the domain's event, if it has one.
+    """
     # A low quantile is a high one of the negated function, with ties broken the other way.
-    sign = 1 if level >= 0.5 or shortfall else -1
-    tail = 1 - level if sign == 1 else level
-    solver = _Solver(grid, lambda x, y: sign * function(x, y), tail * (1 + sign * _FUZZ), shortfall)
-    values, pending = np.empty(grid.copulas.size), np.arange(grid.copulas.size)
-    error = scale = 0.0
+    sign, size = 1 if level >= 0.5 or name != "quantile" else -1, grid.copulas.size
+    whole = np.ones(size) if given is None else given.values
+    exact = (1 - level if sign == 1 else level) * whole
+    tails = _Tails(exact * (1 + sign * _FUZZ), whole)
+    capped = domain.restricted(lambda x, y: np.clip(sign * function(x, y), -_HUGE, _HUGE), -_HUGE)
+    parts: list[Function] = [lambda x, y: x, lambda x, y: y] if name == "allocation" else []
+    solver, pilots = _solver(grid, capped, tails, tolerance, name)
+    values, pending = np.empty((size, max(len(parts), 1))), np.arange(size)
+    totals, simulated = np.zeros(3), isinstance(solver.mesh, SimulatedMesh)
     while len(pending):
-        copulas, pilots = grid.copulas.take(pending), spread(len(pending), _PILOTS)
-        found, slip, size = solver.refine(copulas.take(pilots), tolerance)
-        rungs, terms = solver.ladder(found)
-        if shortfall:
-            excess = adapt(
-                grid._replace(copulas=copulas),
-                lambda x, y, top=rungs[0]: np.maximum(function(x, y) - top, 0.0),  # type: ignore[misc]
-                tolerance.relative,
-            )
-            terms = terms.beside(excess.terms())
-        masses, beyond = np.hsplit(copulas.integrate(*terms), [len(rungs)])
-        answers, solved, area = _crossings(rungs, np.cumsum(masses, axis=1), solver.tail)
-        answers[pilots], solved[pilots] = np.where(solved[pilots], answers[pilots], found), True
-        if shortfall:
-            answers += (area + from_signed_parts(beyond)) / tail
-            slip, size = slip + excess.error / tail, size + excess.scale / tail
-        values[pending[solved]] = sign * answers[solved]
-        weight = solved.sum() / len(values)
-        error, scale, pending = error + weight * slip, scale + weight * size, pending[~solved]
-    return Estimate(
-        np.where(np.abs(values) >= 1e300, np.copysign(np.inf, values), values), error, scale
-    )
+        copulas, chosen = grid.copulas.take(pending), spread(len(pending), _PILOTS)
+        if len(pending) < size:
+            pilots = solver.refine(copulas.take(chosen), tails.take(pending[chosen]), tolerance)
+        marks, distance, terms = solver.thresholds(pilots.values, parts)
+        outer = [] if name == "quantile" else _beyond(function, parts, marks[0], distance)
+        rules = _rules(grid._replace(copulas=copulas), [*map(domain.restricted, outer)], tolerance)
+        beyond, table = evaluated(grid._replace(copulas=copulas), rules, tolerance.relative, terms)
+        sums, *integrals = (np.cumsum(t, axis=1) for t in np.hsplit(table, 1 + len(parts)))
+        crossings, tail = _Crossings.of(sums, tails.above[pending]), exact[pending]
+        answers, solved = crossings.read(marks[None]), crossings.inside
+        answers[chosen] = np.where(solved[chosen], answers[chosen], pilots.values)
+        solved[chosen], errors = True, np.array([pilots.error, pilots.scale, 0.0])
+        if beyond:
+            answers += (crossings.area(marks, sums) + beyond[0].values) / tail
+            errors += np.array([beyond[0].error, beyond[0].scale, beyond[0].beyond]) / tail.mean()
+            simulated |= beyond[0].simulated
+        if parts:
+            shares = [
+                crossings.read(i) + b.values for i, b in zip(integrals, beyond[1:], strict=True)
+            ]
+            answers = _summing_to(answers, np.column_stack(shares) / tail[:, None])
+        values[pending[solved]] = sign * answers.reshape(len(pending), -1)[solved]
+        totals, pending = totals + solved.sum() / size * errors, pending[~solved]
+    error, scale, unresolved = totals
+    if grid.source is not None and grid.source.open_ended and exact[0] < 10 * grid.y_edges[1]:
+        unresolved = scale
+    values = np.where(np.abs(values) >= _HUGE, np.copysign(np.inf, values), values)
+    simulated |= given is not None and given.simulated
+    return Estimate(values if parts else values[:, 0], error, scale, simulated, unresolved)
+
+
+def _beyond(
+    function: Function, parts: list[Function], top: float, distance: float
+) -> list[Function]:
+    """The excess over the top threshold, and the share of each part that the thresholds leave.
+
+    These are continuous, so they are quick to integrate however heavy their tails.
+    """
+
+    def share(part: Function) -> Function:
+        return lambda x, y: part(x, y) * _ramp(function(x, y), top, distance)
+
+    return [lambda x, y: np.maximum(function(x, y) - top, 0.0), *map(share, parts)]
+
+
+def _summing_to(totals: Array, shares: Array) -> Array:
+    """The shares of each draw, with their error of integration spread in proportion to them."""
+    sizes, sound = np.abs(finite(shares)), np.isfinite(shares).all(axis=1) & np.isfinite(totals)
+    missing = np.where(sound, finite(totals) - finite(shares).sum(axis=1), 0.0)
+    return shares + missing[:, None] * sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)

@@ -1,16 +1,19 @@
 """Questions about joint extremes: tail dependence, return periods and their contours."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._types import Array
 from ..data.numbers import integer, positive, probabilities, require
-from ..data.pairs import points
 from ..draws.copula import CopulaDraws, blocks
 from ..draws.joint import JointDraws
 from ..laws.roots import crossing
 from ..warnings import AccuracyWarning, warn
+from . import environmental
 from .points import SAFE_ROWS, check_rows_beyond, pointwise, refuse_beyond_sample
 from .question import Answer, Question, drawwise
 
@@ -18,14 +21,16 @@ from .question import Answer, Question, drawwise
 CONTOUR_AXIS = ("coordinate", ("x", "y"))
 
 _KINDS = ("and", "or", "kendall")
+_CLOSED = ("iform", "highest-density")
 
 #: Kendall's function is integrated over this many strips.
 _STRIPS = 40
 
 
-def _checked_kind(kind: str) -> str:
-    if not isinstance(kind, str) or kind not in _KINDS:
-        raise ValueError(f"kind must be 'and', 'or' or 'kendall', not {kind!r}")
+def _checked_kind(kind: str, kinds: tuple[str, ...]) -> str:
+    if not isinstance(kind, str) or kind not in kinds:
+        listed = ", ".join(map(repr, kinds[:-1]))
+        raise ValueError(f"kind must be {listed} or {kinds[-1]!r}, not {kind!r}")
     return kind
 
 
@@ -97,8 +102,8 @@ def _exceedance(copulas: CopulaDraws, above_u: Array, above_v: Array, kind: str)
     return np.hstack([_kendall_tail(copulas, either[:, part]) for part in parts])
 
 
-def return_period(x: Any, y: Any, kind: str, rate: float) -> Question:
-    (x, y), kind, rate = points(x, y), _checked_kind(kind), positive(rate, "rate")
+def return_period(x: Array, y: Array, kind: str, rate: float) -> Question:
+    kind, rate = _checked_kind(kind, _KINDS), positive(rate, "rate")
 
     def answer(part: JointDraws, x: Array, y: Array) -> Array:
         with np.errstate(divide="ignore", over="ignore"):
@@ -115,10 +120,10 @@ def return_period(x: Any, y: Any, kind: str, rate: float) -> Question:
     return Question("return_period", {"x": x, "y": y, "kind": kind, "rate": rate}, False, ask)
 
 
-def _kendall_level(copulas: CopulaDraws, chance: float, start: Array) -> Array:
-    """The value of 1 - C beyond which the mass is ``chance``, as a column, from a first guess."""
+def _kendall_level(copulas: CopulaDraws, probability: float, start: Array) -> Array:
+    """The value of 1 - C with this ``probability`` beyond it, as a column, from a first guess."""
     # In logarithms the mass is nearly linear, of slope 1 to 2, and never above its argument.
-    target = np.log(chance)
+    target = np.log(probability)
     low, high = np.full((copulas.size, 1), target), np.zeros((copulas.size, 1))
     guess, last, slope = high + np.log(start), None, np.full(low.shape, 1.3)
     for _ in range(30):
@@ -145,19 +150,19 @@ def _turns(draws: JointDraws, level: float, both: bool, count: int) -> Array:
 
 
 def _contour(copulas: CopulaDraws, level: Array, both: bool, turn: Array) -> tuple[Array, Array]:
-    """The chances above x and above y along the curve on which both, or either, have ``level``."""
+    """P(X > x) and P(Y > y) along the curve on which both, or either, have ``level``."""
     ray = np.stack([turn, 1 - turn]) / np.maximum(turn, 1 - turn)
-    levels = np.repeat(level, len(turn), axis=1)
+    levels = level + 0 * turn
     if both:
-        # The rays are straight in the logarithms of the two chances.
+        # The rays are straight in the logarithms of the two probabilities.
         def gap(scale: Array) -> Array:
-            above = _above(copulas, *(np.exp(scale * r[:, None]) for r in ray))
+            above = _above(copulas, *(np.exp(scale * r[..., None]) for r in ray))
             return np.log(np.maximum(above / levels[..., None], 1e-300))
 
         scale = crossing(gap, np.log(levels), np.zeros_like(levels), rounds=3)
         return np.exp(scale * ray[0]), np.exp(scale * ray[1])
     scale = crossing(
-        lambda s: _either(copulas, *(s * r[:, None] for r in ray[::-1])) - levels[..., None],
+        lambda s: _either(copulas, *(s * r[..., None] for r in ray[::-1])) - levels[..., None],
         levels / 2,
         levels,
         rounds=2,
@@ -165,41 +170,99 @@ def _contour(copulas: CopulaDraws, level: Array, both: bool, turn: Array) -> tup
     return scale * ray[1], scale * ray[0]
 
 
+class _Contour:
+    """A contour of one kind, planned on a typical draw.
+
+    ``places`` say where its points lie: their angles if it is closed, and otherwise their rays.
+    """
+
+    def __init__(self, draws: JointDraws, probability: float, kind: str, count: int) -> None:
+        for margin in (draws.x, draws.y):
+            if margin.sample_range is not None and probability * margin.sample_range[2] < 1:
+                raise ValueError(
+                    f"period * rate is {1 / probability:g}, beyond the {margin.sample_range[2]} "
+                    "rows, where an unknown margin says nothing; declare a known or random margin"
+                )
+        self._probability, self._kind, self.closed = probability, kind, kind in _CLOSED
+        self._rays, self.cost = environmental.rays(draws), 24 * count
+        if self.closed:
+            self.places = environmental.angles(count)
+            self.cost += 8 * math.prod(self._rays) * (kind != "iform")
+            tails: Any = np.full((2, 1), probability)
+        else:
+            typical = draws.pilots(16).copulas.mean()
+            self._start = np.array(probability**0.75)
+            self._start = self._level(typical)
+            self.places = _turns(draws, self._start.item(), kind == "and", count)
+            self.cost += 24 * _STRIPS * (kind == "kendall")
+            tails = _contour(typical, self._start, kind == "and", self.places[None])
+        _check_corner(draws.copulas, *tails)
+        for margin, tail in zip((draws.x, draws.y), tails, strict=True):
+            check_rows_beyond(margin, tail)
+
+    def _level(self, copulas: CopulaDraws) -> Array:
+        if self._kind == "kendall":
+            return _kendall_level(copulas, self._probability, self._start)
+        return np.full((1, 1), self._probability)
+
+    def curve(self, draws: JointDraws) -> Callable[[Array], tuple[Array, Array]]:
+        """Gives the levels u and v of each draw's contour, at rows of places."""
+        if self._kind == "iform":
+            return partial(environmental.iform, draws.copulas, self._probability)
+        if self.closed:
+            return lambda angle: environmental.highest_density(
+                draws, self._probability, angle[0], self._rays
+            )
+        level = self._level(draws.copulas)
+
+        def levels(turns: Array) -> tuple[Array, Array]:
+            above_x, above_y = _contour(draws.copulas, level, self._kind == "and", turns)
+            return 1 - above_x, 1 - above_y
+
+        return levels
+
+
+def _points(draws: JointDraws, u: Array, v: Array) -> Array:
+    return np.stack(np.broadcast_arrays(draws.x.ppf(u), draws.y.ppf(v)), axis=-1)
+
+
+def _probability(period: float, kind: str, rate: float) -> float:
+    """The probability that one event lies beyond the contour."""
+    events = positive(period, "period") * positive(rate, "rate")
+    least = 2 if kind == "iform" else 1
+    if not least < events <= 1e12:
+        raise ValueError(f"period * rate must be above {least} and at most 1e12, not {events:g}")
+    return 1 / events
+
+
 def contour(period: float, kind: str, rate: float, count: int) -> Question:
-    period, rate = positive(period, "period"), positive(rate, "rate")
-    kind, count = _checked_kind(kind), integer(count, "points", 2, 10_000)
-    chance = 1 / (period * rate)
-    if not 1e-12 <= chance < 1:
-        raise ValueError(f"period * rate must be above 1 and at most 1e12, not {period * rate:g}")
-
-    def level(copulas: CopulaDraws, start: Array) -> Array:
-        if kind == "kendall":
-            return _kendall_level(copulas, chance, start)
-        return np.full((1, 1), chance)
-
-    def answer(part: JointDraws, start: Array, turns: Array) -> Array:
-        above_x, above_y = _contour(part.copulas, level(part.copulas, start), kind == "and", turns)
-        coordinates = part.x.ppf(1 - above_x), part.y.ppf(1 - above_y)
-        return np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+    kind, count = _checked_kind(kind, _KINDS + _CLOSED), integer(count, "points", 2, 10_000)
+    probability = _probability(period, kind, rate)
 
     def ask(draws: JointDraws) -> Answer:
-        for margin in (draws.x, draws.y):
-            if margin.sample_range is not None and chance * margin.sample_range[2] < 1:
-                raise ValueError(
-                    f"period * rate is {1 / chance:g}, beyond the {margin.sample_range[2]} rows, "
-                    "where an unknown margin says nothing; declare a known or a random margin"
-                )
-        typical = draws.pilots(16).copulas.mean()
-        start = level(typical, np.array(chance**0.75))
-        turns = _turns(draws, start.item(), kind == "and", count)
-        above = _contour(typical, start, kind == "and", turns)
-        _check_corner(draws.copulas, *above)
-        for margin, tails in zip((draws.x, draws.y), above, strict=True):
-            check_rows_beyond(margin, tails)
-        cost = 24 * count + 24 * _STRIPS * (kind == "kendall")
-        axes = [("point", range(count)), CONTOUR_AXIS]
-        found = drawwise(draws, (count, 2), lambda part: answer(part, start, turns), cost)
-        return found._replace(axes=axes)
+        plan = _Contour(draws, probability, kind, count)
+        answer = drawwise(
+            draws, (count, 2), lambda p: _points(p, *plan.curve(p)(plan.places[None])), plan.cost
+        )
+        along = ("angle", np.degrees(plan.places)) if plan.closed else ("point", range(count))
+        return answer._replace(axes=[along, CONTOUR_AXIS])
 
     arguments = {"period": period, "kind": kind, "rate": rate, "points": count}
     return Question("contour", arguments, False, ask)
+
+
+def design_point(period: float, kind: str, rate: float) -> Question:
+    if kind == "highest-density":
+        raise ValueError("kind must not be 'highest-density', whose points are all equally dense")
+    probability = _probability(period, _checked_kind(kind, (*_KINDS, "iform")), rate)
+
+    def ask(draws: JointDraws) -> Answer:
+        plan = _Contour(draws, probability, kind, 512 if draws.size == 1 else 40)
+
+        def answer(part: JointDraws) -> Array:
+            levels = environmental.densest(part, plan.curve(part), plan.places, plan.closed)
+            return _points(part, *levels)[:, 0]
+
+        return drawwise(draws, (2,), answer, plan.cost + 1024)._replace(axes=[CONTOUR_AXIS])
+
+    return Question("design_point", {"period": period, "kind": kind, "rate": rate}, False, ask)

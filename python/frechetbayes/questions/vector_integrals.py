@@ -20,9 +20,11 @@ from ..draws.joint import JointDraws
 from ..draws.margin import Margin
 from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
 from .cubature import from_signed_parts
+from .domain import gridded
 from .mesh import Function, Gridded
 from .question import Answer
-from .resolution import Estimate, Tolerance, gridded, settle
+from .requests import Tolerance
+from .resolution import Estimate, converged
 
 #: Gives about so many rows of X, and their scores, by increasing score.
 Points = Callable[[int, np.random.Generator], tuple[Array, Array]]
@@ -181,13 +183,13 @@ def integral(
             if (key := (size, grid.x_edges.tobytes(), grid.y_edges.tobytes())) not in known:
                 known[key] = _weights(grid, function, points, size, tails)
             # Evenly spread sets can all agree, and yet all be out by a fraction of a point.
-            found = _estimate(grid, *known[key], 0.0 if listed else 0.25 / size)
-            settled = found.error <= limit.allowed(found.scale, found.values) and found.scale > 0
-            if settled or np.isinf(found.values).all() or 4 * size * cost > _BUDGET[limit.strict]:
-                return found
+            result = _estimate(grid, *known[key], 0.0 if listed else 0.25 / size)
+            enough = result.error <= limit.allowed(result.scale, result.values) and result.scale > 0
+            if enough or np.isinf(result.values).all() or 4 * size * cost > _BUDGET[limit.strict]:
+                return result
             size *= 4
 
-    answer = settle(draws, estimate, limit)
+    answer = converged(draws, estimate, limit)
     if answer.error == 0 and not listed and not answer.values().any():
         # What no point has met may still be rarer than one of them.
         return answer._replace(error=1 / (_REPLICATES * size))

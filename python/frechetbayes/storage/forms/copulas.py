@@ -51,7 +51,7 @@ def _grid(
 
 
 def _foreign_draws(source: Any, name: str, flipped: bool) -> CopulaDraws:
-    batch = ForeignDraws(source, str(name))
+    batch = ForeignDraws(source, str(name)).checked()
     return batch.transposed() if flipped else batch
 
 
