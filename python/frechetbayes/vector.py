@@ -64,7 +64,7 @@ class VectorJoint(Questions[Any]):
         return passed_on(self, name, lambda joint: joint.by_score if name != "by_score" else None)
 
     def __repr__(self) -> str:
-        return f"Joint({self.copula!r}, margins={self.margins!r})"
+        return repr(self.by_score).replace(repr(self.vector.score_margin), repr(self.vector), 1)
 
     def _scores(self, x: Any) -> Any:
         """The score of each row, with a frame's row labels."""
