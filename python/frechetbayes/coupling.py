@@ -20,7 +20,7 @@ from .questions.dependence_methods import DependenceMethods
 from .questions.distribution_methods import DistributionMethods
 from .questions.given import PairConditional
 from .questions.interface import Conditional, Decisions, Function
-from .questions.question import Answer, Question
+from .questions.question import Answer, Question, fingerprint
 from .questions.requests import Condition, Integral
 from .report.checks import PredictiveCheck, datatree, predictive_check
 from .report.data_summary import DataSummary
@@ -150,7 +150,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
     @cached_property
     def _origin(self) -> Hashable:
         """Tells these draws from another posterior's. A posterior's copula shares it."""
-        return self._draws.fingerprint()
+        return fingerprint(self._draws)
 
     def _ask(self, question: Question) -> Law:
         def sampled() -> Law:

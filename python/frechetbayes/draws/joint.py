@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from .._types import Array
 from .copula import CopulaDraws, blocks, spread
 from .margin import Margin, MarginDraws, Uniform
@@ -50,14 +48,6 @@ class JointDraws(NamedTuple):
     def pilots(self, count: int) -> "JointDraws":
         """At most ``count`` evenly spaced draws, on which to plan a computation for all."""
         return self.take(spread(self.size, count))
-
-    def fingerprint(self) -> bytes:
-        """A few numbers from the first draws of the copulas, or else of the random margins."""
-        first, levels = self.take(slice(4)), np.array([[0.137, 0.411, 0.763]])
-        if self.copulas.size > 1:
-            return first.copulas.cdf(levels, levels[:, ::-1]).round(10).tobytes()
-        random = [margin for margin in first[1:] if margin.size > 1]
-        return b"".join(m.cdf(m.reference.ppf(levels)).round(10).tobytes() for m in random)
 
     def transposed(self) -> "JointDraws":
         return JointDraws(self.copulas.transposed(), self.y, self.x)

@@ -85,3 +85,12 @@ def drawwise(
             yield values if len(values) == part.size else np.repeat(values, part.size, axis=0)
 
     return Answer(blocks, shape)
+
+
+def fingerprint(draws: JointDraws) -> bytes:
+    """A few numbers that identify the copulas' draws, or else those of the random margins."""
+    first, levels = draws.take(slice(4)), np.array([[0.137, 0.411, 0.763]])
+    if draws.copulas.size > 1:
+        return first.copulas.cdf(levels, levels[:, ::-1]).round(10).tobytes()
+    random = [margin for margin in first[1:] if margin.size > 1]
+    return b"".join(m.cdf(m.reference.ppf(levels)).round(10).tobytes() for m in random)
