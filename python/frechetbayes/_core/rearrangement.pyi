@@ -1,0 +1,3 @@
+from .._types import Array
+
+def rearranged(columns: Array, tolerance: float) -> Array: ...

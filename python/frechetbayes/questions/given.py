@@ -28,19 +28,19 @@ _SAMPLED_CELLS = 256
 _MAX_PROPOSALS = 2**21
 
 
-def _ends(value: object, coding: Coding, name: str) -> tuple[float, float]:
+def ends(value: object, coding: Coding, name: str) -> tuple[float, float]:
     """A value or an `Interval` as (low, high]."""
-    ends = (value.low, value.high) if isinstance(value, Interval) else (value, value)
-    low, high = (coding.encode(end, name) for end in ends)
+    given = (value.low, value.high) if isinstance(value, Interval) else (value, value)
+    low, high = (coding.encode(end, name) for end in given)
     if low.size != 1 or np.isnan([low, high]).any():
         raise ValueError(f"condition must give {name} one value or one Interval, not {value!r}")
     return low.item(), high.item()
 
 
 def _domain(condition: Condition, codings: Sequence[Coding]) -> Domain:
-    ends = {axis: _ends(v, codings[axis], "xy"[axis]) for axis, v in condition.values.items()}
-    ranges = {axis: pair for axis, pair in ends.items() if pair[0] < pair[1]}
-    exact = [(axis, pair[0]) for axis, pair in ends.items() if axis not in ranges]
+    given = {axis: ends(v, codings[axis], "xy"[axis]) for axis, v in condition.values.items()}
+    ranges = {axis: pair for axis, pair in given.items() if pair[0] < pair[1]}
+    exact = [(axis, pair[0]) for axis, pair in given.items() if axis not in ranges]
     if len(exact) > 1:
         raise ValueError("condition fixes both variables, which leaves nothing to ask about")
 

@@ -104,13 +104,14 @@ class Condition(NamedTuple):
                 "condition must be a function of the variables, or a mapping from their names or "
                 f"positions to values or Intervals, not {type(condition).__name__}"
             )
-        values = {_position(key, names): value for key, value in condition.items()}
+        values = {position(key, names): value for key, value in condition.items()}
         if len(values) < len(condition):
             raise ValueError(f"condition names a variable twice, among {list(condition)}")
         return cls(None, values)
 
 
-def _position(key: Any, names: Sequence[Any]) -> int:
+def position(key: Any, names: Sequence[Any], argument: str = "condition") -> int:
+    """The position of a variable that the user's ``argument`` gives by name or by position."""
     if key in names:
         return list(names).index(key)
     if len(names) == 2 and key in ("x", "y"):
@@ -118,6 +119,6 @@ def _position(key: Any, names: Sequence[Any]) -> int:
     if isinstance(key, int | np.integer) and -len(names) <= key < len(names):
         return operator.index(key) % len(names)
     raise ValueError(
-        f"condition names {key!r}, which is neither one of the variables {list(names)} "
+        f"{argument} names {key!r}, which is neither one of the variables {list(names)} "
         f"nor a position below {len(names)}"
     )
