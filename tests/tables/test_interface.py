@@ -2,13 +2,14 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
 import frechetbayes as fb
-from frechetbayes.tables import labels
+from frechetbayes.tables import sample
 
 ROWS = pd.Series({"007": 500, "$b": 300, "c": 200}).rename_axis("school")
 COLUMNS = pd.Series({"yes": 600, "no": 400}).rename_axis("met")
@@ -22,14 +23,40 @@ def posterior():
     return PRIOR.update(SAMPLE, rng=0)
 
 
+def counted(table, prior=PRIOR, count=None):
+    return sample.counted(table, prior.layout, count, None)[1].tolist()
+
+
+def tallied(x, y=None, prior=PRIOR, nan_policy="omit"):
+    layout, data = sample.individuals(x, y, prior.layout, nan_policy)
+    return sample.tally(data, layout, None, None).counts.tolist()
+
+
 def test_tables_are_aligned_by_label(posterior):
     plain = fb.Table(ROWS.tolist(), COLUMNS.to_numpy()).update_counts(COUNTS.to_numpy(), rng=0)
     np.testing.assert_array_equal(plain.mass().draws, posterior.mass().draws)
-    crossed = pd.crosstab(SAMPLE.school, SAMPLE.met)
-    for held in crossed, SAMPLE.value_counts(), SAMPLE.value_counts().to_dict(), COUNTS[::-1]:
-        np.testing.assert_array_equal(labels.table(held, PRIOR._rows, PRIOR._columns, "t"), COUNTS)
-    partial = labels.table(COUNTS.iloc[:2], PRIOR._rows, PRIOR._columns, "t")
-    assert partial.tolist() == [[8, 2], [3, 3], [0, 0]]
+    long = SAMPLE.value_counts().reset_index(name="n")
+    for held in (
+        pd.crosstab(SAMPLE.school, SAMPLE.met),
+        pd.crosstab(SAMPLE.school, SAMPLE.met, margins=True),
+        pd.crosstab(SAMPLE.school, SAMPLE.met, margins=True, margins_name="Both"),
+        pd.crosstab(SAMPLE.school, SAMPLE.met, margins=True).stack(),
+        SAMPLE.value_counts(),
+        SAMPLE.value_counts().swaplevel(),
+        SAMPLE.value_counts().to_dict(),
+        SAMPLE.value_counts().unstack(),
+        SAMPLE.value_counts().to_xarray().T,
+        COUNTS[::-1],
+        COUNTS.T,
+        COUNTS.reset_index(),
+        long,
+        long[["n", "met", "school"]],
+        pl.DataFrame(long.to_dict("list")),
+        pl.DataFrame(long.to_dict("list")).pivot("met", index="school", values="n"),
+    ):
+        assert counted(held) == COUNTS.to_numpy().tolist()
+    assert counted(COUNTS.iloc[:2]) == [[8, 2], [3, 3], [0, 0]]
+    assert counted(pd.concat([long, long]).assign(year=1), count="n")[0] == [16, 4]
 
 
 def test_samples_as_users_hold_them():
@@ -37,17 +64,65 @@ def test_samples_as_users_hold_them():
     for held in (
         (x.tolist(), y.to_numpy(str)),
         (x.astype("category"), y[::-1]),
+        (x.to_xarray(), y[::-1].to_xarray()),
         (SAMPLE.to_numpy().tolist(), None),
+        (SAMPLE.assign(age=1)[["met", "age", "school"]], None),
+        (pl.DataFrame(SAMPLE.to_dict("list")).select("met", "school"), None),
         ([*x, None, "c"], [*y, "no", np.nan]),
         (np.ma.masked_equal([*x, "?"], "?"), pd.array([*y, "no"])),
     ):
-        tally = labels.tally(*held, PRIOR._rows, PRIOR._columns, "omit")
-        np.testing.assert_array_equal(tally, COUNTS)
+        assert tallied(*held) == COUNTS.to_numpy().tolist()
+    assert tallied([*x, None], [*y, "no"], nan_policy="keep") == COUNTS.to_numpy().tolist()
     bands = pd.cut(pd.Series([1.0, 2.0, 8.0, 9.0]), 2)
     days = pd.Series(pd.to_datetime(["2020-01-01", "2020-01-02"] * 2))
     prior = fb.Table(bands.value_counts(), days.value_counts())
     for held in days, days.to_numpy(), days.tolist():
-        assert (labels.tally(bands, held, prior._rows, prior._columns, "raise") == 1).all()
+        assert tallied(bands, held, prior) == [[1, 1], [1, 1]]
+
+
+def test_totals_as_people_save_them():
+    wide = pd.crosstab(SAMPLE.school, SAMPLE.met, margins=True)
+    prior = fb.Table(wide["All"], wide.loc["All"])
+    assert prior.labels == {"school": ("$b", "007", "c"), "met": ("no", "yes")}
+    assert prior.layout.total == 20 and np.sum(counted(wide, prior)) == 20
+    assert fb.Table({"None": 2, "Some": 3, "All": 9}, [7, 7]).row_labels[-1] == "All"
+    assert fb.Table(ROWS, 100 * COLUMNS / COLUMNS.sum()).layout.total == 1000
+    assert fb.Table([33.3, 33.3, 33.3], COLUMNS).layout.total == 1000
+    frame = pl.DataFrame(SAMPLE.to_dict("list"))
+    assert fb.Table(frame["school"].value_counts(), [8, 12]).layout.names[0] == "school"
+
+
+def test_codes_match_their_text():
+    prior = fb.Table({1: 5, 7: 5}, {"0.5": 4, "2": 6})
+    assert tallied(["1", "007", "7.0"], [0.5, 2, 2.0], prior) == [[1, 0], [0, 2]]
+    saved = pd.DataFrame([[1, 2], [3, 4]], ["7", "1"], [2, 0.5])
+    assert counted(saved, prior) == [[4, 3], [2, 1]]
+
+
+def test_a_range_index_is_labels():
+    prior = fb.Table(pd.Series([5, 3, 2]), {1: 4, 0: 6})
+    assert counted(pd.DataFrame(COUNTS.to_numpy()), prior) == [[2, 8], [3, 3], [4, 0]]
+    with pytest.raises(ValueError, match="has the label 3"):
+        counted(pd.DataFrame(COUNTS.to_numpy(), [1, 2, 3]), prior)
+
+
+def test_a_declared_order_is_the_scale():
+    grades = pd.Series(pd.Categorical(list("aabbbc"), list("cab"), ordered=True))
+    assert fb.Table(grades.value_counts(), [3, 3], ordered=True).row_labels == tuple("cab")
+    for values, message in ([1, 1, 2, 2, 2, 3], "out of order"), (list("aabbbc"), "by frequency"):
+        with pytest.raises(ValueError, match=message):
+            fb.Table(pd.Series(values).value_counts(), [3, 3], ordered=True)
+    with pytest.warns(fb.ModelWarning, match="in the order given"):
+        fb.Table({2: 3, 1: 2, 3: 1}, [3, 3]).with_draws(1).spearman_rho()
+
+
+def test_grossed_up_counts_need_their_sample_size():
+    grossed = [[401, 100], [150, 151], [50, 149]]
+    with pytest.raises(ValueError, match="grossed up"):
+        PRIOR.update_counts(grossed)
+    with pytest.warns(fb.ModelWarning, match="grossed up"):
+        PRIOR.update_counts([[400, 100], [150, 150], [50, 150]], draws=1)
+    assert "given 40 observations" in PRIOR.update_counts(grossed, size=40, rng=0).summary()
 
 
 def test_answers_keep_their_labels(posterior):
@@ -143,7 +218,7 @@ def test_a_sample_at_odds_with_the_totals_is_flagged():
         (lambda: fb.Table([1, -1], [0]), "rows must be finite and not negative"),
         (lambda: fb.Table([0, 0], [1]), "positive, finite sum"),
         (lambda: fb.Table(ROWS.iloc[[0, 0]], COLUMNS), "'007' twice"),
-        (lambda: fb.Table(np.ones(200), np.ones(200)), "at most 25,000"),
+        (lambda: fb.Table(np.ones(1000), np.ones(1000)), "at most 500,000"),
         (
             lambda: fb.Table([0.7, 0.3], [0.4, 0.6], zeros=[(0, 1)]),
             "no table fits.*row 0 needs 0.7.*only column 0, with 0.4",
@@ -155,12 +230,20 @@ def test_a_sample_at_odds_with_the_totals_is_flagged():
         (lambda: PRIOR.update(["c", "c"], ["no", pd.NA]), "y has a missing value at position 1"),
         (lambda: PRIOR.update(["c", "c"], ["no"]), "one length"),
         (lambda: PRIOR.update(SAMPLE.met, SAMPLE.school), "exchange them"),
-        (lambda: PRIOR.update_counts(COUNTS.T), "transpose it"),
+        (lambda: PRIOR.update(["c"], ["No "]), "the nearest is 'no'"),
+        (lambda: PRIOR.update_counts(COUNTS.rename({"c": "C"})), "the nearest is 'c'"),
+        (lambda: fb.Table({"a": 5, "b": 3, "Total": 10}, [4, 4]), "drop it if it is a total"),
+        (
+            lambda: fb.Table([10, 6, 4, 20], [11, 9, 20]).update_counts(
+                [[8, 2, 10], [3, 3, 6], [0, 4, 4], [11, 9, 20]]
+            ),
+            "looks like a total",
+        ),
         (lambda: PRIOR.update_counts(COUNTS / 2), "whole counts"),
         (lambda: PRIOR.update_counts(np.ones((2, 3))), r"shape \(3, 2\)"),
         (lambda: fb.Table(ROWS, COLUMNS, zeros=COUNTS == 2).update(SAMPLE), "zeros marks it"),
         (lambda: fb.Table([0.5, 0.5], [1]).counts(), "total is needed"),
-        (lambda: PRIOR.proportions(given=0), "given must be"),
+        (lambda: PRIOR.proportions(given=2), "given must be"),
     ],
 )
 def test_bad_input_is_refused(call, message):

@@ -1,6 +1,7 @@
 """The choice between priors that were given the same data."""
 
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..data.pairs import Column
 from ..draws.copula import blocks
 from ..draws.margin import UNIFORM, Margin
 from ..posterior import Updatable
-from ..tables.prior import Table
+from ..tables.prior import TablePosterior
 from .checks import pointwise_log_likelihood
 from .data_summary import DataSummary
 from .summary import Summary
@@ -135,16 +136,17 @@ class _Cells:
 
     counted = True
 
-    def __init__(self, posterior: Table) -> None:
-        self._masses, self._cells = posterior._masses, np.nonzero(posterior._counts)
-        self.weights = posterior._counts[self._cells]
-        self.total, self.data = int(self.weights.sum()), posterior._counts.tolist()
-        self._shares = self._masses[0].sum(axis=1), self._masses[0].sum(axis=0)
-        self.margins = tuple(shares.round(8).tolist() for shares in self._shares)
+    def __init__(self, posterior: TablePosterior, counts: Array) -> None:
+        self._posterior, self._cells = posterior, np.flatnonzero(counts)
+        self.weights = counts.ravel()[self._cells]
+        self.total, self.data = round(counts.sum()), counts.tolist()
+        self.margins = [
+            (margin.axes, (margin.values / margin.values.sum()).round(8).tolist(), margin.size)
+            for margin in posterior.layout.margins
+        ]
 
     def log_likelihood(self, rows: slice) -> Array:
-        j, h = (index[rows] for index in self._cells)
-        return np.log(self._masses[:, j, h] / (self._shares[0][j] * self._shares[1][h]))
+        return self._posterior.log_likelihood(self._cells[rows])
 
 
 def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
@@ -153,8 +155,8 @@ def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
     models: dict[Any, _Pairs | _Cells] = {}
     rows = None
     for name, posterior in posteriors.items():
-        if isinstance(posterior, Table) and posterior._fit:
-            models[name] = _Cells(posterior)
+        if isinstance(posterior, TablePosterior) and posterior.observed is not None:
+            models[name] = _Cells(posterior, posterior.observed)
         elif isinstance(posterior, Updatable) and posterior.sample.summary.total:
             # All are scored on the first one's rows, in whatever order their own came.
             rows = rows or posterior.sample.summary
@@ -167,8 +169,9 @@ def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
                 f"posteriors {first!r} and {name!r} were given different data "
                 f"({ours.total} and {theirs.total} observations)"
             )
-        for variable, one, other in zip("xy", ours.margins, theirs.margins, strict=True):
+        for position, (one, other) in enumerate(zip_longest(ours.margins, theirs.margins)):
             if not _same_margin(one, other):
+                variable = "xy"[position] if position < 2 else f"position {position}"
                 raise ValueError(
                     f"posteriors {first!r} and {name!r} have different margins for {variable}: "
                     f"{one!r} and {other!r}"
@@ -211,7 +214,7 @@ def _leave_one_out(model: _Pairs | _Cells, draws: int) -> tuple[Array, int]:
     return np.concatenate(scores), unreliable
 
 
-def compare(posteriors: Mapping[Any, RandomCoupling | Table]) -> Comparison:
+def compare(posteriors: Mapping[Any, RandomCoupling | TablePosterior]) -> Comparison:
     """Bayes factors and leave-one-out scores of posteriors with the same data and margins.
 
     The evidence judges the prior as a whole; the leave-one-out score, by Pareto-smoothed

@@ -1,1 +1,1 @@
-"""Contingency tables with known margins."""
+"""Contingency tables of any number of variables, with known, estimated or unknown margins."""

@@ -1,160 +1,227 @@
-"""Whether any table has the given totals and zeros, and which cells such tables can fill."""
+"""Whether any table has the known totals and the zeros, and which cells such tables can fill."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Array
-from .labels import Categories, listed
+from .constraints import Constraints, summed
+from .layout import Layout, Totals, listed
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-#: No rounding explains totals that differ by more than this share.
+#: No rounding explains totals that differ by more than this share of the population.
 _MOST_ROUNDING = 0.025
 
-#: Shares below this are the rounding of floating point.
-_DUST = 1e-12
+#: Margins that agree two by two, yet fit no table, are moved by at most this share to fit one.
+_MOST_ADJUSTMENT = 1e-3
 
-#: The least share of a category that is not empty.
+#: The least share of a total that is not 0.
 LEAST_SHARE = 1e-10
 
 
 class Support(NamedTuple):
-    """The shares of the rows and columns, the cells that can have mass, and their blocks.
+    """The known margins, as shares that agree, and the flat table of greatest entropy with them."""
 
-    Columns have the same number in ``blocks`` when a path of possible cells joins them.
-    """
-
-    rows: Array
-    columns: Array
-    possible: Array
-    blocks: Array
+    margins: list[tuple[tuple[int, ...], Array]]
+    table: Array
 
 
-def _rounding(totals: Array) -> float:
-    """The most by which rounding at the last digit shown could have moved the sum."""
+def _unit(totals: Array) -> float:
+    """The last digit shown, or 5 if every total is a multiple of 5."""
     top = int(np.log10(totals.max()))
     for unit in 10.0 ** np.arange(top, top - 8, -1):
         if np.allclose(totals / unit, np.rint(totals / unit), rtol=2e-7, atol=0):
-            return min(unit / 2 * len(totals), _MOST_ROUNDING * totals.sum())
-    return 1e-6 * totals.sum()
+            return 5.0 if unit == 1 and not (totals % 5).any() else unit
+    return 2e-6 * totals.mean()
 
 
-def population(rows: Array, columns: Array) -> float | None:
-    """The total that the two sides share, up to rounding; None if both are shares."""
-    sums = [side.sum() for side in (rows, columns)]
-    for name, total in zip(("rows", "columns"), sums, strict=True):
-        if not 0 < total < np.inf:
-            raise ValueError(f"{name} must have a positive, finite sum, not {total}")
-    slack = [_rounding(side) for side in (rows, columns)]
-    totals = [total for total, room in zip(sums, slack, strict=True) if abs(total - 1) > room]
-    fractions = any(abs(t - 1) < 0.5 for t in totals)
-    agree = abs(sums[0] - sums[1]) <= min(sum(slack), _MOST_ROUNDING * max(sums))
-    if not agree and (len(totals) == 2 or fractions):
-        raise ValueError(
-            f"rows and columns must have the same total, but they sum to {sums[0]:.10g} and "
-            f"{sums[1]:.10g}; correct them, or pass each as shares that sum to 1"
-        )
-    return float(totals[0]) if totals and not fractions else None
+def rounding(totals: Array, count: int | None = None) -> float:
+    """The most by which rounding could have moved the sum of ``count`` of the totals, or of all."""
+    return min(_unit(totals) / 2 * (count or totals.size), _MOST_ROUNDING * totals.sum())
 
 
-def support(rows: Categories, columns: Categories, zeros: Array) -> Support:
-    """Raises with the reason if no table fits."""
-    r, c = (_shares(side) for side in (rows, columns))
-    allowed = ~zeros & np.outer(r > 0, c > 0)
-    if not zeros.any():
-        return Support(r, c, allowed, np.zeros(len(c), int))
-    from scipy.sparse.csgraph import connected_components
-
-    flow, stuck = _greatest_flow(allowed, r, c)
-    if stuck is not None:
-        raise ValueError(_reason(rows, columns, allowed, stuck, r, c))
-    # A cell can take mass only if moving it there can be balanced round a cycle of other cells.
-    parts = connected_components(_moves(allowed, flow), connection="strong")[1]
-    by_row, by_column = parts[: len(r)], parts[len(r) :]
-    needs, holds = (
-        np.bincount(p, w, len(parts))[by_column] for p, w in ((by_row, r), (by_column, c))
-    )
-    c = c * needs / np.where(c > 0, holds, 1)
-    return Support(r, c, allowed & (by_row[:, None] == by_column), by_column)
-
-
-def _shares(side: Categories) -> Array:
-    shares = side.totals / side.totals.sum()
-    if (tiny := (shares < LEAST_SHARE) & (side.totals > 0)).any():
-        raise ValueError(
-            f"{side.name} must have shares of 0 or at least {LEAST_SHARE:g}, but that of "
-            f"{side.labels[tiny.argmax()]!r} is {shares[tiny][0]:.3g}; set it to 0 or merge it"
-        )
-    return shares
-
-
-def _moves(allowed: Array, flow: Array) -> "csr_array":
-    """Rows, then columns: a row can send to an allowed column, which can return what it got."""
-    from scipy.sparse import csr_array
-
-    (j, h), (back_j, back_h), size = np.nonzero(allowed), np.nonzero(flow > _DUST), sum(flow.shape)
-    links = np.append(j, len(flow) + back_h), np.append(len(flow) + h, back_j)
-    return csr_array((np.ones(len(links[0])), np.array(links, np.int32)), shape=(size, size))
-
-
-def _greatest_flow(allowed: Array, rows: Array, columns: Array) -> tuple[Array, Array | None]:
-    """A table within the zeros by shortest augmenting paths, or a set of rows that has no room."""
-    from scipy.sparse.csgraph import breadth_first_order
-
-    flow, room, count = np.zeros(allowed.shape), columns.copy(), len(rows)
-    for j, need in enumerate(rows):
-        offered = room * allowed[j]
-        flow[j] = np.clip(need - (offered.cumsum() - offered), 0, offered)
-        room -= flow[j]
-        while (short := need - flow[j].sum()) > _DUST:
-            reached, before = breadth_first_order(_moves(allowed, flow), j)
-            ends = reached[reached >= count]
-            if not len(ends := ends[room[ends - count] > _DUST / len(room)]):
-                return flow, reached[reached < count]
-            path = [ends[0]]
-            while path[-1] != j:
-                path.append(before[path[-1]])
-            h, i = np.array(path[::2]) - count, np.array(path[1::2])
-            moved = flow[i[:-1], h[1:]].min(initial=min(short, room[h[0]]))
-            flow[i, h] += moved
-            flow[i[:-1], h[1:]] -= moved
-            room[h[0]] -= moved
-    return flow, None
-
-
-def _reason(
-    rows: Categories, columns: Categories, allowed: Array, stuck: Array, r: Array, c: Array
-) -> str:
-    # The same fault can be told from the other side; the shorter account is the clearer.
-    open_ = allowed[stuck].any(axis=0)
-    others = np.flatnonzero(~open_ & (c > 0))
-    accounts = [
-        ("row", "column", rows, columns, np.sort(stuck), np.flatnonzero(open_), r, c),
-        (
-            "column",
-            "row",
-            columns,
-            rows,
-            others,
-            np.flatnonzero(allowed[:, others].any(axis=1)),
-            c,
-            r,
-        ),
+def population(margins: Sequence[Totals], titles: Sequence[str]) -> float | None:
+    """The total that the known margins share, up to rounding; None if all of them are shares."""
+    for margin, title in zip(margins, titles, strict=True):
+        if not 0 < (total := margin.values.sum()) < np.inf:
+            raise ValueError(f"{title} must have a positive, finite sum, not {total}")
+    sums = [
+        (title, float(margin.values.sum()), rounding(margin.values))
+        for margin, title in zip(margins, titles, strict=True)
+        if margin.known
     ]
-    shortest = len(others) + 3 < len(stuck)
-    line, across, side, other, needy, partners, needs, holds = accounts[shortest]
+    if not sums:
+        # The totals of an estimated margin may also be the counts of its own sample.
+        scales = [(m.values.sum(), rounding(m.values), m.size) for m in margins]
+        return next((float(t) for t, slack, n in scales if t > max(n, 100) + slack), None)
+    # Shares and percentages stand beside totals of any size that cannot be a slip for theirs.
+    for whole in 1, 100:
+        others = [entry for entry in sums if abs(entry[1] - whole) > entry[2]]
+        if others and all(abs(total - whole) >= whole / 2 for _, total, _ in others):
+            sums = others
+    (first, total, slack), *others = sums
+    for title, other, room in others:
+        if abs(total - other) > min(slack + room, _MOST_ROUNDING * max(total, other)):
+            raise ValueError(
+                f"{first} and {title} must have the same total, but they sum to {total:.10g} and "
+                f"{other:.10g}; correct them, or pass each as shares that sum to 1"
+            )
+    return None if abs(total - 1) < 0.5 else total
 
-    def named(kind: str, of: Categories, at: Array) -> str:
-        return f"{kind}{'s' * (len(at) > 1)} {listed([of.labels[i] for i in at])}"
 
-    total, several = side.totals.sum(), len(needy) > 1
-    offer = (
-        f"only {named(across, other, partners)}, with {total * holds[partners].sum():.10g} in all"
+def support(layout: Layout) -> Support:
+    """Raises with the reason if no table fits."""
+    known = [margin for margin in layout.margins if margin.known]
+    margins: list[tuple[tuple[int, ...], Array]] = []
+    for margin in known:
+        margins.append((margin.axes, _reconciled(layout, margin, known, margins)))
+    constraints = Constraints.of(layout.shape, margins)
+    allowed = (constraints.targets[constraints.groups] > 0).all(axis=0)
+    if layout.zeros is not None:
+        allowed &= ~layout.zeros.ravel()
+    if (table := _greatest_entropy(constraints, allowed)) is not None:
+        return Support(margins, table)
+    mass, prices = _greatest_mass(constraints, allowed)
+    slack = sum(rounding(margin.values) / margin.values.sum() for margin in known)
+    if 1 - mass.sum() <= min(slack, _MOST_ADJUSTMENT):
+        mass = mass.reshape(layout.shape) / mass.sum()
+        moved = [(axes, summed(mass, axes, mass.ndim)) for axes, _ in margins]
+        constraints = Constraints.of(layout.shape, moved)
+        allowed &= (constraints.targets[constraints.groups] > 0).all(axis=0)
+        if (table := _greatest_entropy(constraints, allowed)) is not None:
+            return Support(moved, table)
+    raise ValueError(_conflict(layout, margins, prices))
+
+
+def _reconciled(
+    layout: Layout,
+    margin: Totals,
+    known: Sequence[Totals],
+    earlier: Sequence[tuple[tuple[int, ...], Array]],
+) -> Array:
+    """The shares of a margin, raked to agree with the earlier ones wherever they overlap."""
+    title, total = layout.title(margin.axes), margin.values.sum()
+    shares, overlaps = margin.values / total, []
+    if (tiny := (shares < LEAST_SHARE) & (shares > 0)).any():
+        raise ValueError(
+            f"{title} must have shares of 0 or at least {LEAST_SHARE:g}, but that of "
+            f"{layout.cell(np.argwhere(tiny)[0], margin.axes)!r} is {shares[tiny][0]:.3g}; "
+            "set it to 0 or merge it"
+        )
+    for other, (axes, theirs) in zip(known, earlier, strict=False):
+        if not (common := [axis for axis in margin.axes if axis in axes]):
+            continue
+        places = [margin.axes.index(axis) for axis in common]
+        own = summed(shares, places, shares.ndim)
+        theirs = summed(theirs, [axes.index(axis) for axis in common], len(axes))
+        slack = sum(
+            (rounding(values, values.size // own.size) + own * rounding(values)) / values.sum()
+            for values in (margin.values, other.values)
+        )
+        excess = (
+            np.abs(own - theirs) - np.minimum(slack, _MOST_ROUNDING) + ((own == 0) & (theirs > 0))
+        )
+        if excess.max() > 0:
+            at, scale = np.unravel_index(excess.argmax(), own.shape), layout.total or 1
+            raise ValueError(
+                f"the margins {layout.title(axes)} and {title} conflict: they give "
+                f"{scale * theirs[at]:.10g} and {scale * own[at]:.10g} for {layout.title(common)} "
+                f"{layout.cell(at, common)!r}; correct one, or pass it as Estimated(totals, size)"
+            )
+        overlaps.append((places, theirs))
+    raked = shares.ravel().copy()
+    met = Constraints.of(shares.shape, overlaps).meets(raked, tolerance=1e-13)
+    return raked.reshape(shares.shape) if met else shares
+
+
+def _greatest_entropy(constraints: Constraints, allowed: Array) -> Array | None:
+    """The raked table, without the cells that the totals force to 0; None if there is none."""
+    table = allowed.astype(float)
+    if not constraints.meets(table, tolerance=1e-8):
+        return None
+    # Such a cell falls in step with the error of the totals, where any other has settled.
+    rough = table.copy()
+    constraints.meets(table, tolerance=1e-12)
+    table[table < 0.2 * rough] = 0
+    return table if constraints.meets(table) else None
+
+
+def incidence(constraints: Constraints) -> Any:
+    """The sparse matrix that gives the totals of a flat table."""
+    from scipy import sparse
+
+    totals, cells = constraints.groups, np.indices(constraints.groups.shape)[1]
+    shape = len(constraints.targets), totals.shape[1]
+    return sparse.csc_array((np.ones(totals.size), (totals.ravel(), cells.ravel())), shape)
+
+
+def _greatest_mass(constraints: Constraints, allowed: Array) -> tuple[Array, Array]:
+    """The largest table within every total, and the price of each total in the dual programme."""
+    from scipy import optimize
+
+    mass, scale = np.zeros(len(allowed)), 1e6
+    if not allowed.any():
+        return mass, 0 * constraints.targets
+    best = optimize.linprog(
+        -np.ones(allowed.sum()),
+        incidence(constraints)[:, allowed],
+        scale * constraints.targets,
+        method="highs-ipm",
     )
+    mass[allowed] = np.maximum(best.x, 0) / scale
+    return mass, -best.ineqlin.marginals
+
+
+def _conflict(
+    layout: Layout, margins: Sequence[tuple[tuple[int, ...], Array]], prices: Array
+) -> str:
+    """Every allowed cell adds to a total that has a price, and those totals are too small."""
+    ends = np.cumsum([shares.size for _, shares in margins])
+    binding = [
+        own.reshape(m[1].shape) > 1e-6
+        for own, m in zip(np.split(prices, ends), margins, strict=False)
+    ]
+    involved = [i for i, own in enumerate(binding) if own.any()]
+    zeros = layout.zeros is not None and bool(layout.zeros.any())
+    opening = "no table fits the totals" + " and zeros" * zeros
+    advice = "remove a zero or correct the totals" if zeros else "correct the totals"
+    if len(margins) <= 2 or (len(involved) == 2 and zeros and np.allclose(prices, prices.round())):
+        involved = involved if len(margins) > 2 else [0, len(margins) - 1]
+
+        def account(i: int, j: int) -> tuple[int, str]:
+            needy = ~binding[i] & (margins[i][1] > 0)
+            (needs, needed), (offers, offered) = named(i, needy), named(j, binding[j] & (i != j))
+            several = needy.sum() > 1
+            offer = f"only {offers}, with {offered} in all" if offers else "no cell"
+            return needy.sum(), (
+                f"{needs} need{'s' * (not several)} {needed}, but zeros leaves "
+                f"{'them' if several else 'it'} {offer}"
+            )
+
+        def named(i: int, chosen: Array) -> tuple[str, str]:
+            axes, shares = margins[i]
+            title = layout.title(axes)
+            title = (
+                {"rows": "row", "columns": "column"}.get(title, title)
+                if chosen.sum() == 1
+                else title
+            )
+            cells = listed([layout.cell(at, axes) for at in np.argwhere(chosen)])
+            return (
+                cells and f"{title} {cells}",
+                f"{(layout.total or 1) * shares[chosen].sum():.10g}",
+            )
+
+        # The same fault can be told from the other side; the shorter account is the clearer.
+        (count, first), (other, second) = account(*involved), account(*involved[::-1])
+        return f"{opening}: {second if other + 3 < count else first}; {advice}"
+    titles = [
+        layout.title(margins[i][0])
+        for i in (involved if len(involved) > 1 else range(len(margins)))
+    ]
+    room = prices @ np.concatenate([shares.ravel() for _, shares in margins])
     return (
-        f"no table fits the totals and zeros: {named(line, side, needy)} need{'s' * (not several)} "
-        f"{total * needs[needy].sum():.10g}, but zeros leaves {'them' if several else 'it'} "
-        f"{offer if len(partners) else 'no cell'}; remove a zero or correct the totals"
+        f"{opening}: the margins {', '.join(titles[:-1])} and {titles[-1]} conflict, and leave "
+        f"room for only {room:.1%} of the population; {advice}, or pass one as "
+        "Estimated(totals, size)"
     )

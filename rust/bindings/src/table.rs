@@ -1,35 +1,246 @@
-//! Bindings of the sampler of contingency tables.
+//! Bindings of raking, and of the draws and chains of contingency tables.
 
 use std::sync::Arc;
 
-use frechetbayes_core::parallel;
-use frechetbayes_core::table::{Chain, Posterior, Prior, anneal};
-use numpy::{PyReadonlyArray1, PyReadonlyArrayDyn, PyReadwriteArray3, PyUntypedArrayMethods};
+use frechetbayes_core::mcmc::Target;
+use frechetbayes_core::numeric::variates::{normals, stream};
+use frechetbayes_core::{parallel, table};
+use numpy::{
+    PyArray2, PyReadonlyArray2, PyReadonlyArrayDyn, PyReadwriteArray2, PyReadwriteArray3,
+    PyUntypedArrayMethods,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::runtime::{interruptible, row_major};
+use crate::runtime::{filled, interruptible, require, row_major};
 
-type Floats<'py> = PyReadonlyArrayDyn<'py, f64>;
+/// So many draws go through the matrix products together.
+const BATCH: usize = 16;
 
-/// The attributes of `tables.field.Field`.
-#[derive(FromPyObject)]
-struct Field<'py> {
-    rows: Floats<'py>,
-    columns: Floats<'py>,
-    center: Floats<'py>,
-    spreads: Floats<'py>,
-    curves: Floats<'py>,
-    latent: bool,
-    features: Floats<'py>,
-    free: PyReadonlyArray1<'py, usize>,
-    base: Floats<'py>,
-    design: Floats<'py>,
+const UNRAKED: &str = "a table could not be raked to the margins; merge the rarest categories";
+
+type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+
+fn floats(owner: &Bound<PyAny>, name: &str) -> PyResult<Vec<f64>> {
+    let array: PyReadonlyArrayDyn<f64> = owner.getattr(name)?.extract()?;
+    Ok(array
+        .as_array()
+        .as_standard_layout()
+        .into_owned()
+        .into_raw_vec_and_offset()
+        .0)
+}
+
+fn normal(owner: &Bound<PyAny>) -> PyResult<table::Normal> {
+    Ok(table::Normal {
+        mean: floats(owner, "mean")?,
+        root: floats(owner, "root")?,
+    })
+}
+
+/// From a `tables.linear.Factor`.
+fn linear(factor: &Bound<PyAny>) -> PyResult<table::Linear> {
+    let basis = factor.getattr("basis")?;
+    Ok(table::Linear {
+        rows: basis.getattr("rows")?.extract()?,
+        width: basis.getattr("width")?.extract()?,
+        shared: floats(&basis, "shared")?,
+        dense: floats(&basis, "dense")?,
+        local: floats(&basis, "local")?,
+        root: floats(factor, "root")?,
+        roots: floats(factor, "roots")?,
+        links: floats(factor, "links")?,
+    })
+}
+
+fn margins(owner: &Bound<PyAny>) -> PyResult<table::Margins> {
+    Ok(owner.getattr("kernel")?.cast::<Margins>()?.get().0.clone())
+}
+
+#[pyclass(frozen)]
+struct Margins(table::Margins);
+
+#[pymethods]
+impl Margins {
+    #[new]
+    fn new(groups: PyReadonlyArray2<u32>) -> PyResult<Self> {
+        require(!groups.is_empty(), "there must be a margin and a cell")?;
+        let lines = row_major(&groups)?.chunks(groups.shape()[1]);
+        Ok(Self(table::Margins::new(lines.map(Vec::from).collect())))
+    }
+
+    fn sums<'py>(&self, tables: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py>> {
+        let (values, totals) = (row_major(&tables)?, self.0.totals());
+        filled(tables.py(), [tables.shape()[0], totals], |out| {
+            for (out, table) in out.chunks_mut(totals).zip(values.chunks(self.0.cells())) {
+                out.copy_from_slice(&self.0.sums(table));
+            }
+        })
+    }
+
+    fn project(
+        &self,
+        weights: PyReadonlyArrayDyn<f64>,
+        mut scores: PyReadwriteArray2<f64>,
+        tolerance: f64,
+    ) -> PyResult<()> {
+        let (py, weights) = (scores.py(), row_major(&weights)?);
+        for scores in scores.as_slice_mut()?.chunks_mut(self.0.cells()) {
+            py.detach(|| self.0.project(weights, scores, tolerance));
+            py.check_signals()?;
+        }
+        Ok(())
+    }
+
+    fn rake(
+        &self,
+        mut tables: PyReadwriteArray2<f64>,
+        targets: PyReadonlyArrayDyn<f64>,
+        tolerance: f64,
+    ) -> PyResult<bool> {
+        let (py, targets) = (tables.py(), row_major(&targets)?);
+        for batch in tables.as_slice_mut()?.chunks_mut(BATCH * self.0.cells()) {
+            if !py.detach(|| self.0.rake_all(batch, targets, tolerance)) {
+                return Ok(false);
+            }
+            py.check_signals()?;
+        }
+        Ok(true)
+    }
+}
+
+#[pyclass(frozen)]
+struct Transport(Arc<table::Transport>);
+
+impl Transport {
+    fn posterior(&self, counts: Vec<f64>, tolerance: f64) -> table::Posterior {
+        table::Posterior {
+            transport: self.0.clone(),
+            counts: counts.into(),
+            tolerance,
+        }
+    }
+
+    /// Fills `out` with the tables at the coordinates of each batch.
+    fn fill<B: Send, C: AsRef<[f64]>>(
+        &self,
+        mut out: PyReadwriteArray2<f64>,
+        batches: impl Iterator<Item = B> + Send,
+        coordinates: impl Fn(B) -> C + Sync,
+        tolerance: f64,
+        threads: usize,
+    ) -> PyResult<()> {
+        let py = out.py();
+        let tasks = batches.zip(out.as_slice_mut()?.chunks_mut(BATCH * self.0.table.len()));
+        let raked = interruptible(py, None, |control| {
+            parallel::map(tasks, threads, |(batch, out)| {
+                (!control.stopped()).then_some(())?;
+                out.copy_from_slice(&self.0.tables(coordinates(batch).as_ref(), tolerance)?);
+                Some(())
+            })
+        })?;
+        require(raked.iter().all(Option::is_some), UNRAKED)
+    }
+}
+
+#[pymethods]
+impl Transport {
+    /// From a `tables.approximation.Approximation`.
+    #[new]
+    fn new(source: &Bound<PyAny>) -> PyResult<Self> {
+        let (effects, random) = (source.getattr("effects")?, source.getattr("random")?);
+        let (all, known) = (random.getattr("margins")?, random.getattr("known")?);
+        let groups: PyReadonlyArrayDyn<u32> = effects.getattr("groups")?.extract()?;
+        Ok(Self(Arc::new(table::Transport {
+            margins: margins(&all)?,
+            targets: floats(&all, "targets")?,
+            random: table::RandomMargins {
+                known: margins(&known)?,
+                targets: floats(&known, "targets")?,
+                table: floats(&random, "table")?,
+                directions: floats(&random, "directions")?,
+                parameters: normal(&source.getattr("parameters")?)?,
+            },
+            linear: linear(&source.getattr("factor")?)?,
+            raked: linear(&source.getattr("raked")?)?,
+            hyper: normal(&source.getattr("hyper")?)?,
+            effects: table::Effects {
+                log_sd: floats(&effects, "log_sd")?,
+                groups: row_major(&groups)?.to_vec(),
+                loadings: floats(&effects, "loadings")?,
+                tails: floats(&effects, "tails")?,
+                local_mean: floats(source, "local_mean")?,
+                local_sd: floats(source, "local_sd")?,
+                curvature: floats(source, "curvature")?,
+                mean: floats(source, "mean")?,
+                variance: floats(source, "variance")?,
+                dilution: floats(source, "dilution")?,
+                slope: floats(source, "slope")?,
+            },
+            field: floats(source, "field")?,
+            table: floats(source, "table")?,
+        })))
+    }
+
+    #[getter]
+    fn dimension(&self) -> usize {
+        self.0.dimension()
+    }
+
+    fn tables(
+        &self,
+        coordinates: PyReadonlyArray2<f64>,
+        out: PyReadwriteArray2<f64>,
+        tolerance: f64,
+        threads: usize,
+    ) -> PyResult<()> {
+        let batches = row_major(&coordinates)?.chunks(BATCH * self.0.dimension());
+        self.fill(out, batches, |batch| batch, tolerance, threads)
+    }
+
+    fn draw(
+        &self,
+        hyper: PyReadonlyArray2<f64>,
+        seeds: Vec<u64>,
+        out: PyReadwriteArray2<f64>,
+        tolerance: f64,
+        threads: usize,
+    ) -> PyResult<()> {
+        let (given, size) = (self.0.hyper.mean.len(), self.0.dimension());
+        let batches = (row_major(&hyper)?.chunks(BATCH * given)).zip(seeds.chunks(BATCH));
+        let coordinates = |(hyper, seeds): (&[f64], &[u64])| {
+            let mut z = Vec::with_capacity(seeds.len() * size);
+            for (hyper, &seed) in hyper.chunks(given).zip(seeds) {
+                z.extend_from_slice(hyper);
+                z.extend(normals(&mut stream(seed), size - given));
+            }
+            z
+        };
+        self.fill(out, batches, coordinates, tolerance, threads)
+    }
+
+    fn log_density(
+        &self,
+        counts: Vec<f64>,
+        coordinates: PyReadonlyArray2<f64>,
+        mut gradients: PyReadwriteArray2<f64>,
+        tolerance: f64,
+    ) -> PyResult<Vec<f64>> {
+        let (py, size) = (coordinates.py(), self.0.dimension());
+        let mut posterior = self.posterior(counts, tolerance);
+        let points =
+            (row_major(&coordinates)?.chunks(size)).zip(gradients.as_slice_mut()?.chunks_mut(size));
+        interruptible(py, None, |control| {
+            let points = points.take_while(|_| !control.stopped());
+            let values = points.map(|(z, gradient)| posterior.log_density(z, gradient));
+            values.map(|x| x.unwrap_or(f64::NEG_INFINITY)).collect()
+        })
+    }
 }
 
 #[pyclass]
 struct Chains {
-    chains: Vec<Chain>,
+    chains: Vec<table::Chain>,
     threads: usize,
 }
 
@@ -38,30 +249,15 @@ impl Chains {
     #[new]
     fn new(
         py: Python,
-        field: Field,
-        counts: Floats,
+        transport: &Transport,
+        counts: Vec<f64>,
+        tolerance: f64,
         seeds: Vec<u64>,
         threads: usize,
     ) -> PyResult<Self> {
-        let prior = Prior {
-            width: field.columns.len(),
-            spreads: row_major(&field.spreads)?.to_vec(),
-            curves: row_major(&field.curves)?.to_vec(),
-            latent: field.latent,
-            features: row_major(&field.features)?.to_vec(),
-            free: row_major(&field.free)?.to_vec(),
-            base: row_major(&field.base)?.to_vec(),
-            design: row_major(&field.design)?.to_vec(),
-        };
-        let margins = (row_major(&field.rows)?, row_major(&field.columns)?);
-        let (center, counts) = (row_major(&field.center)?, row_major(&counts)?);
-        let chains = interruptible(py, None, |control| {
-            let posterior = Arc::new(Posterior::new(prior, center, margins, counts, control)?);
-            seeds
-                .iter()
-                .map(|&seed| Chain::new(&posterior, seed))
-                .collect::<Option<_>>()
-        })?;
+        let posterior = transport.posterior(counts, tolerance);
+        let start = |&seed: &u64| table::Chain::new(&posterior, seed);
+        let chains: Option<_> = py.detach(|| seeds.iter().map(start).collect());
         let failure = "the counts are too far from every table with these margins; check both";
         let chains = chains.ok_or_else(|| PyValueError::new_err(failure))?;
         Ok(Self { chains, threads })
@@ -69,54 +265,51 @@ impl Chains {
 
     #[getter]
     fn steps(&self) -> Vec<f64> {
-        self.chains.iter().map(Chain::steps).collect()
+        self.chains.iter().map(table::Chain::steps).collect()
     }
 
-    fn warm_up(&mut self, py: Python, sweeps: usize, tick: Py<PyAny>) -> PyResult<()> {
+    #[getter]
+    fn divergences(&self) -> usize {
+        self.chains.iter().map(|chain| chain.divergences).sum()
+    }
+
+    fn warm_up(&mut self, py: Python, transitions: usize, tick: Py<PyAny>) -> PyResult<()> {
         interruptible(py, Some(&tick), |control| {
             parallel::map(&mut self.chains, self.threads, |chain| {
-                chain.run(sweeps, true, control)
+                chain.warm_up(transitions, control)
             });
         })
     }
 
     fn run(
         &mut self,
-        mut out: PyReadwriteArray3<f64>,
+        mut out: PyReadwriteArray3<f32>,
         thin: usize,
         tick: Py<PyAny>,
     ) -> PyResult<()> {
         let (py, draws, width) = (out.py(), out.shape()[1], out.shape()[2]);
-        let tasks = self
-            .chains
-            .iter_mut()
-            .zip(out.as_slice_mut()?.chunks_mut(draws * width));
+        let tasks = (self.chains.iter_mut()).zip(out.as_slice_mut()?.chunks_mut(draws * width));
         interruptible(py, Some(&tick), |control| {
             parallel::map(tasks, self.threads, |(chain, out)| {
                 for row in out.chunks_mut(width).take_while(|_| !control.stopped()) {
-                    chain.run(thin, false, control);
-                    chain.record(row);
+                    chain.run(thin, control);
+                    (row.iter_mut().zip(chain.position())).for_each(|(x, z)| *x = *z as f32);
                 }
             });
         })
     }
 
-    fn anneal(
-        &self,
-        py: Python,
-        mean: Vec<f64>,
-        sd: Vec<f64>,
-        stages: usize,
-        seeds: Vec<u64>,
-    ) -> PyResult<Vec<f64>> {
+    fn anneal(&self, py: Python, stages: usize, seeds: Vec<u64>) -> PyResult<Vec<f64>> {
         interruptible(py, None, |control| {
             parallel::map(seeds, self.threads, |seed| {
-                anneal(&self.chains[0], (&mean, &sd), stages, seed, control)
+                self.chains[0].anneal(stages, seed, control)
             })
         })
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Margins>()?;
+    module.add_class::<Transport>()?;
     module.add_class::<Chains>()
 }

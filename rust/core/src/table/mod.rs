@@ -1,14 +1,18 @@
-//! The posterior of a contingency table with known margins.
+//! Contingency tables of any number of variables, with given margins.
 //!
-//! The logarithm of the table is that of a centre, plus a Gaussian field, plus the row and column
-//! effects that restore the margins. With the likelihood replaced by a quadratic (`Sites`), the
-//! field's posterior is a `Gaussian` known exactly at every value of the hyperparameters, at a cost
-//! linear in the cells. A `Chain` samples the true posterior in the standard coordinates of that.
+//! The logarithm of a table is that of a centre, plus a sum of random effects, plus the effects
+//! that raking adds to meet the `Margins`. A `Transport` maps standard normal coordinates to tables
+//! that follow the prior, or nearly follow the posterior. A `Chain` samples the exact posterior in
+//! those coordinates.
 
 mod chain;
-mod gaussian;
-mod sites;
+mod linear;
+mod posterior;
+mod raking;
+mod transport;
 
-pub use chain::{Chain, anneal};
-pub use gaussian::Prior;
-pub use sites::Posterior;
+pub use chain::Chain;
+pub use linear::Linear;
+pub use posterior::Posterior;
+pub use raking::Margins;
+pub use transport::{Effects, Normal, RandomMargins, Transport};

@@ -1,0 +1,234 @@
+//! Raking to margins that may overlap, and the weighted regression of a table on its margins.
+
+use std::ops::Range;
+
+use multiversion::multiversion;
+
+use crate::numeric::{add_scaled, dot, larger};
+
+/// So many tables are raked side by side, one in each lane of the processor's vectors.
+const LANES: usize = 8;
+
+/// The error of a total is relative to that total plus this share, which allows for rounding.
+const LEAST_SCALE: f64 = 1e-4;
+
+const MOST_NEWTON_STEPS: usize = 150;
+
+/// The margins of a flat table. Their totals are numbered one margin after another.
+#[derive(Clone, Debug)]
+pub struct Margins {
+    /// For each margin and cell, the total that the cell adds to.
+    groups: Vec<Vec<u32>>,
+    ranges: Vec<Range<usize>>,
+}
+
+impl Margins {
+    /// `groups` has at least one margin, whose totals are all numbered below those of the next.
+    pub fn new(groups: Vec<Vec<u32>>) -> Self {
+        let mut start = 0;
+        let ranges = groups.iter().map(|margin| {
+            let end = margin.iter().max().map_or(0, |&last| last as usize + 1);
+            std::mem::replace(&mut start, end)..end
+        });
+        Self {
+            ranges: ranges.collect(),
+            groups,
+        }
+    }
+
+    pub fn cells(&self) -> usize {
+        self.groups[0].len()
+    }
+
+    pub fn totals(&self) -> usize {
+        self.ranges[self.ranges.len() - 1].end
+    }
+
+    pub fn sums(&self, table: &[f64]) -> Vec<f64> {
+        let mut sums = vec![0.0; self.totals()];
+        for margin in &self.groups {
+            for (&group, value) in margin.iter().zip(table) {
+                sums[group as usize] += value;
+            }
+        }
+        sums
+    }
+
+    /// For each cell, the sum of the effects of its totals.
+    pub fn spread(&self, effects: &[f64]) -> Vec<f64> {
+        let mut table = vec![0.0; self.cells()];
+        for margin in &self.groups {
+            for (&group, value) in margin.iter().zip(&mut table) {
+                *value += effects[group as usize];
+            }
+        }
+        table
+    }
+
+    /// Takes from `scores` the multiple of `weights`, additive in the margins, that leaves it with
+    /// margins of 0. Returns the effects of that multiple.
+    ///
+    /// This turns a gradient in the logarithm of a raked table into that before the raking.
+    pub fn project(&self, weights: &[f64], scores: &mut [f64], tolerance: f64) -> Vec<f64> {
+        let effects = self.solve(weights, self.sums(scores), tolerance);
+        for ((score, weight), fitted) in scores.iter_mut().zip(weights).zip(self.spread(&effects)) {
+            *score -= weight * fitted;
+        }
+        effects
+    }
+
+    /// The effects whose spread, times `weights`, has these sums: by conjugate gradients.
+    fn solve(&self, weights: &[f64], mut residual: Vec<f64>, tolerance: f64) -> Vec<f64> {
+        let diagonal = self.sums(weights);
+        let scaled = |residual: &[f64]| -> Vec<f64> {
+            let ratio = |(r, &d): (&f64, &f64)| if d > 0.0 { r / d } else { 0.0 };
+            residual.iter().zip(&diagonal).map(ratio).collect()
+        };
+        let (mut effects, mut direction) = (vec![0.0; residual.len()], scaled(&residual));
+        let mut size = dot(&residual, &direction);
+        let goal = larger(size * tolerance * tolerance, 1e-34);
+        for _ in 0..(3 * effects.len() + 10).min(400) {
+            if size <= goal {
+                break;
+            }
+            let mut table = self.spread(&direction);
+            table.iter_mut().zip(weights).for_each(|(x, w)| *x *= w);
+            let mut image = self.sums(&table);
+            // Margins share their grand total, so the system is singular without this ridge.
+            for ((y, x), d) in image.iter_mut().zip(&direction).zip(&diagonal) {
+                *y += 1e-14 * d * x;
+            }
+            let step = size / dot(&image, &direction);
+            if !(step.is_finite() && step > 0.0) {
+                break;
+            }
+            add_scaled(&mut effects, step, &direction);
+            add_scaled(&mut residual, -step, &image);
+            let mut next = scaled(&residual);
+            let next_size = dot(&residual, &next);
+            add_scaled(&mut next, next_size / size, &direction);
+            (direction, size) = (next, next_size);
+        }
+        effects
+    }
+
+    /// Rakes a table in place to shares that sum to 1, and says whether it met the tolerance.
+    pub fn rake(&self, table: &mut [f64], targets: &[f64], tolerance: f64) -> bool {
+        let (cells, totals) = (table.as_chunks_mut::<1>().0, targets.as_chunks::<1>().0);
+        sweep(self, cells, totals, tolerance, 40)[0] || self.newton(table, targets, tolerance)
+    }
+
+    /// Rakes tables that lie one after another, each to its own targets or all to the same.
+    pub fn rake_all(&self, tables: &mut [f64], targets: &[f64], tolerance: f64) -> bool {
+        let (cells, totals) = (self.cells(), self.totals());
+        if tables.len() == cells {
+            return self.rake(tables, targets, tolerance);
+        }
+        let mut targets = targets.chunks_exact(totals).cycle();
+        let (mut lanes, mut goals) = (vec![[0.0; LANES]; cells], vec![[0.0; LANES]; totals]);
+        tables.chunks_mut(cells * LANES).all(|batch| {
+            let wanted: Vec<_> = targets.by_ref().take(batch.len() / cells).collect();
+            for lane in 0..LANES {
+                let own = lane % wanted.len();
+                (lanes.iter_mut().zip(&batch[own * cells..])).for_each(|(x, y)| x[lane] = *y);
+                (goals.iter_mut().zip(wanted[own])).for_each(|(x, y)| x[lane] = *y);
+            }
+            let met = sweep(self, &mut lanes, &goals, tolerance, 250);
+            (batch.chunks_exact_mut(cells).enumerate()).all(|(lane, table)| {
+                (table.iter_mut().zip(&lanes)).for_each(|(x, y)| *x = y[lane]);
+                met[lane] || self.newton(table, wanted[lane], tolerance)
+            })
+        })
+    }
+
+    /// Newton's method on the convex dual, for tables that are close to falling into blocks.
+    fn newton(&self, table: &mut [f64], targets: &[f64], tolerance: f64) -> bool {
+        let mut failures = 0;
+        for _ in 0..MOST_NEWTON_STEPS {
+            let (cells, totals) = (table.as_chunks_mut::<1>().0, targets.as_chunks::<1>().0);
+            if sweep(self, cells, totals, tolerance, 2)[0] {
+                return true;
+            }
+            let mut gaps = targets.to_vec();
+            add_scaled(&mut gaps, -1.0, &self.sums(table));
+            let effects = self.solve(table, gaps.clone(), 1e-2);
+            let mut change = self.spread(&effects);
+            (change.iter_mut().zip(&*table)).for_each(|(x, mass)| *x *= f64::from(*mass > 0.0));
+            let widest = change.iter().fold(0.0, |most, x| larger(most, x.abs()));
+            let gain = dot(&effects, &gaps);
+            let descends = |step: &f64| {
+                let loss = |(mass, x): (&f64, &f64)| mass * ((step * x).exp_m1() - step * x);
+                table.iter().zip(&change).map(loss).sum::<f64>() <= 0.75 * step * gain
+            };
+            let longest = (20.0 / widest).min(1.0);
+            match (0..12).map(|k| longest * 0.5f64.powi(k)).find(descends) {
+                Some(step) => {
+                    for (mass, x) in table.iter_mut().zip(&change).filter(|(m, _)| **m > 0.0) {
+                        *mass = larger(*mass * (step * x).exp(), 1e-200);
+                    }
+                }
+                None if failures == 10 => return false,
+                None => failures += 1,
+            }
+        }
+        false
+    }
+}
+
+/// Iterative proportional fitting of `N` tables, and whether each met the tolerance.
+///
+/// The steps are over-relaxed by the factor that is best for the observed rate of convergence, as
+/// in Young's theory of successive over-relaxation.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn sweep<const N: usize>(
+    margins: &Margins,
+    tables: &mut [[f64; N]],
+    targets: &[[f64; N]],
+    tolerance: f64,
+    most: usize,
+) -> [bool; N] {
+    let (mut factors, mut sums) = (vec![[1.0; N]; targets.len()], vec![[0.0; N]; targets.len()]);
+    let (mut relaxation, mut earlier, mut errors) = (1.0_f64, f64::INFINITY, [0.0; N]);
+    let mut pending = &margins.groups[0];
+    for round in 0..most {
+        errors = [0.0; N];
+        for (margin, range) in margins.groups.iter().zip(&margins.ranges) {
+            // One pass applies the last margin's factors and adds up this margin.
+            for ((cell, &last), &group) in tables.iter_mut().zip(pending).zip(margin) {
+                let (factor, mut sum) = (factors[last as usize], sums[group as usize]);
+                let scaled: [f64; N] = std::array::from_fn(|k| cell[k] * factor[k]);
+                (0..N).for_each(|k| sum[k] += scaled[k]);
+                (*cell, sums[group as usize]) = (scaled, sum);
+            }
+            for group in range.clone() {
+                let (sum, target) = (
+                    std::mem::replace(&mut sums[group], [0.0; N]),
+                    targets[group],
+                );
+                for k in 0..N {
+                    let error = (sum[k] - target[k]).abs() / (target[k] + LEAST_SCALE);
+                    errors[k] += error * error;
+                    let ratio = target[k] / larger(sum[k], 1e-300);
+                    let beyond = (relaxation - 1.0) * (ratio - 1.0).clamp(-0.1, 0.1);
+                    factors[group][k] = ratio * (1.0 + beyond);
+                }
+            }
+            pending = margin;
+        }
+        if errors.iter().all(|error| *error <= tolerance * tolerance) {
+            break;
+        }
+        if round % 2 == 1 {
+            let error = errors.iter().sum::<f64>();
+            let rate = (error / std::mem::replace(&mut earlier, error)).powf(0.25);
+            if rate < 1.0 && rate > (relaxation - 1.0).powf(0.7) {
+                let plain = (rate + relaxation - 1.0).powi(2) / (rate * relaxation * relaxation);
+                relaxation = (2.0 / (1.0 + larger(1.0 - plain, 0.0).sqrt())).min(1.85);
+            }
+        }
+    }
+    for (cell, &last) in tables.iter_mut().zip(pending) {
+        (0..N).for_each(|k| cell[k] *= factors[last as usize][k]);
+    }
+    errors.map(|error| error <= tolerance * tolerance)
+}
