@@ -7,23 +7,23 @@ from scipy import special
 
 from .._types import Array, Numbers
 from .beta import BetaMixture
-from .lobatto import WEIGHTS, nodes_between, quarters, roughness
+from .lobatto import WEIGHTS, Panels, evaluated, nodes_between, roughness, subdivided
 
 #: Beyond this logit a value counts as 0 or as 1.
-_REACH = 40.0
+_EXTENT = 40.0
 _ROOTS = np.array([0.0, 0.1, 0.25, 0.5, 1.0])
 _MAX_PANELS = 2048
 
 
 def _roots(beta: BetaMixture) -> Array:
-    """Edges about the mode of each element, which hold all but 1e-17 of its mass within reach."""
+    """Edges about the mode of each element, which hold all but 1e-17 of its inner mass."""
     low, high, centre = np.inf, -np.inf, 0.0
     for weight, p, q in beta.components():
         mode, sd = np.log((p + 1) / (q + 1)), np.sqrt(1 / (p + 1) + 1 / (q + 1))
-        low = np.minimum(low, mode - 9 * sd - _REACH / np.maximum(p, 0.5))
-        high = np.maximum(high, mode + 9 * sd + _REACH / np.maximum(q, 0.5))
+        low = np.minimum(low, mode - 9 * sd - _EXTENT / np.maximum(p, 0.5))
+        high = np.maximum(high, mode + 9 * sd + _EXTENT / np.maximum(q, 0.5))
         centre = centre + weight * mode
-    low, middle, high = (np.clip(end, -_REACH, _REACH)[:, None] for end in (low, centre, high))
+    low, middle, high = (np.clip(end, -_EXTENT, _EXTENT)[:, None] for end in (low, centre, high))
     return np.hstack([middle + (low - middle) * _ROOTS[:0:-1], middle + (high - middle) * _ROOTS])
 
 
@@ -54,30 +54,26 @@ def expectations(
     )
     ends = function(np.repeat([0.0, 1.0], count), np.tile(every, 2)).reshape(-1, 2, count)
     # The last row is the mass itself, by which the rounding of the density is divided out.
-    totals = np.vstack([(ends * outside).sum(axis=1), outside.sum(axis=0)])
-    sizes = np.abs(totals)
-    row, start, stop = (
-        np.repeat(every, edges.shape[1] - 1),
-        edges[:, :-1].ravel(),
-        edges[:, 1:].ravel(),
-    )
-    noise = 1e-15 * (beta.seen + beta.unseen + beta.rule.nodes.max())
-    spent = np.zeros(count)
+    outer = np.vstack([(ends * outside).sum(axis=1), outside.sum(axis=0)]).T
+    relative = tolerance + 1e-15 * (beta.seen + beta.unseen + beta.rule.nodes.max())
+    floors = np.vstack([np.broadcast_to(floor, (len(ends), count)), np.zeros(count)]).T
 
-    def by_row(values: Array) -> Array:
-        return np.array([np.bincount(row, part, count) for part in values])
-
-    while len(row):
+    def integrand(start: Array, stop: Array, row: Array) -> Array:
         logit = nodes_between(start, stop)
-        found = function(special.expit(logit).ravel(), np.repeat(row, logit.shape[1]))
-        values = np.concatenate([found.reshape(-1, *logit.shape), np.ones((1, *logit.shape))])
-        values *= _density(beta.take(row), logit) * (stop - start)[:, None]
-        parts = values @ WEIGHTS
-        allowed = (tolerance + noise) * (sizes + by_row(np.abs(parts)))
-        allowed[:-1] += floor
-        spent += np.bincount(row, minlength=count)
-        split = (roughness(values) > allowed[:, row]).any(axis=0) & (spent[row] < _MAX_PANELS)
-        totals += by_row(parts * ~split)
-        sizes += by_row(np.abs(parts) * ~split)
-        row, (start, stop) = np.repeat(row[split], 4), quarters(start[split], stop[split])
+        values = function(special.expit(logit).ravel(), np.repeat(row, logit.shape[1]))
+        values = np.concatenate([values.reshape(-1, *logit.shape), np.ones((1, *logit.shape))])
+        return (values * (_density(beta.take(row), logit) * (stop - start)[:, None])).swapaxes(0, 1)
+
+    def by_row(row: Array, parts: Array) -> Array:
+        return np.column_stack([np.bincount(row, part, count) for part in parts.T])
+
+    def too_rough(panels: Panels) -> Array:
+        row, values = panels.row, panels.values
+        sizes = np.abs(outer) + by_row(row, np.abs(values @ WEIGHTS))
+        rough = roughness(values) > (relative[:, None] * sizes + floors)[row]
+        return rough.any(axis=1) & (np.bincount(row)[row] < _MAX_PANELS)
+
+    roots = edges[:, :-1].ravel(), edges[:, 1:].ravel(), np.repeat(every, edges.shape[1] - 1)
+    panels = subdivided(integrand, evaluated(integrand, *roots), too_rough)
+    totals = (outer + by_row(panels.row, panels.values @ WEIGHTS)).T
     return totals[:-1] / totals[-1]

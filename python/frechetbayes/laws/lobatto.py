@@ -1,5 +1,8 @@
 """Polynomials on panels, held by their values at nine Gauss-Lobatto nodes, and power-law tails."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from numpy.polynomial import legendre
 
@@ -23,11 +26,43 @@ def roughness(values: Array) -> Array:
     return np.abs((values - values[..., :1]) @ TO_LEGENDRE[:, -2:]).sum(axis=-1)
 
 
-def quarters(start: Array, stop: Array) -> tuple[Array, Array]:
-    """The starts and stops of the panels, each cut into four."""
+class Panels(NamedTuple):
+    """Intervals, the integral that each belongs to, and the integrand at their nodes.
+
+    The panels run along the first axis of ``values``, and the nodes along its last.
+    """
+
+    start: Array
+    stop: Array
+    row: Array
+    values: Array
+
+    def take(self, index: Array) -> "Panels":
+        return Panels(*(field[index] for field in self))
+
+    def joined(self, other: "Panels") -> "Panels":
+        return Panels(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+#: Gives the values at the nodes of panels, from their starts, stops and rows.
+Integrand = Callable[[Array, Array, Array], Array]
+
+
+def evaluated(integrand: Integrand, start: Array, stop: Array, row: Array | None = None) -> Panels:
+    row = np.zeros(len(start), int) if row is None else row
+    return Panels(start, stop, row, integrand(start, stop, row))
+
+
+def subdivided(
+    integrand: Integrand, panels: Panels, too_rough: Callable[[Panels], Array]
+) -> Panels:
+    """Adaptive quadrature: quarter the panels that ``too_rough`` picks, until it picks none."""
     share = np.linspace(0, 1, 5)
-    ends = start[:, None] * (1 - share) + stop[:, None] * share
-    return ends[:, :-1].ravel(), ends[:, 1:].ravel()
+    while (split := too_rough(panels)).any():
+        ends = panels.start[split, None] * (1 - share) + panels.stop[split, None] * share
+        quarters = ends[:, :-1].ravel(), ends[:, 1:].ravel(), panels.row[split].repeat(4)
+        panels = panels.take(~split).joined(evaluated(integrand, *quarters))
+    return panels
 
 
 def beyond(ends: Array, step: float, negligible: float) -> float:

@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 from scipy import special
 
 from .._types import Array
-from .lobatto import TO_LEGENDRE, WEIGHTS, nodes_between, quarters, roughness
+from .lobatto import TO_LEGENDRE, WEIGHTS, Panels, evaluated, nodes_between, roughness, subdivided
 from .roots import solve_level
 
 _TOLERANCE = 1e-10
@@ -83,21 +83,18 @@ def refined(
     error of the log density.
     """
 
-    def evaluated(start: Array, stop: Array) -> tuple[Array, Array, Array]:
-        return start, stop, log_density(nodes_between(start, stop)) + np.log(stop - start)[:, None]
+    def log_masses(start: Array, stop: Array, _: Array) -> Array:
+        return log_density(nodes_between(start, stop)) + np.log(stop - start)[:, None]
 
-    start, stop, log_mass = evaluated(edges[:-1], edges[1:])
-    while len(start) < _MAX_PANELS and log_mass.max() > -np.inf:
+    def too_rough(panels: Panels) -> Array:
+        start, stop, _, log_mass = panels
+        if len(start) >= _MAX_PANELS or not log_mass.max() > -np.inf:
+            return np.zeros(len(start), bool)
         logs = log_mass + np.arange(3)[:, None, None] * nodes_between(start, stop)
         mass = np.exp(logs - logs.max(axis=(1, 2), keepdims=True))
-        allowed = _TOLERANCE * (mass @ WEIGHTS).sum(axis=1, keepdims=True) + noise * mass.max(
-            axis=2
-        )
-        split = (roughness(mass) > allowed).any(axis=0) & (stop - start > 1e-12)
-        if not split.any():
-            break
-        parts = zip(
-            (start, stop, log_mass), evaluated(*quarters(start[split], stop[split])), strict=True
-        )
-        start, stop, log_mass = (np.concatenate([old[~split], new]) for old, new in parts)
-    return start, stop, log_mass
+        allowed = _TOLERANCE * (mass @ WEIGHTS).sum(axis=1, keepdims=True)
+        rough = roughness(mass) > allowed + noise * mass.max(axis=2)
+        return rough.any(axis=0) & (stop - start > 1e-12)
+
+    panels = subdivided(log_masses, evaluated(log_masses, edges[:-1], edges[1:]), too_rough)
+    return panels.start, panels.stop, panels.values

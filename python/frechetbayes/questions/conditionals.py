@@ -22,7 +22,7 @@ from .coordinates import Ignored
 from .cubature import adapt, from_signed_parts, signed_parts
 from .extrapolation import functionals, limit
 from .mesh import Gridded
-from .points import on_unit_square, pointwise, refuse_beyond_sample
+from .points import numbers_of, on_unit_square, pointwise, refuse_beyond_sample
 from .question import Answer, Question
 from .requests import Tolerance, finite
 from .resolution import Estimate, converged
@@ -109,7 +109,24 @@ def _ppf(draws: JointDraws, q: Array, at: Array) -> Array:
 
 def conditional_ppf(q: Any, x: Any, y: Any, codings: Codings = _PLAIN) -> Question:
     levels = ("q", probabilities(q, "q"))
-    return _pointwise("conditional_ppf", levels, _Given(x, y, codings, q, "q"), _ppf, None)
+    given = _Given(x, y, codings, q, "q")
+
+    def answer(part: JointDraws, q: Array, at: Array) -> Array:
+        return numbers_of(_ppf(part, q, at), given.other)
+
+    if not any(isinstance(label, str) for label in given.other.labels):
+        return _pointwise("conditional_ppf", levels, given, answer, None)
+    question = _pointwise("conditional_ppf", levels, given, _ppf, None)
+
+    def labels(draws: JointDraws) -> Answer:
+        if draws.size > 1:
+            raise TypeError(
+                "a quantile of labels is no number, so it has no Law; ask conditional_cdf, or "
+                "predictive().conditional_ppf"
+            )
+        return Answer.of(given.other.decode(question.ask(draws).values()))
+
+    return question._replace(ask=labels)
 
 
 def conditional_rvs(

@@ -163,8 +163,8 @@ class DistributionMethods(Pair[T]):
         Returns
         -------
         float, ndarray or Law
-            The quantiles of the variable that is not named. A category is given by its
-            position in the declared order, from 0.
+            The quantiles of the variable that is not named. Only a fixed joint law can answer
+            with labels of text.
 
         Examples
         --------

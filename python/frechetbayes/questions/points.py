@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .._types import Array
+from ..data.coding import Coding
 from ..draws.copula import CopulaDraws
 from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
@@ -41,6 +42,13 @@ def check_rows_beyond(margin: MarginDraws, tails: Array) -> None:
                 "or a random margin",
                 AccuracyWarning,
             )
+
+
+def numbers_of(codes: Array, coding: Coding) -> Array:
+    """The user's numbers for a variable's codes. Labels of text are refused."""
+    if any(isinstance(label, str) for label in coding.labels):
+        raise TypeError("this question needs numbers, and a variable has labels; ask cdf or sf")
+    return np.asarray(coding.decode(codes), float)
 
 
 def _inside(first: Array, second: Array) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from .._types import Array
 from ..draws.margin import Margin
 from ..laws.dirichlet_mean import Image
-from ..laws.lobatto import NODES, WEIGHTS, beyond, nodes_between, quarters, roughness
+from ..laws.lobatto import WEIGHTS, Panels, beyond, evaluated, nodes_between, roughness, subdivided
 from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
 
 Curve = Callable[[Array], Array]
@@ -52,35 +52,36 @@ def of_atoms(values: Array, shares: Array, error: float = 0.0) -> Image:
     )
 
 
+def _mass(panels: Panels) -> Array:
+    return np.abs(panels.stop - panels.start)
+
+
+def _scale(panels: Panels) -> float:
+    """The mean absolute value."""
+    return float(_mass(panels) @ np.abs(panels.values) @ WEIGHTS)
+
+
 class _Halves:
     """Panels of both halves of a margin. A level is the mass beyond a point: negative above it."""
 
-    def __init__(self, margin: Margin, function: Curve) -> None:
+    def __init__(self, margin: Margin, function: Curve, edges: Array) -> None:
         self._margin, self._function = margin, function
-        self.start, self.stop, self.values = np.empty(0), np.empty(0), np.empty((0, len(NODES)))
-
-    @property
-    def mass(self) -> Array:
-        return np.abs(self.stop - self.start)
-
-    @property
-    def scale(self) -> float:
-        """The mean absolute value."""
-        return float(self.mass @ np.abs(self.values) @ WEIGHTS)
+        start, stop = (np.concatenate([ends, -ends]) for ends in (edges[:-1], edges[1:]))
+        self.panels = evaluated(self.integrand, start, stop)
 
     def _quantile(self, levels: Array) -> Array:
         lower, beyond_ = levels > 0, np.abs(levels)
         below, above = np.where(lower, beyond_, 1 - beyond_), np.where(lower, 1 - beyond_, beyond_)
         return self._margin.quantile(below, above)
 
-    def evaluate(self, start: Array, stop: Array) -> Array:
+    def integrand(self, start: Array, stop: Array, _: Array) -> Array:
         levels = nodes_between(start, stop)
         return self._function(self._quantile(levels.ravel())).reshape(levels.shape)
 
     def expose(self, sign: int, scout: Scout) -> None:
         """Cut the panels of one half at the narrow features that their nodes have missed."""
-        ours = np.sign(self.start) == sign
-        edges = np.unique(np.abs([self.start[ours], self.stop[ours]]))
+        ours = np.sign(self.panels.start) == sign
+        edges = np.unique(np.abs([self.panels.start[ours], self.panels.stop[ours]]))
         nodes = nodes_between(edges[:-1], edges[1:])
         levels = np.union1d(nodes, np.arange(1, _SCANNED // 2) / _SCANNED)
         found = bumps(
@@ -88,12 +89,9 @@ class _Halves:
         )
         if len(found):
             edges = sign * np.union1d(edges, levels[found])
-            self.add(edges[:-1], edges[1:], self.evaluate(edges[:-1], edges[1:]), ~ours)
-
-    def add(self, start: Array, stop: Array, values: Array, kept: Array | slice) -> None:
-        self.start = np.concatenate([self.start[kept], start])
-        self.stop = np.concatenate([self.stop[kept], stop])
-        self.values = np.concatenate([self.values[kept], values])
+            self.panels = self.panels.take(~ours).joined(
+                evaluated(self.integrand, edges[:-1], edges[1:])
+            )
 
     def add_tail(self, sign: int, edge: float, tolerance: float) -> tuple[Array, Array]:
         """Add strips beyond the level ``edge`` while they matter to the first two moments.
@@ -106,33 +104,36 @@ class _Halves:
             levels = sign * np.exp(-np.arange(depth, reach + STRIP / 2, STRIP))
             if len(levels) < 2:
                 return last
-            values = self.evaluate(levels[:-1], levels[1:])
+            strips = evaluated(self.integrand, levels[:-1], levels[1:])
+            values = strips.values
             # Where the function overflows, the tail is cut and extrapolated.
             sound = int(np.cumprod((np.abs(values) < 1e150).all(axis=1)).sum())
-            self.add(levels[:sound], levels[1 : sound + 1], values[:sound], slice(None))
+            self.panels = self.panels.joined(strips.take(np.arange(sound)))
             if sound:
                 last = np.abs(levels[sound - 1 : sound + 1]), values[sound - 1, [0, -1]]
-            square = self.mass @ self.values**2 @ WEIGHTS
-            settled = last[0][1] * last[1][1] ** 2 < tolerance * square
-            if settled or sound < len(values) or wanted >= LAST_REACH:
+            square = _mass(self.panels) @ self.panels.values**2 @ WEIGHTS
+            negligible = last[0][1] * last[1][1] ** 2 < tolerance * square
+            if negligible or sound < len(values) or wanted >= LAST_REACH:
                 return last
             depth, wanted = -np.log(last[0][1]), min(2 * wanted, LAST_REACH)
 
-    def to_split(self, tolerance: float) -> Array:
-        """The panels that are too rough, or that hide an extreme of the function between nodes."""
-        errors = self.mass * roughness(self.values)
-        squares = self.values**2
-        square_errors = self.mass * roughness(squares)
-        split = errors > tolerance * self.scale
-        split |= square_errors > 100 * tolerance * (self.mass @ squares @ WEIGHTS)
-        for signed in (self.values, -self.values):
-            peak = signed.max(axis=1) - 1e-9 * np.abs(signed).max(axis=1)
-            top = peak.argmax()
-            split[top] |= peak[top] > signed[top, [0, -1]].max() and self.mass[top] > 1e-6
-        split &= self.mass > 1e-13 * np.abs(self.start)
-        room = max(_MAX_PANELS - len(split), 0) // 3
-        split[np.argsort(np.where(split, -errors, np.inf))[room:]] = False
-        return split
+
+def _too_rough(panels: Panels, tolerance: float) -> Array:
+    """The panels that are too rough, or that hide an extreme of the function between nodes."""
+    mass, values = _mass(panels), panels.values
+    if not np.isfinite(values).all():
+        return np.zeros(len(mass), bool)
+    errors, squares = mass * roughness(values), values**2
+    split = errors > tolerance * _scale(panels)
+    split |= mass * roughness(squares) > 100 * tolerance * (mass @ squares @ WEIGHTS)
+    for signed in (values, -values):
+        peak = signed.max(axis=1) - 1e-9 * np.abs(signed).max(axis=1)
+        top = peak.argmax()
+        split[top] |= peak[top] > signed[top, [0, -1]].max() and mass[top] > 1e-6
+    split &= mass > 1e-13 * np.abs(panels.start)
+    room = max(_MAX_PANELS - len(split), 0) // 3
+    split[np.argsort(np.where(split, -errors, np.inf))[room:]] = False
+    return split
 
 
 def image(margin: Margin, function: Curve, scout: Scout, tolerance: float) -> Image | None:
@@ -140,22 +141,19 @@ def image(margin: Margin, function: Curve, scout: Scout, tolerance: float) -> Im
 
     Each panel is split until its error is below ``tolerance`` times the mean absolute value.
     """
-    halves, edges = _Halves(margin, function), np.arange(1, 33) / 64
-    start, stop = (np.concatenate([ends, -ends]) for ends in (edges[:-1], edges[1:]))
-    halves.add(start, stop, halves.evaluate(start, stop), slice(None))
-    if not np.isfinite(halves.values).all():
+    edges = np.arange(1, 33) / 64
+    halves = _Halves(margin, function, edges)
+    if not np.isfinite(halves.panels.values).all():
         return None
     tails = [halves.add_tail(sign, edges[0], tolerance) for sign in (1, -1)]
     if max(levels[1] for levels, _ in tails) > 1e-7:
         return None
     for sign in (1, -1):
         halves.expose(sign, scout)
-    while (split := halves.to_split(tolerance)).any():
-        start, stop = quarters(halves.start[split], halves.stop[split])
-        halves.add(start, stop, halves.evaluate(start, stop), ~split)
-        if not np.isfinite(halves.values).all():
-            return None
-    mass, values, scale = halves.mass, halves.values, halves.scale
+    panels = subdivided(halves.integrand, halves.panels, lambda p: _too_rough(p, tolerance))
+    if not np.isfinite(panels.values).all():
+        return None
+    mass, values, scale = _mass(panels), panels.values, _scale(panels)
     origin = values[0, 0]
     mean = origin + mass @ (values - origin) @ WEIGHTS
     variance = mass @ (values - mean) ** 2 @ WEIGHTS

@@ -14,7 +14,7 @@ from ..draws.joint import JointDraws
 from ..laws.roots import crossing
 from ..warnings import AccuracyWarning, warn
 from . import environmental
-from .points import SAFE_ROWS, check_rows_beyond, pointwise, refuse_beyond_sample
+from .points import SAFE_ROWS, check_rows_beyond, numbers_of, pointwise, refuse_beyond_sample
 from .question import Answer, Question, drawwise
 
 #: The name and labels of the last axis of a contour.
@@ -223,7 +223,8 @@ class _Contour:
 
 
 def _points(draws: JointDraws, u: Array, v: Array) -> Array:
-    return np.stack(np.broadcast_arrays(draws.x.ppf(u), draws.y.ppf(v)), axis=-1)
+    x, y = numbers_of(draws.x.ppf(u), draws.x.coding), numbers_of(draws.y.ppf(v), draws.y.coding)
+    return np.stack(np.broadcast_arrays(x, y), axis=-1)
 
 
 def _probability(period: float, kind: str, rate: float) -> float:
