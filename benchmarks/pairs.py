@@ -9,8 +9,9 @@ from harness import arguments, best_time, table, timed
 from scipy import stats
 
 import frechetbayes as fb
+from frechetbayes.data.design import Design
 from frechetbayes.data.reader import read
-from frechetbayes.inference.gibbs.margin_samplers import Rows
+from frechetbayes.inference.gibbs.rows import Rows
 from frechetbayes.inference.gibbs.sampler import Dependence, PairChain
 
 NORMAL = stats.norm()
@@ -35,7 +36,10 @@ def sample(n: int) -> np.ndarray:
 
 def sweep_time(prior: fb.Joint, n: int) -> float:
     """The CPU seconds of one sweep over every row, without classes."""
-    rng, given = np.random.default_rng(0), prior.sample.with_rows(prior.model, read(*sample(n)))
+    rng, given = (
+        np.random.default_rng(0),
+        prior.sample.with_rows(prior.model, read(*sample(n)), Design(n)),
+    )
     data = Rows.of(*given.variables(prior.model))
     chain = PairChain(Dependence.of(prior.model.copula, given.placed, data, rng), data, rng)
 

@@ -20,6 +20,10 @@ def fit(
     progress: bool | None = None,
     nan_policy: str = "raise",
     method: str = "auto",
+    weights: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    serial: bool | None = None,
 ) -> Posterior:
     """The posterior over the joint law of x and y, under the `Smooth` prior.
 
@@ -47,4 +51,8 @@ def fit(
         progress=progress,
         nan_policy=nan_policy,
         method=method,
+        weights=weights,
+        strata=strata,
+        clusters=clusters,
+        serial=serial,
     )

@@ -7,20 +7,11 @@ from .coupling import Questions
 from .inference.fixed import FixedCopula
 from .inference.model import Model
 from .inference.protocol import CopulaModel
-from .margins.known import as_margin
-from .margins.protocol import Known, MarginModel
-from .margins.unknown import Unknown
+from .margins.models import margin_model
 from .margins.vector import Vector
 from .posterior import Posterior, RandomJoint, Updatable
 from .sklar import FixedJoint
 from .vector import VectorJoint, of_vector
-
-
-def margin_model(margin: Any, name: str) -> MarginModel:
-    """The model that a user's margin stands for."""
-    if margin is None:
-        return Unknown()
-    return margin.as_model() if hasattr(margin, "as_model") else Known(as_margin(margin, name))
 
 
 class JointPrior(RandomJoint):

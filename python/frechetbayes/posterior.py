@@ -1,6 +1,6 @@
 """`Posterior`, and all that it shares with a prior on joint laws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,20 +9,21 @@ import numpy as np
 from ._types import Seed
 from .copulas.extremes import Independence
 from .coupling import Coupling, RandomCoupling
+from .data.coding import Coding
+from .data.design import Design
 from .data.numbers import generator, seeds, whole_counts
 from .data.pairs import Column, Interval
 from .data.reader import Data, read, read_column
 from .draws.binned import mixture
 from .draws.intervals import Observations
 from .draws.joint import JointDraws
-from .draws.margin import Margin
 from .inference import choice
 from .inference.closed_forms import closed_form
 from .inference.mcmc import Diagnostics, Settings
 from .inference.model import NAMES, Model, Sample
 from .inference.protocol import Drawn, Fit
 from .laws.base import Law
-from .margins.drawn import DrawnMargin
+from .margins.drawn import known
 from .margins.protocol import MarginModel, Variable
 from .questions.question import Question
 from .report.data_summary import NO_ROWS, DataSummary
@@ -49,6 +50,10 @@ class Updatable:
         progress: bool | None = None,
         nan_policy: str = "raise",
         method: str = "auto",
+        weights: Any = None,
+        strata: Any = None,
+        clusters: Any = None,
+        serial: bool | None = None,
     ) -> "Posterior":
         """The posterior given pairs. On a posterior, it equals one update on all the data.
 
@@ -72,6 +77,11 @@ class Updatable:
         method : {"auto", "mcmc"}
             ``"mcmc"`` asks for exact chains whatever they cost. ``diagnostics.method`` says
             what ran.
+        weights, strata, clusters : array_like, optional
+            One value for each row of a survey: its sampling weight in any unit, its stratum,
+            and the cluster in which it was sampled. They need the prior `Smooth`.
+        serial : bool, optional
+            Whether the rows are a time series, in order. By default the data decide.
 
         Returns
         -------
@@ -89,7 +99,8 @@ class Updatable:
         settings = Settings.checked(draws, chains, rng, threads, progress, method)
         self._check_updatable()
         rows = self._read(x, y, nan_policy)
-        return self._learn(lambda: self.sample.with_rows(self.model, rows), settings)
+        design = Design.checked(rows, weights, strata, clusters, serial)
+        return self._learn(lambda: self.sample.with_rows(self.model, rows, design), settings)
 
     def update_counts(
         self,
@@ -174,7 +185,10 @@ class Updatable:
         posterior = Posterior(self.model, sample, fit, settings.size, seed)
         if (summary := sample.summary).total > summary.incomplete:
             found = findings(
-                posterior.batch, summary, None, sample.placed if summary.counted else None
+                posterior.batch,
+                summary,
+                sample.effective_size,
+                sample.placed if summary.counted else None,
             )
             posterior.sample = sample._replace(summary=summary._replace(findings=tuple(found)))
             # A prior or a margin that has objected already has said it more exactly.
@@ -230,6 +244,11 @@ class RandomJoint(Updatable, RandomCoupling):
         return self.sample.summary
 
     @property
+    def _codings(self) -> Sequence[Coding]:
+        parts = zip(self.model.margins, self.sample.codings, strict=True)
+        return [margin.coding or seen for margin, seen in parts]
+
+    @property
     def diagnostics(self) -> Diagnostics:
         return self._fitted.diagnostics
 
@@ -244,7 +263,8 @@ class RandomJoint(Updatable, RandomCoupling):
         if choice.factorises(self.model, self._variables[0]):
             first, second = (margin.known for margin in self.model.margins)
             rows = first and second and sample.summary.on_square(first, second)
-            sample = Sample(rows or sample.summary.with_rows(NO_ROWS, NO_ROWS), sample.placed)
+            summary = rows or sample.summary.with_rows(NO_ROWS, NO_ROWS)
+            sample = sample._replace(summary=summary) if rows else Sample(summary, sample.placed)
             return Posterior(
                 model, sample, fit._replace(margins=(None, None)), self.size, self.seed
             )
@@ -278,8 +298,7 @@ class RandomJoint(Updatable, RandomCoupling):
         copula = self.model.copula.as_copula(draw.copulas)
         if self.model.on_unit_square:
             return copula
-        x, y = (m if isinstance(m, Margin) else DrawnMargin(m) for m in (draw.x, draw.y))
-        return FixedJoint(copula, (x, y))
+        return FixedJoint(copula, (known(draw.x), known(draw.y)), self.sample.summary.names)
 
     def _coupling(self, draw: JointDraws) -> Coupling:
         return self.coupling(draw)
@@ -288,7 +307,7 @@ class RandomJoint(Updatable, RandomCoupling):
     def _predictive(self) -> Coupling:
         x, y = (variable.mean for variable in self._variables)
         if self.model.copula.independent and x and y:
-            return FixedJoint(Independence(), (x, y))
+            return FixedJoint(Independence(), (x, y), self.sample.summary.names)
         return self.coupling(mixture(self.batch))
 
     def notes(self) -> list[str]:
@@ -297,7 +316,7 @@ class RandomJoint(Updatable, RandomCoupling):
         if not self.model.on_unit_square:
             parts = zip(NAMES, self.model.margins, self.margins, strict=True)
             notes = [f"The margin of {name} was {m.note(report)}." for name, m, report in parts]
-        return notes + choice.notes(self.diagnostics)
+        return notes + choice.notes(self.sample, self.diagnostics)
 
     def _margin_notes(self) -> list[str]:
         return self.notes()
@@ -363,7 +382,7 @@ class Posterior(RandomJoint):
         """This posterior of a copula, joined to margins that have seen no data."""
         if not self.model.on_unit_square:
             raise TypeError("copula must have uniform margins; pass the posterior's .copula")
-        sample = Sample(self.sample.summary.with_rows(NO_ROWS, NO_ROWS), self.sample.placed)
+        sample = self.sample._replace(summary=self.sample.summary.with_rows(NO_ROWS, NO_ROWS))
         return self._with(model=self.model._replace(margins=margins), sample=sample)
 
 

@@ -1,6 +1,6 @@
 """Sklar's theorem for a fixed copula and known margins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .copulas.base import Copula
@@ -31,14 +31,20 @@ def passed_on(whole: Any, name: str, part: Callable[[Any], object]) -> Any:
 class FixedJoint(Coupling):
     """A fixed copula with known margins. What only the copula has is passed on to it."""
 
-    def __init__(self, copula: Copula, margins: tuple[Margin, Margin]) -> None:
+    def __init__(
+        self, copula: Copula, margins: tuple[Margin, Margin], names: tuple[str, str] = ("", "")
+    ) -> None:
         self.copula, self.batch = copula, JointDraws(copula.batch, *margins)
-        self._margins = margins
+        self._margins, self.names = margins, names
 
     @property
     def margins(self) -> tuple[Any, Any]:
         """The margins of x and of y."""
         return self._margins[0].source, self._margins[1].source
+
+    @property
+    def _names(self) -> Sequence[Any]:
+        return [own or usual for own, usual in zip(self.names, "xy", strict=True)]
 
     @property
     def _draws(self) -> JointDraws:

@@ -119,13 +119,14 @@ def test_classes_give_the_posterior_of_the_grouped_data(margin, monkeypatch):
     assert "in 8 classes" in " ".join(str(posterior.summary()).split())
     with pytest.warns(fb.ModelWarning, match="contradict"):
         alone = fb.Joint(fb.Independence(), (NORMAL, margin)).update(x, y, draws=2000, rng=1)
-    alone = alone.batch.y
-    ends = class_ends(posterior.batch.y, np.sort(y))
+    # The tails of an unknown margin are drawn afterwards.
+    alone, drawn = (getattr(p.batch.y, "body", p.batch.y) for p in (alone, posterior))
+    ends = class_ends(drawn, np.sort(y))
     levels = np.pad(alone.cdf(ends[None]), ((0, 0), (1, 1)), constant_values=(0, 1))
     lower = np.clip((0.5 - levels[:, :-1]) / np.maximum(np.diff(levels), 1e-300), 0, 1)
     lower = lower[:, np.searchsorted(ends, y)]
     shares = special.softmax(np.log(0.4 + 1.2 * np.where(x <= 0, lower, 1 - lower)).sum(axis=1))
-    mean, law = shares @ levels[:, 1:-1], posterior.cdf(np.inf, ends)
+    mean, law = shares @ levels[:, 1:-1], posterior._law(drawn.cdf(ends[None]))
     error = np.sqrt(shares**2 @ (levels[:, 1:-1] - mean) ** 2)
     assert_within(law.mean(), mean, np.hypot(error, law.mcse))
 
@@ -248,7 +249,6 @@ def test_margins_move_to_where_a_sparse_copula_has_mass():
         (lambda: fb.Joint(D, (NORMAL, None)).cdf(0, 0), "margin of y is unknown"),
         (lambda: fb.Joint(D, (NORMAL, None)).update(y=[1.0]), "y was given alone"),
         (lambda: fb.Joint(D, (NORMAL, RANDOM[0])).update([1.0, 2.0]), "x was given alone"),
-        (lambda: fb.Joint(D, (None, NORMAL)).update(fb.Interval(0, 1), [0]), "x is an Interval"),
         (lambda: fb.Joint(D, (UNIFORM, RANDOM[0])).pdf(0.5, 0), r"\.copula\.pdf"),
         (
             lambda: fb.Joint(D, (NORMAL, RANDOM[0])).update([0], [0]).margins[1].update([1]),

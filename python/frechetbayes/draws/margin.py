@@ -73,6 +73,10 @@ class MarginDraws(Immutable, ABC):
     def ppf(self, q: Array) -> Array:
         """The least t with cdf(t) >= q; the lower end of the support at q = 0."""
 
+    def as_known(self) -> "Margin | None":
+        """A batch of one as a known margin, if it has a better form than the general one."""
+        return None
+
     def covered(self, column: Column) -> Intervals:
         """The part of [0, 1] that each observation stands for: a point, an atom or an interval."""
         spans = self.spans(column.high)
@@ -113,6 +117,9 @@ class Margin(MarginDraws):
         """The least and the greatest value."""
         least, greatest = self.ppf(np.array([0.0, 1.0]))
         return float(least), float(greatest)
+
+    def as_known(self) -> "Margin":
+        return self
 
     @property
     def source(self) -> object:

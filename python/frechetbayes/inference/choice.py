@@ -1,59 +1,140 @@
 """The one place that picks a method of inference. `Diagnostics.method` says which one ran."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
 from ..margins.protocol import Variable
+from ..warnings import ModelWarning, warn
+from . import design
 from .gibbs import inference as gibbs
+from .laplace.inference import JointApproximation
 from .mcmc import Diagnostics, Settings
 from .model import Model, Sample
-from .protocol import Fit, RankLikelihood
+from .protocol import Fit
+
+#: With fewer pairs than this, margins that move are far from Gaussian, and get exact chains.
+LEAST_PAIRS = 20
+
+
+class Method(NamedTuple):
+    """A way to the posterior draws, and to the evidence given those."""
+
+    fit: Callable[[], Fit]
+    evidence: Callable[[Fit], tuple[float, float]]
+
+
+def choose(model: Model, sample: Sample, settings: Settings) -> tuple[Method, tuple[Variable, ...]]:
+    """The first of these that applies, and the variables as it sees them.
+
+    1. The rows are no random sample: the Gaussian approximation, stretched to the design.
+    2. No pair ties a margin to the copula: each part learns by itself.
+    3. The margins are known or unknown, and the prior has a rank likelihood of its own.
+    4. The prior has a Gaussian approximation, and the margins have coordinates: Laplace's method.
+    5. Metropolis-within-Gibbs on the copula and the margins.
+    """
+    copula, placed, rng = model.copula, sample.placed, settings.rng
+    if counts_design(model, sample) and (sampling := sample.sampling()):
+        x, y = sample.weighted(model, sampling)
+        return _approximate(model, x, y, sampling, settings), (x, y)
+    x, y = variables = sample.variables(model)
+    if factorises(model, x):
+        return Method(
+            lambda: _in_parts(model, sample, variables, settings),
+            lambda fit: copula.evidence(placed, fit, rng),
+        ), variables
+    if not placed.total:
+        u, v = x.places, y.places
+        if u is not None and v is not None and (ranks := copula.rank_likelihood()):
+            return Method(
+                lambda: ranks.infer_ranks(u, v, settings),
+                lambda fit: ranks.rank_evidence(u, v, fit, rng),
+            ), variables
+        if settings.method == "auto" and x.pairs >= LEAST_PAIRS and _approximable(model):
+            return _approximate(model, x, y, None, settings), variables
+    return Method(
+        lambda: gibbs.infer(copula, placed, x, y, settings),
+        lambda _: gibbs.evidence(copula, placed, x, y, settings),
+    ), variables
 
 
 def infer(model: Model, sample: Sample, settings: Settings) -> Fit:
-    """The posterior draws of a model given sample."""
-    copula, (x, y) = model.copula, sample.variables(model)
-    if factorises(model, x):
-        fit = _given_places(model, sample, settings)
-        size = fit.draws.size if fit.draws else settings.size
-        first, second = (None if v.conjugate else v.sample(size, settings.rng) for v in (x, y))
-        return fit._replace(margins=(first, second))
-    if by_ranks := _rank_likelihood(model, sample, x, y):
-        return by_ranks.infer_ranks(x.places, y.places, settings)  # type: ignore[arg-type]
-    return gibbs.infer(copula, sample.placed, x, y, settings)
+    """The posterior draws of a model given a sample."""
+    _check_design(model, sample)
+    method, variables = choose(model, sample, settings)
+    fit = method.fit()
+    x, y = (
+        draws and variable.completed(draws, settings.rng)
+        for variable, draws in zip(variables, fit.margins, strict=True)
+    )
+    choices = dict(fit.diagnostics.choices)
+    if sample.pattern != "independent":
+        choices["rows"] = sample.pattern
+    if sample.effective_size and counts_design(model, sample):
+        choices["effective_size"] = sample.effective_size
+    return fit._replace(margins=(x, y), diagnostics=replace(fit.diagnostics, choices=choices))
 
 
 def evidence(model: Model, sample: Sample, fit: Fit, settings: Settings) -> tuple[float, float]:
     """The log Bayes factor against independence under the same margins, and its error."""
     if fit.evidence or fit.draws is None:
         return fit.evidence or (0.0, 0.0)
-    copula, (x, y) = model.copula, sample.variables(model)
-    if factorises(model, x):
-        return copula.evidence(sample.placed, fit, settings.rng)
-    if by_ranks := _rank_likelihood(model, sample, x, y):
-        return by_ranks.rank_evidence(x.places, y.places, fit, settings.rng)  # type: ignore[arg-type]
-    return gibbs.evidence(copula, sample.placed, x, y, settings)
+    if fit.diagnostics.method == "mcmc":
+        settings = settings._replace(method="mcmc")
+    return choose(model, sample, settings)[0].evidence(fit)
 
 
 def factorises(model: Model, x: Variable) -> bool:
-    """Whether no pair ties a margin to the copula, so that each part learns by itself."""
+    """Whether no pair ties a margin to the copula."""
     return not x.pairs or model.copula.independent
 
 
-def _given_places(model: Model, sample: Sample, settings: Settings) -> Fit:
-    if not sample.placed.total:
-        return Fit(None, Diagnostics.independent(settings.size))
-    model.copula.warn_of_conflict(sample.placed)
-    return model.copula.infer(sample.placed, settings)
+def counts_design(model: Model, sample: Sample) -> bool:
+    """Whether the model can count weights, strata, clusters and serial dependence."""
+    if sample.summary.total == sample.summary.incomplete:
+        return False
+    return _approximable(model) and (model.known_margins or not sample.placed.total)
 
 
-def _rank_likelihood(
-    model: Model, sample: Sample, x: Variable, y: Variable
-) -> RankLikelihood | None:
-    ranked = x.places is not None and y.places is not None and not sample.placed.total
-    return model.copula.rank_likelihood() if ranked else None
+def _approximable(model: Model) -> bool:
+    return model.copula.approximates and all(margin.has_coordinates for margin in model.margins)
 
 
-def notes(diagnostics: Diagnostics) -> list[str]:
-    """What a summary says of a posterior that is not the exact one."""
-    found = []
+def _check_design(model: Model, sample: Sample) -> None:
+    if counts_design(model, sample):
+        return
+    if options := sample.design.options:
+        raise ValueError(
+            f"{options[0]} cannot be counted under {model!r}: it needs complete pairs, the prior "
+            "Smooth(), and margins other than a RandomMargin of your own"
+        )
+    if sample.pattern == "serial":
+        warn(design.SERIAL_NOT_COUNTED, ModelWarning)
+
+
+def _in_parts(
+    model: Model, sample: Sample, variables: tuple[Variable, Variable], settings: Settings
+) -> Fit:
+    fit = Fit(None, Diagnostics.independent(settings.size))
+    if sample.placed.total:
+        model.copula.warn_of_conflict(sample.placed)
+        fit = model.copula.infer(sample.placed, settings)
+    x, y = (None if v.conjugate else v.sample(settings.size, settings.rng) for v in variables)
+    return fit._replace(margins=(x, y))
+
+
+def _approximate(
+    model: Model, x: Variable, y: Variable, sampling: design.Sampling | None, settings: Settings
+) -> Method:
+    return Method(
+        lambda: JointApproximation(model.copula, x, y, settings).fit(sampling),
+        lambda _: JointApproximation(model.copula, x, y, settings).evidence(),
+    )
+
+
+def notes(sample: Sample, diagnostics: Diagnostics) -> list[str]:
+    """What a summary says of the design, and of a posterior that is not the exact one."""
+    found = design.notes(sample.design, sample.pattern, diagnostics.choices.get("effective_size"))
     if diagnostics.method == "cut":
         found.append(
             "The data vary within the grid's cells, so each such margin learned from its own "

@@ -21,6 +21,8 @@ from . import serial
 #: series is cut into so many blocks.
 MOST_UNITS = 2048
 
+_CLASSES = 32
+
 
 class Sampling(NamedTuple):
     """Rows in units, whose totals give the variance of any weighted sum over the rows.
@@ -196,6 +198,22 @@ def _in_strata(design: Design, weights: Array) -> Sampling:
     return Sampling(weights, unit, stratum, degrees)
 
 
+def effective_size(sampling: Sampling, columns: Sequence[Array]) -> float:
+    """How many independent rows would tell as much of the dependence between two columns.
+
+    It rests on the products of the first three Legendre polynomials of their ranks.
+    """
+    classes = []
+    for column in columns:
+        # A gap sorts last, and gets a class of its own.
+        edges = np.nanquantile(column, np.arange(1, _CLASSES) / _CLASSES)
+        classes.append(np.searchsorted(np.append(edges, np.inf), column))
+    middles = np.append((2 * np.arange(_CLASSES) + 1) / _CLASSES - 1, 0.0)
+    terms = np.polynomial.legendre.legvander(middles, 3)[:, 1:] * (middles != 0)[:, None]
+    group = classes[0] * (_CLASSES + 1) + classes[1]
+    return sampling.effective_size(np.kron(terms, terms), group)
+
+
 def notes(design: Design, pattern: str, size: float | None) -> list[str]:
     """What a summary says of the design, given the effective ``size`` if it was counted."""
     worth = f"the {design.rows:,} rows are worth about {size or 0:,.0f} independent ones"
@@ -220,6 +238,6 @@ def notes(design: Design, pattern: str, size: float | None) -> list[str]:
 
 
 SERIAL_NOT_COUNTED = (
-    "The rows are serially correlated, which this prior cannot count, so the intervals are too "
+    "The rows are serially correlated, which this model cannot count, so the intervals are too "
     "narrow. Use Smooth(), or pass serial=False if the rows are independent."
 )

@@ -2,7 +2,11 @@
 
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from .._types import Array
 from ..data.coding import NUMBERS, Coding
+from ..data.design import Design
 from ..data.pairs import Column
 from ..data.reader import Data
 from ..draws.intervals import Observations
@@ -10,7 +14,9 @@ from ..draws.margin import UNIFORM
 from ..margins.observed import observed_intervals
 from ..margins.protocol import Known, MarginModel, Observed, Variable
 from ..report.data_summary import NO_ROWS, DataSummary
+from .design import Sampling, effective_size, resolve
 from .protocol import CopulaModel
+from .serial import Pattern
 
 NAMES = "x", "y"
 
@@ -49,12 +55,21 @@ class Sample(NamedTuple):
         The rows, if a margin is not known. A gap is the whole line.
     codings : tuple of Coding
         What the values in each column stand for.
+    design : Design
+        Of the ``columns``, or under known margins of the rows that were ``placed``.
+    pattern : str
+        What the order of the rows showed; see `serial.Pattern`.
+    effective_size : float or None
+        How many independent rows they are worth, if they are no random sample.
     """
 
     summary: DataSummary = DataSummary()
     placed: Observations = Observations.none()
     columns: tuple[Column, ...] = (NO_ROWS, NO_ROWS)
     codings: tuple[Coding, ...] = (NUMBERS, NUMBERS)
+    design: Design = Design()
+    pattern: Pattern = "independent"
+    effective_size: float | None = None
 
     def observed(self) -> tuple[Observed, Observed]:
         """The `columns`, as margins take them."""
@@ -70,7 +85,28 @@ class Sample(NamedTuple):
         x, y = self.observed()
         return model.margins[0].observe(x), model.margins[1].observe(y)
 
-    def with_rows(self, model: Model, rows: Data) -> Self:
+    def sampling(self) -> Sampling | None:
+        """The sampling units, if the rows are no random sample."""
+        if self.effective_size is None:
+            return None
+        decided = self.design._replace(serial=self.pattern == "serial")
+        return resolve(decided, _numbers(self._rows()))[0]
+
+    def weighted(self, model: Model, sampling: Sampling) -> tuple[Variable, Variable]:
+        """The variables, with weights that add up to the effective size."""
+        assert self.effective_size
+        weights = sampling.weights * (self.effective_size / self.design.rows)
+        margins = Model(model.copula).margins if model.known_margins else model.margins
+        x, y = (o._replace(weights=weights) for o in self._replace(columns=self._rows()).observed())
+        return margins[0].observe(x), margins[1].observe(y)
+
+    def _rows(self) -> tuple[Column, ...]:
+        """The rows of the design, if they were kept one by one."""
+        if len(self.columns[0].low):
+            return self.columns
+        return Column(*self.placed.u), Column(*self.placed.v)
+
+    def with_rows(self, model: Model, rows: Data, design: Design) -> Self:
         """This sample and some more rows, which are checked against the margins."""
         sample = self
         if len(self.columns[0].low):
@@ -78,18 +114,32 @@ class Sample(NamedTuple):
             earlier = rows._replace(columns=self.columns, codings=self.codings)
             sample = self._replace(columns=earlier.recoded(rows.codings).columns)
         (x, y), paired = rows.columns, _paired(*rows.columns)
-        summary = self.summary.extended(x, y, omitted=rows.omitted)
+        summary = self.summary.extended(x, y, design.weights, rows.omitted)
         sample = sample._replace(
             summary=summary._replace(names=self._names(rows)), codings=rows.codings
         )
         first, second = (margin.known for margin in model.margins)
         if first is not None and second is not None:
             u, v = observed_intervals(first, x, "x"), observed_intervals(second, y, "y")
-            return sample._with_placed(model.copula, Observations(u.take(paired), v.take(paired)))
+            sample = sample._with_placed(model.copula, Observations(u.take(paired), v.take(paired)))
+            design = design if isinstance(paired, slice) else design.take(paired)
+            return sample._with_design(design, self.placed.total, (x.take(paired), y.take(paired)))
         sample = sample._replace(columns=tuple(map(Column.joined, sample.columns, rows.columns)))
         for margin, new, whole in zip(model.margins, rows.columns, sample.observed(), strict=True):
             margin.check(new, whole)
-        return sample
+        return sample._with_design(design, len(self.columns[0].low), rows.columns)
+
+    def _with_design(self, later: Design, earlier: int, new: tuple[Column, ...]) -> Self:
+        """This sample, whose last rows are ``new`` and have the ``later`` design."""
+        design = self.design._replace(rows=earlier).joined(later)
+        judged, rows = design, self._rows()
+        if len(rows[0].low) != design.rows or self.placed.counts is not None:
+            # The prior has merged its rows, and only the new ones are still in order.
+            judged, rows = later._replace(serial=design.serial), new
+        numbers = _numbers(rows)
+        sampling, pattern = resolve(judged, numbers)
+        size = sampling and effective_size(sampling, numbers) * design.rows / judged.rows
+        return self._replace(design=design, pattern=pattern, effective_size=size)
 
     def with_counts(self, model: Model, cells: Observations) -> Self:
         """This sample and some more counted cells of the copula's grid."""
@@ -119,3 +169,11 @@ def _paired(x: Column, y: Column) -> Any:
     """The index of the rows without a gap."""
     gaps = [column.missing for column in (x, y) if not column.exact]
     return ~(gaps[0] | gaps[-1]) if any(gap.any() for gap in gaps) else slice(None)
+
+
+def _numbers(columns: tuple[Column, ...]) -> list[Array]:
+    """One number for each row: its value or an end of its interval, and NaN at a gap."""
+    ends = [c.low if c.exact else np.where(np.isfinite(c.high), c.high, c.low) for c in columns]
+    return [
+        e if c.exact else np.where(c.missing, np.nan, e) for c, e in zip(columns, ends, strict=True)
+    ]

@@ -57,6 +57,28 @@ class Chain(Protocol):
         """The current state for `CopulaModel.assemble`, with the entry "monitor" of a trace."""
 
 
+class Approximation(Protocol):
+    """A posterior of the copula as a Gaussian law of p coefficients, with its draws."""
+
+    @property
+    def precision(self) -> Array:
+        """Of the posterior, of shape (p, p)."""
+
+    @property
+    def prior_precision(self) -> Array:
+        """Of shape (p, p)."""
+
+    @property
+    def deviations(self) -> Array:
+        """Each draw's coefficients less their mean, of shape (draws, p)."""
+
+    def scores(self, data: Observations) -> Array:
+        """The gradient of each rectangle's log-likelihood at the mean, of shape (rows, p)."""
+
+    def shifted(self, shifts: Array) -> CopulaDraws:
+        """The draws, with a row of ``shifts`` added to the coefficients of each."""
+
+
 class Drawn(NamedTuple):
     """A prior's or a posterior's copulas, from which `CopulaModel.results` are read."""
 
@@ -78,6 +100,8 @@ class CopulaModel(ABC):
     fixed: CopulaDraws | None = None
     #: Whether it is fixed at independence, so that the pairs say nothing of it or of the margins.
     independent = False
+    #: Whether it has `approximate`.
+    approximates = False
     #: Whether `prior_law` is quick and smooth enough to be integrated over a margin.
     quick_prior_law = False
     #: The number of `prior_draws`, if they differ.
@@ -121,6 +145,10 @@ class CopulaModel(ABC):
     def declared_grid(self) -> tuple[Array, Array] | None:
         """The x and y edges of a fixed grid, which ``update_counts`` needs."""
         return None
+
+    def approximate(self, data: Observations, settings: Settings) -> tuple[Fit, Approximation]:
+        """`infer`, for counts that need not be whole, with the Gaussian approximation."""
+        raise NotImplementedError
 
     def rank_likelihood(self) -> "RankLikelihood | None":
         """A faster way than `chain` under unknown margins, if the prior has one."""

@@ -101,7 +101,7 @@ def _is_sorted(column: Array) -> bool:
         return False
     distinct = len(np.unique(values))
     together = rises + falls < distinct <= len(values) / 4
-    return together or min(rises, falls) <= 0.05 * (rises + falls)
+    return bool(together or min(rises, falls) <= 0.05 * (rises + falls))
 
 
 def pattern(columns: Sequence[Array], timed: bool) -> Pattern:

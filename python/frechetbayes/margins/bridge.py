@@ -1,5 +1,6 @@
 """Compact draws of discrete random margins, expanded only where they are asked."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._core import margins as kernels
 from .._types import Array
+from ..data.coding import NUMBERS, Coding
 from ..data.numbers import seeds, thread_count
 from ..draws.copula import blocks, rows_of
 from ..draws.intervals import Intervals
@@ -156,7 +158,7 @@ class BridgeDraws(MarginDraws):
         mass that draw d puts on the first ``knots[j]`` distinct values.
         """
         draws = cls(
-            Empirical._of_distinct(values, counts),
+            Empirical.of_distinct(values, counts),
             Line(values, None),
             counts,
             seeds(rng, size),
@@ -181,6 +183,12 @@ class BridgeDraws(MarginDraws):
     @property
     def reference(self) -> Margin:
         return self._reference
+
+    def bounded(self, coding: Coding = NUMBERS) -> Self:
+        """These draws, known to have no values beyond the sample's, which ``coding`` names."""
+        reference = copy.copy(self._reference)
+        reference.coding = coding
+        return self._with(sample_range=None, coding=coding, _reference=reference)
 
     def take(self, index: slice | Array) -> Self:
         return self._with(

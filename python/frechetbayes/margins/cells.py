@@ -1,5 +1,6 @@
 """A margin given its own values, as a row of cells whose masses the pair sampler moves."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -10,12 +11,16 @@ from .._types import Array
 from ..data.numbers import generator, seeds
 from ..draws.margin import Margin, MarginDraws
 from .bridge import BridgeDraws, Line
+from .empirical import Empirical
 from .ranks import Ranks
 
 Scale = Callable[[Array], Array]
 
 #: A draw keeps its cdf at about so many boundaries. Between them the pairs say next to nothing.
 RECORDED = 256
+
+#: How many rows the belief is worth that a class's values are spread evenly through it.
+WITHIN_CLASS = 8.0
 
 
 def cubic_scale(shares: Array) -> Array:
@@ -103,6 +108,45 @@ class RankCells(Cells):
     ) -> MarginDraws:
         # Without the cell on top, the masses are those of the Bayesian bootstrap.
         return self._ranks.draws(boundaries[:-1], np.pad(levels, ((0, 0), (1, 0))), rng)
+
+
+class BootstrapCells(Cells):
+    """The Bayesian bootstrap: a cell for each of some values, with any positive weights.
+
+    Values with the same ``owner`` stand for one class, of which only the total was seen. Its mass
+    is shared among them as if by `WITHIN_CLASS` rows.
+    """
+
+    def __init__(self, values: Array, weights: Array, owner: Array) -> None:
+        self._values, self.counts, self.base = values, weights, np.zeros(len(values))
+        self._owner, self._ends = owner, np.cumsum(np.bincount(owner))
+
+    def place(self, values: Array) -> tuple[Array, Array, Array]:
+        return np.searchsorted(self._values, values), np.zeros(len(values)), np.ones(len(values))
+
+    def knots(self, blocks: int, scale: Scale = cubic_scale) -> Array:
+        return self._ends[_group_ends(np.bincount(self._owner, self.counts), blocks, scale) - 1]
+
+    def completed(self, knots: Array) -> Array:
+        split = np.diff(self._ends, prepend=0) > 1
+        return np.union1d(knots, self._ends[:-1][split[:-1] | split[1:]])
+
+    def draws(
+        self, boundaries: Array, levels: Array, concentration: Array, rng: np.random.Generator
+    ) -> MarginDraws:
+        values, points = self._values, np.bincount(self._owner)[self._owner]
+        shapes = np.where(points > 1, np.minimum(self.counts, WITHIN_CLASS / points), self.counts)
+        reference = Empirical.of_distinct(values, self.counts)
+        draws = BridgeDraws(
+            reference,
+            Line(values, None),
+            shapes,
+            seeds(rng, len(levels)),
+            knots=boundaries,
+            levels=levels,
+        )
+        draws.sample_range = float(values[0]), float(values[-1]), math.ceil(self.counts.sum())
+        return draws
 
 
 class ProcessCells(Cells):

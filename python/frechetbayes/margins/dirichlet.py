@@ -81,7 +81,7 @@ class DirichletProcess(CentredMargin):
 
     def _warn_of_fit(self, whole: Observed) -> None:
         if not self._measure.concentration.fixed:
-            posterior = self.given(exact_values(whole.column, whole.name))
+            posterior = self.given(exact_values(whole.column))
             posterior.exact.concentration.warn_of_tail()
 
     def sample_batch(self, size: int, rng: np.random.Generator) -> MarginDraws:

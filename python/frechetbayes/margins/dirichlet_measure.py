@@ -102,19 +102,15 @@ class DirichletMeasure(Immutable):
     def expect(self, f: Curve, sampled: Sampled, tolerance: float | None = None) -> Law:
         """The law of the mean of ``f``, which maps a flat array to floats."""
 
-        def evaluated(y: Array) -> Array:
-            with np.errstate(all="ignore"):
-                return np.broadcast_to(np.asarray(f(y), float), y.shape)
-
         def listed(atoms: Atoms) -> tuple[Array, Array, float]:
-            return evaluated(atoms.values), atoms.mass, 0.0
+            return f(atoms.values), atoms.mass, 0.0
 
         limit = Tolerance.checked(tolerance)
-        law = self.mean_of(evaluated, lambda y: evaluated(y)[None], listed, 1e-10, limit, sampled)
+        law = self.mean_of(f, lambda y: f(y)[None], listed, 1e-10, limit, sampled)
         if law is not None:
             return law
         y = np.concatenate([self.values, self.base.ppf(np.arange(1, 1024) / 1024)])
-        if (missing := np.isnan(evaluated(y))).any():
+        if (missing := np.isnan(f(y))).any():
             raise ValueError(f"f is NaN at {y[missing][0]:g}, where the process has mass")
         return sampled()
 

@@ -56,3 +56,8 @@ class DrawnMargin(Margin):
 
     def __repr__(self) -> str:
         return "a draw of a random margin"
+
+
+def known(draw: MarginDraws) -> Margin:
+    """A batch of one as a known margin."""
+    return draw.as_known() or DrawnMargin(draw)

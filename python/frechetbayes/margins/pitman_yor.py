@@ -83,7 +83,7 @@ class PitmanYor(CentredMargin):
 
     def _warn_of_fit(self, whole: Observed) -> None:
         name = whole.name
-        posterior = self.given(exact_values(whole.column, name))
+        posterior = self.given(exact_values(whole.column))
         if not self._discount:
             self._dirichlet.check(whole.column, whole)
         elif (seating := posterior._seating).few_ties():
@@ -108,7 +108,7 @@ class PitmanYor(CentredMargin):
         if not len(self._values):
             return self._base
         rest, shapes = self._shapes(*self._seating.typical)
-        seen = Empirical._of_distinct(self._seating.values, shapes)
+        seen = Empirical.of_distinct(self._seating.values, shapes)
         return Mixture([self._base, seen], [rest, shapes.sum()])
 
     def sample_batch(self, size: int, rng: np.random.Generator) -> MarginDraws:

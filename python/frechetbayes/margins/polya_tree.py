@@ -244,7 +244,7 @@ class PolyaTree(CentredMargin):
 
     def _warn_of_fit(self, whole: Observed) -> None:
         name = whole.name
-        posterior = self.given(exact_values(whole.column, name))
+        posterior = self.given(exact_values(whole.column))
         tree, values = posterior._tree, np.unique(posterior._values)
         crowded = np.bincount(tree.leaf(self._base.cdf(values)), minlength=1).max()
         if crowded >= max(10, len(values) * max(0.05, 8 / tree.leaves)):

@@ -12,6 +12,7 @@ from ..data.pairs import Column
 from ..draws.intervals import Intervals
 from ..draws.margin import Margin, MarginDraws
 from ..inference.mcmc import Diagnostics
+from ..inference.newton import Gaussian
 from .cells import Cells
 from .drawn import DrawnMargin
 from .observed import observed_intervals
@@ -26,13 +27,65 @@ class Observed(NamedTuple):
     #: What errors call it.
     name: str = "y"
     coding: Coding = NUMBERS
+    #: The power to which each row's likelihood is raised, unless that is 1.
+    weights: Array | None = None
+
+    def present(self) -> tuple[Column, Array]:
+        """The rows that say something, and their weights."""
+        weights = np.ones(len(self.column.low)) if self.weights is None else self.weights
+        kept = (weights > 0) & ~self.column.missing
+        return (self.column, weights) if kept.all() else (self.column.take(kept), weights[kept])
+
+    @property
+    def plain(self) -> bool:
+        """Whether every row counts once, and is an exact value or a gap."""
+        low, high = self.column
+        exact = self.column.exact or bool(((low == high) | self.column.missing).all())
+        return exact and self.weights is None
+
+
+class Coordinates(ABC):
+    """A margin's posterior given its own column, as a law of a few real numbers.
+
+    ``points`` has a row for each margin that is asked about, and so has the answer.
+    """
+
+    #: The mode of `log_density`, and the curvature there.
+    gaussian: Gaussian
+    #: Whether the rows' places are close to linear in the coordinates, over the whole posterior.
+    linear = False
+
+    @abstractmethod
+    def log_prior(self, points: Array) -> Array:
+        """Up to a constant."""
+
+    @abstractmethod
+    def log_density(self, points: Array) -> Array:
+        """Of the posterior, up to a constant."""
+
+    @abstractmethod
+    def log_likelihood(self, points: Array, rows: Column) -> Array:
+        """Of each row, up to a term that is the same at every point."""
+
+    @abstractmethod
+    def places(self, points: Array, rows: Column) -> Intervals:
+        """The part of [0, 1] that each row stands for."""
+
+    @abstractmethod
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        """Points from the posterior."""
+
+    @abstractmethod
+    def draws(self, points: Array, rng: np.random.Generator) -> MarginDraws:
+        """The margins at some points, with fresh draws of whatever those leave open."""
 
 
 class Variable(ABC):
     """A margin's posterior given its own column, before the copula has a say.
 
-    Every variable can `sample`. To be sampled together with a copula it offers `cells`, or
-    else `redraw`; the first that it has is used.
+    Every variable can `sample`. To be sampled together with a copula it offers `cells`,
+    `coordinates` or `redraw`; chains use the first that it has. The fast approximation, and rows
+    that are no random sample, need `coordinates`.
     """
 
     #: Whether the margin is uncertain.
@@ -74,9 +127,18 @@ class Variable(ABC):
         """The posterior as cells, whose local moves cope with any copula."""
         return None
 
-    def redraw(self, rng: np.random.Generator) -> Margin:
-        """One draw given the column alone, for the copula to accept or reject."""
+    @cached_property
+    def coordinates(self) -> Coordinates | None:
+        """The posterior through a few real numbers."""
+        return None
+
+    def redraw(self, current: Margin | None, rng: np.random.Generator) -> Margin:
+        """A move that is reversible given the column alone, for the copula to accept or reject."""
         return DrawnMargin(self.sample(1, rng))
+
+    def completed(self, draws: MarginDraws, rng: np.random.Generator) -> MarginDraws:
+        """Posterior draws, with whatever they need to answer that inference did not."""
+        return draws
 
     @abstractmethod
     def report(
@@ -93,6 +155,11 @@ class MarginModel(ABC):
     #: What its values stand for; None leaves that to the data.
     coding: Coding | None = NUMBERS
 
+    @property
+    def has_coordinates(self) -> bool:
+        """Whether its variable has `Variable.coordinates`, or needs none."""
+        return True
+
     def as_model(self) -> "MarginModel":
         """Whatever has this method may be a margin of a `Joint`."""
         return self
@@ -104,6 +171,10 @@ class MarginModel(ABC):
     @abstractmethod
     def check(self, new: Column, whole: Observed) -> None:
         """Refuse ``new`` values that it cannot produce, and warn if the ``whole`` misfits."""
+
+    def results(self, posterior: Any) -> dict[str, Any]:
+        """The attributes that a `MarginPosterior` of this margin has, beside the questions."""
+        return {}
 
     def note(self, report: Any) -> str:
         """How a summary ends the sentence "The margin of x was", given `Variable.report`."""

@@ -3,21 +3,26 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Seed
+from ..data.functions import checked_function
 from ..data.numbers import floats, probabilities
+from ..data.pairs import Column
+from ..data.reader import read_column
 from ..draws.grid import independence
 from ..draws.joint import JointDraws
 from ..draws.margin import UNIFORM, Margin, MarginDraws
 from ..immutable import Immutable
-from ..inference.mcmc import Diagnostics
+from ..inference.mcmc import Diagnostics, Settings
 from ..laws.base import Law
 from ..questions import integrals
 from ..questions.question import Answer, drawwise
-from .drawn import DrawnMargin
+from .drawn import known
+from .protocol import MarginModel, Observed
 
 
 class MarginQuestions(Immutable, ABC):
@@ -48,7 +53,7 @@ class MarginQuestions(Immutable, ABC):
     def __getitem__(self, index: int) -> Margin:
         """One draw, as a known margin."""
         position = range(len(self))[index]
-        return DrawnMargin(self.batch.take(np.array([position])))
+        return known(self.batch.take(np.array([position])))
 
     def cdf(self, t: Any) -> Law:
         """The law of P(Y <= t), for a number or an array ``t``."""
@@ -64,8 +69,7 @@ class MarginQuestions(Immutable, ABC):
 
     def expect(self, f: Callable[[Array], Any], *, tolerance: float | None = None) -> Law:
         """The law of the mean of a vectorised ``f(Y)``; see `Coupling` for ``tolerance``."""
-        if not callable(f):
-            raise TypeError(f"f must be a function of one array, not {type(f).__name__}")
+        f = checked_function(f, "f")
         question = integrals.expect(lambda _, y: f(y), tolerance)
         return self._expectation(f, tolerance, lambda: self._law(question.ask(self._as_joint())))
 
@@ -94,16 +98,25 @@ class MarginPosterior(MarginQuestions):
 
     Parameters
     ----------
-    margin : RandomMargin
+    margin : RandomMargin or Parametric
         The prior, with the values that it has seen.
     draws : MarginDraws
         The draws, in the order of those of the copula.
     diagnostics : Diagnostics
         Those of the whole fit.
+    column : Column, optional
+        The values, if they were given alone.
     """
 
-    def __init__(self, margin: Any, draws: MarginDraws, diagnostics: Diagnostics) -> None:
-        self.margin, self.draws, self._diagnostics = margin, draws, diagnostics
+    def __init__(
+        self,
+        margin: Any,
+        draws: MarginDraws,
+        diagnostics: Diagnostics,
+        column: Column | None = None,
+    ) -> None:
+        self.margin, self.draws, self.column = margin, draws, column
+        self._diagnostics = diagnostics
 
     @property
     def batch(self) -> MarginDraws:
@@ -116,14 +129,34 @@ class MarginPosterior(MarginQuestions):
     def __len__(self) -> int:
         return self.draws.size
 
-    def update(self, *values: Any, **options: Any) -> NoReturn:
-        """Refused: only the whole posterior can learn more."""
+    def update(
+        self,
+        y: Any,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        rng: Seed = None,
+        nan_policy: str = "raise",
+    ) -> "MarginPosterior":
+        """The posterior given more values, as in `RandomMargin.update`.
+
+        It is refused if this margin was fitted together with a copula.
+        """
+        if self.column is None:
+            self.as_model()
+        return update_alone(self.margin, self.column, y, draws, chains, rng, nan_policy)
+
+    def as_model(self) -> NoReturn:
+        """Refused: a `Joint` takes a margin's prior, and its values as data."""
+        if self.column is not None:
+            raise ValueError(
+                f"{self!r} is a posterior; give the Joint its prior, and its values as rows with "
+                "gaps, under nan_policy='keep'"
+            )
         raise ValueError(
             f"{self!r} was fitted together with a copula, and cannot learn without it; "
             "update the Joint posterior instead"
         )
-
-    as_model = update
 
     def __getattr__(self, name: str) -> Any:
         results = {} if name.startswith("_") or name == "margin" else self.margin.results(self)
@@ -132,4 +165,25 @@ class MarginPosterior(MarginQuestions):
         raise AttributeError(f"the posterior of a margin has no attribute {name!r}")
 
     def __repr__(self) -> str:
+        if self.column is not None:
+            return f"{self.margin!r} given {len(self.column.low):,} values"
         return re.sub(r"value(s?)$", r"pair\1", repr(self.margin))
+
+
+def update_alone(
+    margin: MarginModel,
+    earlier: Column | None,
+    y: Any,
+    draws: int,
+    chains: int,
+    rng: Seed,
+    nan_policy: str,
+) -> MarginPosterior:
+    """The sampled posterior of a margin, given its ``earlier`` values and ``y``."""
+    settings = Settings.checked(draws, chains, rng, 1, False)
+    (new,) = read_column(y, "y", nan_policy=nan_policy, coding=margin.coding).columns
+    observed = Observed((earlier or new.take(slice(0))).joined(new))
+    margin.check(new, observed)
+    batch = margin.observe(observed).sample(settings.size, settings.rng)
+    diagnostics = replace(Diagnostics.independent(settings.size), method="own values")
+    return MarginPosterior(margin, batch, diagnostics, observed.column)

@@ -14,22 +14,17 @@ from ..draws.margin import Margin, MarginDraws
 from ..inference.mcmc import Diagnostics, Settings
 from .cells import Cells
 from .drawn import DrawnMargin
+from .histogram import Histogram
 from .known import as_margin
 from .listed import ListedDraws
-from .protocol import MarginModel, Observed, Variable
-from .questions import MarginPosterior, MarginQuestions
+from .protocol import Coordinates, MarginModel, Observed, Variable
+from .questions import MarginPosterior, MarginQuestions, update_alone
+from .turnbull import turnbull
 
 
-def exact_values(column: Column, name: str) -> Array:
-    """The values of a column that holds no interval, without its gaps."""
-    if not column.exact:
-        column = column.take(~column.missing)
-    if not column.exact and (column.low != column.high).any():
-        raise ValueError(
-            f"{name} is an Interval, which needs a known margin; under a random or unknown one, "
-            "pass rounded values as they are, and they count as ties"
-        )
-    return column.low
+def exact_values(column: Column) -> Array:
+    """The values of a column that are neither censored nor missing."""
+    return column.low if column.exact else column.low[column.low == column.high]
 
 
 class RandomMargin(MarginQuestions, MarginModel):
@@ -38,6 +33,8 @@ class RandomMargin(MarginQuestions, MarginModel):
     It works alone and as either margin of a `Joint`. To write your own, subclass it and give
     `sample`; everything else follows from that.
 
+    Examples
+    --------
     >>> from scipy import stats
     >>> class Shifted(RandomMargin):
     ...     "A normal law of unit variance, with a standard normal prior on its mean."
@@ -59,12 +56,25 @@ class RandomMargin(MarginQuestions, MarginModel):
     def sample(self, y: Array, rng: np.random.Generator) -> Any:
         """One draw of the law, from its posterior given ``y``.
 
-        Args:
-            y: All the values seen so far, in increasing order; empty for the prior.
-            rng: The only source of randomness to use.
+        Parameters
+        ----------
+        y : ndarray
+            All the values seen so far, in increasing order; empty for the prior.
+        rng : numpy.random.Generator
+            The only source of randomness to use.
 
-        Returns:
+        Returns
+        -------
+        law
             A SciPy distribution, an `Empirical` or a `Mixture`.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> law = fb.PolyaTree(stats.uniform()).sample(np.array([0.2]), np.random.default_rng(0))
+        >>> print(law.cdf(1.0))
+        1.0
         """
 
     @property
@@ -103,20 +113,39 @@ class RandomMargin(MarginQuestions, MarginModel):
         chains: int = 4,
         rng: Seed = None,
         nan_policy: str = "raise",
-    ) -> Self:
+    ) -> "Self | MarginPosterior":
         """The posterior given values. On a posterior, it equals one update on all the data.
 
-        Args:
-            y: One column of numbers. Only values that are exactly equal are ties.
-            draws: Answers without a closed form rest on ``draws * chains`` independent draws.
-            chains: See ``draws``.
-            rng: A seed or a NumPy generator.
-            nan_policy: "raise" at a missing value, or "omit" it.
+        Parameters
+        ----------
+        y : array_like, Interval or scipy.stats.CensoredData
+            One column. Only values that are exactly equal are ties.
+        draws, chains : int
+            Answers without a closed form rest on ``draws * chains`` independent draws.
+        rng : int or numpy.random.Generator, optional
+            A seed or a generator.
+        nan_policy : {"raise", "omit"}
+            What to do at a missing value.
+
+        Returns
+        -------
+        RandomMargin or MarginPosterior
+            The first, unless a value is censored. Both answer the same questions.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> posterior = fb.DirichletProcess(2, stats.uniform()).update([0.3, 0.7, 0.3])
+        >>> print(posterior.cdf(0.5).mean().round(3))
+        0.6
         """
         settings = Settings.checked(draws, chains, rng, 1, False)
         (column,) = read_column(y, "y", nan_policy=nan_policy, coding=self.coding).columns
+        if not Observed(column).plain:
+            return update_alone(self, None, y, draws, chains, settings.rng, nan_policy)
         self.check(column, Observed(column))
-        posterior = self.given(exact_values(column, "y"))
+        posterior = self.given(exact_values(column))
         return posterior.seeded(settings.size, int(seeds(settings.rng, 1)[0]))
 
     def seeded(self, size: int, seed: int) -> Self:
@@ -134,11 +163,17 @@ class RandomMargin(MarginQuestions, MarginModel):
     def __len__(self) -> int:
         return self.size
 
+    @property
+    def has_coordinates(self) -> bool:
+        return type(self).cells is not RandomMargin.cells
+
     def observe(self, observed: Observed) -> Variable:
-        return _Conjugate(self, observed)
+        if observed.plain:
+            return _Conjugate(self, observed)
+        return (_Imputed if self.has_coordinates else _Augmented)(self, observed)
 
     def check(self, new: Column, whole: Observed) -> None:
-        if len(values := exact_values(new, whole.name)):
+        if len(values := exact_values(new)):
             self._refuse_impossible(values, whole.name)
             self._warn_of_fit(whole)
 
@@ -148,17 +183,13 @@ class RandomMargin(MarginQuestions, MarginModel):
     def _warn_of_fit(self, whole: Observed) -> None:
         """Warn if the posterior given all these values will mislead."""
 
-    def results(self, posterior: MarginPosterior) -> dict[str, Any]:
-        """The attributes that this margin's part of a joint posterior has, beside the questions."""
-        return {}
-
 
 class _Conjugate(Variable):
     conjugate = True
 
     def __init__(self, prior: RandomMargin, observed: Observed) -> None:
         super().__init__(observed)
-        self._margin = prior.given(exact_values(observed.column, observed.name))
+        self._margin = prior.given(exact_values(observed.column))
         self.exact = self._margin.exact
 
     @property
@@ -171,7 +202,12 @@ class _Conjugate(Variable):
     def cells(self) -> Cells | None:
         return self._margin.cells()
 
-    def redraw(self, rng: np.random.Generator) -> Margin:
+    @cached_property
+    def coordinates(self) -> Coordinates | None:
+        cells, (values, counts, *_) = self.cells(), self.ranks
+        return Histogram(cells, values, counts.astype(float), self.observed) if cells else None
+
+    def redraw(self, current: Margin | None, rng: np.random.Generator) -> Margin:
         return self._margin.sample_one(rng)
 
     def report(
@@ -180,6 +216,67 @@ class _Conjugate(Variable):
         if draws is None:
             return self._margin.seeded(size, seed)
         return MarginPosterior(self._margin, draws, diagnostics)
+
+
+class _Imputed(Variable):
+    """Censored or weighted rows under a margin with cells, through exact rows that stand in."""
+
+    def __init__(self, prior: RandomMargin, observed: Observed) -> None:
+        super().__init__(observed)
+        self._prior = prior
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        (low, high), mass = turnbull(*self.observed.present())
+        # Evenly spaced quantiles of the estimate, which within an interval follows the prior mean.
+        count, through = max(round(mass.sum()), 1), np.cumsum(mass)
+        levels = (np.arange(count) + 0.5) * through[-1] / count
+        owner = np.searchsorted(through, levels)
+        share = 1 - (through[owner] - levels) / mass[owner]
+        mean = self._prior.sample_batch(1, generator(0)).reference
+        values = _within(mean, Column(low, high).take(owner), share)
+        cells = self._prior.given(values).cells()
+        assert cells
+        distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
+        return Histogram(cells, distinct, counts.astype(float), self.observed, owner[first])
+
+    def sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+        return self.coordinates.draws(self.coordinates.sample(size, rng), rng)
+
+    def report(
+        self, draws: MarginDraws | None, diagnostics: Diagnostics, size: int, seed: int
+    ) -> MarginPosterior:
+        assert draws
+        return MarginPosterior(self._prior, draws, diagnostics)
+
+
+class _Augmented(_Imputed):
+    """Censored rows under a user's margin: each is filled in from the last draw, in turn."""
+
+    coordinates = None  # type: ignore[assignment]
+    _WARMUP, _THIN = 100, 3
+
+    def redraw(self, current: Margin | None, rng: np.random.Generator) -> Margin:
+        column = self.observed.present()[0]
+        current = current or self._prior.given(exact_values(column)).sample_one(rng)
+        values = _within(current, column, rng.random(len(column.low)))
+        return self._prior.given(values).sample_one(rng)
+
+    def sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
+        chain = [self.redraw(None, rng)]
+        for _ in range(self._WARMUP + size * self._THIN):
+            chain.append(self.redraw(chain[-1], rng))
+        return ListedDraws(chain[:: -self._THIN][:size])
+
+
+def _within(margin: Margin, column: Column, shares: Array) -> Array:
+    """For each row, the value that has this share of the margin's mass in its interval below it."""
+    values, censored = column.high.copy(), column.low < column.high
+    (low, high), shares = column.take(censored), shares[censored]
+    below, above = ((1 - shares) * f(low) + shares * f(high) for f in (margin.cdf, margin.sf))
+    inner = np.clip(margin.quantile(below, above), np.nextafter(low, np.inf), high)
+    values[censored] = np.where(np.isfinite(inner), inner, np.where(high < np.inf, high, low))
+    return values
 
 
 class CentredMargin(RandomMargin):

@@ -14,11 +14,13 @@ class Ranks(NamedTuple):
     """The distinct values in increasing order, their counts, and which of them each pair holds.
 
     The counts include the rows that lack the other variable, which ``group`` leaves out.
+    ``gaps`` says that this variable is missing in some rows, perhaps more often at one end.
     """
 
     values: Array
     counts: Array
     group: Array
+    gaps: bool = False
 
     @classmethod
     def of(cls, observed: Array) -> "Ranks":
@@ -35,12 +37,15 @@ class Ranks(NamedTuple):
         low, high = column.take(present)
         ranks = cls.of(low if (low == high).all() else np.column_stack([low, high]).view(complex))
         group = ranks.group.ravel()[np.cumsum(present)[paired] - 1]
-        return ranks._replace(group=group)
+        return ranks._replace(group=group, gaps=not present.all())
 
     def draws(self, cuts: Array, levels: Array, rng: np.random.Generator) -> MarginDraws:
         """The margins with these ``levels``: below the least value, at the ``cuts``, and on top.
 
         ``cuts`` count distinct values. Between them a draw is the Bayesian bootstrap.
         """
-        shares = (levels[:, 1:-1] - levels[:, :1]) / (levels[:, -1:] - levels[:, :1])
+        shares = levels[:, 1:-1]
+        # Values that were never seen may lie beyond the sample, and their mass goes to its ends.
+        if not self.gaps:
+            shares = (shares - levels[:, :1]) / (levels[:, -1:] - levels[:, :1])
         return BridgeDraws.bootstrap(self.values, self.counts, len(levels), rng, cuts, shares)

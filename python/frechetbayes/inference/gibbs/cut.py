@@ -18,9 +18,10 @@ from ...draws.grid import count, locate
 from ...draws.intervals import Intervals, Observations
 from ...draws.margin import MarginDraws
 from ...margins.protocol import Variable
+from ...margins.ranks import Ranks
 from ..mcmc import MIN_ESS, Settings, Tick, Trace
 from ..protocol import Chain
-from .margin_samplers import Rows
+from .rows import Rows
 from .sampler import Dependence, PairChain, stacked
 
 #: How often data that do come from the checkerboard fail the test.
@@ -84,16 +85,21 @@ class _Drawn:
         if not variable.moves:
             self._known = variable.exact.covered(variable.rows)
             return
-        ranks, size = variable.ranks, len(scores)
-        draws = variable.sample(size, rng)
+        (low, high), size = variable.rows, len(scores)
+        draws, ends = variable.sample(size, rng), np.append(low[low < high], high)
+        ranks = Ranks.of(ends[np.isfinite(ends)])
         through = np.cumsum(ranks.counts)
         knots = np.unique(np.searchsorted(through, np.linspace(1, through[-1], _KNOTS)))
         levels = np.stack(draws.spans(ranks.values[knots][None]), axis=-1).reshape(size, -1)
         order = np.argsort(levels.sum(axis=1))[np.argsort(np.argsort(scores))]
-        self.draws, self._levels = draws.take(order), levels[order]
+        self.draws = draws.take(order)
+        self._levels = np.pad(levels[order], ((0, 0), (1, 1)), constant_values=(0, 1))
         # Between the knots the rows are spread by rank, each value short of its neighbours.
         ends = np.column_stack([through - ranks.counts + 0.1, through - 0.1])
-        self._places = np.interp(ends, ends[knots].ravel(), np.arange(2 * len(knots)))[ranks.group]
+        places = np.interp(ends, ends[knots].ravel(), 1 + np.arange(2 * len(knots)))
+        places = np.pad(places, ((1, 1), (0, 0)), constant_values=(0, 2 * len(knots) + 1))
+        first, last = (np.searchsorted([-np.inf, *ranks.values], end) for end in (low, high))
+        self._places = np.column_stack([places[first, (low < high).astype(int)], places[last, 1]])
 
     def _at(self, levels: Array, end: int, rows: Array | slice) -> Array:
         return np.interp(self._places[rows, end], np.arange(len(levels)), levels)

@@ -12,7 +12,7 @@ from ..._types import Array
 from ...data.numbers import streams
 from ...draws.intervals import Intervals, Observations
 from ..mcmc import Settings
-from .margin_samplers import Rows
+from .rows import Rows
 from .sampler import Dependence, PairChain
 
 #: Chains, each of which goes along the path and back.

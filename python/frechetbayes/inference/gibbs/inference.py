@@ -16,7 +16,7 @@ from ..mcmc import Diagnostics, Sampler, Settings, Trace, run_chains
 from ..protocol import CopulaModel, Fit
 from .cut import CutSampler, MarginStock, only_approximates
 from .evidence import log_evidence
-from .margin_samplers import Rows
+from .rows import Rows
 from .sampler import MOST_EXACT_ROWS, Dependence, PairSampler, PoorMixing, part_of
 
 #: A prior that is a mixture of others leaves out those this many nats behind the best: first by
@@ -34,7 +34,13 @@ def infer(
     copulas, logs, found = _parts(
         model, earlier, data, settings, len(data.weights) <= MOST_EXACT_ROWS
     )
-    if settings.method == "auto" and only_approximates(copulas[logs.argmax()], data, settings.rng):
+    # Only the copula can tell a margin which of its values the gaps have hidden.
+    gaps = any(v.moves and v.observed.column.missing.any() for v in (x, y))
+    if (
+        settings.method == "auto"
+        and not gaps
+        and only_approximates(copulas[logs.argmax()], data, settings.rng)
+    ):
         return _cut(copulas, logs, MarginStock(x, y, data.rho, settings), settings)._replace(
             evidence=found
         )

@@ -9,17 +9,14 @@ import numpy as np
 from ..._core import margins as kernels
 from ..._types import Array
 from ...data.numbers import seeds
+from ...data.pairs import Column
 from ...draws.copula import spread
-from ...draws.intervals import Intervals, Observations
-from ...draws.margin import Margin, MarginDraws
-from ...margins.cells import BinnedCells, Cells
+from ...draws.intervals import Intervals
+from ...draws.margin import MarginDraws
+from ...margins.cells import Cells
 from ...margins.listed import ListedDraws
-from ...margins.protocol import Variable
-from ...margins.ranks import Ranks
+from ...margins.protocol import Coordinates, Variable
 from .likelihood import Board, Likelihood
-
-#: Tied ranks in groups of this size may be counted instead of kept row by row.
-_LARGE_GROUP = 64
 
 
 class View(NamedTuple):
@@ -157,15 +154,72 @@ class CellState(State):
         }
 
 
+class LineSampler(MarginSampler):
+    """A margin with coordinates, which move along random lines; see `LineState`."""
+
+    compiled = False
+
+    def __init__(self, coordinates: Coordinates, rows: Column) -> None:
+        self.coordinates, self.rows = coordinates, rows
+
+    def start(self, rng: np.random.Generator) -> State:
+        return LineState(self, rng)
+
+    def draws(self, records: dict[str, Array], rng: np.random.Generator) -> MarginDraws:
+        return self.coordinates.draws(records["point"], rng)
+
+
+class LineState(State):
+    """Each step is a Gibbs choice among evenly spaced points, of which the present one is any."""
+
+    _POINTS = 8
+
+    def __init__(self, sampler: LineSampler, rng: np.random.Generator) -> None:
+        self._coordinates, self._rows, self._rng = sampler.coordinates, sampler.rows, rng
+        self._point, self._root = self._coordinates.gaussian
+        self._spacing, self._mean = 1.0, self._point
+        self._covariance = self._root @ self._root.T
+        near = self._point + self._root @ rng.standard_normal(len(self._point))
+        if np.isfinite(self._coordinates.log_density(near[None])):
+            self._point = near
+        super().__init__(self._coordinates.places(self._point[None], self._rows).take(0))
+
+    def step(self, view: View) -> None:
+        rng, size = self._rng, len(self._point)
+        for _ in range((size + 3) // 4):
+            direction = rng.standard_normal(size)
+            steps = np.arange(self._POINTS) - rng.integers(self._POINTS)
+            length = self._spacing * rng.uniform(0.5, 1.5)
+            line = self._root @ direction * (length / np.linalg.norm(direction))
+            points = self._point + np.outer(steps, line)
+            logs = self._coordinates.log_density(points)
+            points, steps, logs = (a[np.isfinite(logs)] for a in (points, steps, logs))
+            places = self._coordinates.places(points, self._rows)
+            flat = places.take(np.ones(places.low.shape, bool))
+            other = view.other.take(np.tile(np.arange(len(view.weights)), len(points)))
+            logs += view.likelihood.logs(other, flat).reshape(len(points), -1) @ view.weights
+            chosen = np.argmax(logs + rng.gumbel(size=len(logs)))
+            self._point, self.spans = points[chosen], places.take(chosen)
+            self._spacing *= np.exp(view.gain * (min(abs(steps[chosen]), 3) - 1.2) / 2)
+        if view.gain and size:
+            # The copula may confine some directions far more than the margin's own values do.
+            rate, deviation = view.gain / (1 + size), self._point - self._mean
+            self._mean = self._mean + view.gain * deviation
+            self._covariance += rate * (np.outer(deviation, deviation) - self._covariance)
+            self._root = np.linalg.cholesky(self._covariance)
+
+    def record(self) -> dict[str, Array]:
+        return {"point": self._point, "monitor": self._point}
+
+
 class RedrawnSampler(MarginSampler):
     """A user's random margin, whose draws given its own values are offered as they come."""
 
     compiled = False
 
-    def __init__(self, variable: Variable, values: Array) -> None:
-        self.variable, self.ranks = variable, Ranks.of(values)
-        rows = np.argsort(values)
-        self.watched = rows[spread(len(rows), 8)]
+    def __init__(self, variable: Variable, rows: Column) -> None:
+        self.variable, self.rows = variable, rows
+        self.watched = np.argsort(rows.high)[spread(len(rows.high), 8)]
 
     def start(self, rng: np.random.Generator) -> State:
         return RedrawnState(self, rng)
@@ -177,11 +231,8 @@ class RedrawnSampler(MarginSampler):
 class RedrawnState(State):
     def __init__(self, sampler: RedrawnSampler, rng: np.random.Generator) -> None:
         self._sampler, self._rng, self._score = sampler, rng, -np.inf
-        self._margin, self.spans = self._offer()
-
-    def _offer(self) -> tuple[Margin, Intervals]:
-        margin, ranks = self._sampler.variable.redraw(self._rng), self._sampler.ranks
-        return margin, margin.spans(ranks.values).take(ranks.group)
+        self._margin = sampler.variable.redraw(None, rng)
+        super().__init__(self._margin.covered(sampler.rows))
 
     def step(self, view: View) -> None:
         def score(spans: Intervals) -> float:
@@ -189,7 +240,8 @@ class RedrawnState(State):
 
         if view.changed:
             self._score = score(self.spans)
-        margin, spans = self._offer()
+        margin = self._sampler.variable.redraw(self._margin, self._rng)
+        spans = margin.covered(self._sampler.rows)
         if (offered := score(spans)) > self._score - self._rng.exponential():
             self._margin, self.spans, self._score = margin, spans, offered
 
@@ -197,76 +249,3 @@ class RedrawnState(State):
         margin = np.empty((), object)
         margin[()] = self._margin
         return {"margin": margin, "monitor": self.spans.high[self._sampler.watched]}
-
-
-class _Groups:
-    """A variable's pairs in groups that the likelihood cannot tell apart."""
-
-    def __init__(self, variable: Variable, bins: int | None) -> None:
-        self.variable, self.ranks, self.cells = variable, variable.ranks, variable.cells()
-        self.group = self.ranks.group
-        if self.cells and bins and len(self.ranks.values) > bins:
-            self.cells = BinnedCells(self.cells, bins)
-            self.group = self.cells.place(self.ranks.values)[0][self.group]
-
-    def centred_ranks(self) -> Array:
-        group = self.ranks.group
-        counts = np.bincount(group)
-        return (np.cumsum(counts) - (counts + len(group)) / 2)[group]
-
-    def tied(self, largest: int) -> Array:
-        """Whether each row's rank is shared, by at most so many rows."""
-        counts = self.ranks.counts[self.ranks.group]
-        return (counts > 1) & (counts <= largest) & bool(self.cells and self.cells.ordered)
-
-    def sampler(self, rows: Array, tied: Array) -> MarginSampler:
-        if not self.variable.moves:
-            return KnownSampler(self.variable.exact.covered(self.variable.rows.take(rows)))
-        values = self.ranks.values[self.ranks.group[rows]]
-        if self.cells is None:
-            return RedrawnSampler(self.variable, values)
-        return CellSampler(self.cells, values, np.unique(self.group[tied]))
-
-
-class Rows(NamedTuple):
-    """The rows in an order of their own, how often each was seen, and their Spearman's rho."""
-
-    samplers: tuple[MarginSampler, MarginSampler]
-    weights: Array
-    rho: float
-    bins: int | None
-
-    @classmethod
-    def of(cls, x: Variable, y: Variable, bins: int | None = None) -> "Rows":
-        """Merge equal rows, after putting the values of each moving margin into ``bins``.
-
-        Of the rows that share a rank, one lies at the top of their cell, so they must stay apart.
-        Where merging saves most of the work, large groups do without that row. Its factor has
-        mean 1, and shifts the posterior by about a standard deviation over the group's size.
-        """
-        first, second = _Groups(x, bins), _Groups(y, bins)
-        pair = second.group * (first.group.max() + 1) + first.group
-        _, rows, counts = np.unique(pair, return_index=True, return_counts=True)
-        largest = _LARGE_GROUP - 1 if 4 * len(rows) <= len(pair) else len(pair)
-        tied = first.tied(largest), second.tied(largest)
-        repeats = np.where(tied[0][rows] | tied[1][rows], counts, 1)
-        rows, weights = np.repeat(rows, repeats), np.repeat(counts / repeats, repeats)
-        u, v = first.centred_ranks(), second.centred_ranks()
-        rho = float(u @ v / np.sqrt((u @ u) * (v @ v) or 1))
-        return cls(
-            (first.sampler(rows, tied[0]), second.sampler(rows, tied[1])), weights, rho, bins
-        )
-
-    def trial(self, rng: np.random.Generator) -> Observations:
-        """The rows under a draw of each margin given its own values."""
-        return Observations(
-            self.samplers[0].start(rng).spans, self.samplers[1].start(rng).spans, self.weights
-        )
-
-    @property
-    def places(self) -> int:
-        """The most places that the rows take up along one margin of cells."""
-        return max(
-            (sampler.places for sampler in self.samplers if isinstance(sampler, CellSampler)),
-            default=0,
-        )

@@ -13,7 +13,8 @@ from ...draws.intervals import Observations
 from ..mcmc import MIN_ESS, Settings, Tick, Trace, diagnose
 from ..protocol import Chain, CopulaModel
 from .likelihood import Board, Likelihood, of_draw, of_fixed
-from .margin_samplers import CellState, Rows, View
+from .margin_samplers import CellState, View
+from .rows import Rows
 
 T = TypeVar("T")
 

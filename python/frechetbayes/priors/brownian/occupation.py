@@ -78,17 +78,17 @@ class OccupationProduct(ConvolvedLaw):
 
     def __init__(self, centre: Array, a: Array, b: Array, sampled: Callable[[], Law]) -> None:
         super().__init__(centre.shape, sampled)
-        self._centre, self._a, self._b = centre, a, b
+        self._means, self._a, self._b = centre, a, b
 
     def mean(self) -> Numbers:
-        return self._centre.copy()[()]
+        return self._means.copy()[()]
 
     def var(self) -> Numbers:
         return (variance(*self._a) * variance(*self._b))[()]
 
     def _table(self, element: int, nodes: int) -> Table:
         centre, a, after_a, b, after_b = (
-            array.flat[element] for array in (self._centre, *self._a, *self._b)
+            array.flat[element] for array in (self._means, *self._a, *self._b)
         )
         bound, nodes = a * after_a * b * after_b, min(2 * nodes, 2**14)
         if bound == 0:

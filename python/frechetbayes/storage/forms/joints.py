@@ -3,7 +3,10 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ...copulas.base import Copula
+from ...data.design import Design, Groups
 from ...draws.copula import CopulaDraws
 from ...draws.margin import Margin, MarginDraws
 from ...inference.fixed import FixedCopula
@@ -78,7 +81,22 @@ def _posterior(
 
 
 def _fixed_arguments(joint: FixedJoint) -> Arguments:
-    return {"copula": joint.copula, "margins": (joint.batch.x, joint.batch.y)}
+    names = {"names": joint.names} if any(joint.names) else {}
+    return {"copula": joint.copula, "margins": (joint.batch.x, joint.batch.y)} | names
+
+
+def _fixed(copula: Any, margins: Any, names: tuple[str, str] = ("", "")) -> FixedJoint:
+    joint = checks.instance(Joint(copula, margins), "the joint law", FixedJoint)
+    return FixedJoint(joint.copula, (joint.batch.x, joint.batch.y), names)
+
+
+def _design(**fields: Any) -> Design:
+    design = Design(**fields)
+    codes = [groups.codes for groups in (design.strata, design.clusters) if groups]
+    for values in design.weights, design.order, *codes:
+        if values is not None:
+            checks.array(values, "a column of the design", np.number, design.rows)
+    return design
 
 
 def _vector(vector: Vector, by_score: Any) -> Any:
@@ -87,7 +105,9 @@ def _vector(vector: Vector, by_score: Any) -> Any:
 
 
 declare_state("seeded-prior", CopulaPrior, _seeding, _seeded)
-declare("Joint", FixedJoint, _fixed_arguments, Joint)
+declare("Joint", FixedJoint, _fixed_arguments, _fixed)
+declare("design", Design, build=_design)
+declare("groups", Groups)
 declare("known", Known, ["known"], lambda known: Known(checks.instance(known, "known", Margin)))
 declare("unknown", Unknown, [])
 declare(

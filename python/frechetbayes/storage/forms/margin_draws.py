@@ -61,7 +61,9 @@ def _bridge(sample_range: Any, **given: Any) -> BridgeDraws:
     checks.array(shares, "base_shares", np.floating, (1, size), (1, knots + 1), low=0, high=1)
     checks.require(0 <= given["discount"] < 1, "discount must be at least 0 and below 1")
     checks.per_draw(given["parameters"], "parameters", size)
-    return _ranged(BridgeDraws(**given), sample_range)
+    draws = _ranged(BridgeDraws(**given), sample_range)
+    draws.coding = draws.reference.coding
+    return draws
 
 
 def _tree_arguments(tree: Tree) -> Arguments:

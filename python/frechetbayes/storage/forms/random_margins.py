@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._types import Array
+from ...data.pairs import Column
 from ...draws.margin import MarginDraws
 from ...inference.mcmc import Diagnostics
 from ...margins.dirichlet import DirichletProcess
@@ -27,11 +28,14 @@ def _given(obj: RandomMargin, values: Array, size: int, seed: int) -> RandomMarg
     return obj.given(values).seeded(size, seed)
 
 
-def _sampled(margin: MarginModel, draws: MarginDraws, diagnostics: Diagnostics) -> MarginPosterior:
+def _sampled(
+    margin: MarginModel, draws: MarginDraws, diagnostics: Diagnostics, column: Column | None = None
+) -> MarginPosterior:
     return MarginPosterior(
         checks.instance(margin, "margin", MarginModel),
         checks.instance(draws, "draws", MarginDraws),
         checks.instance(diagnostics, "diagnostics", Diagnostics),
+        checks.instance(column, "column", Column | None),
     )
 
 
@@ -39,4 +43,4 @@ declare_state("margin-given-values", RandomMargin, _learned, _given)
 declare("DirichletProcess", DirichletProcess)
 declare("PitmanYor", PitmanYor)
 declare("PolyaTree", PolyaTree)
-declare("margin-posterior", MarginPosterior, ["margin", "draws", "diagnostics"], _sampled)
+declare("margin-posterior", MarginPosterior, ["margin", "draws", "diagnostics", "column"], _sampled)

@@ -1,0 +1,1 @@
+"""The fast approximation under margins that move, and under a sampling design."""

@@ -1,0 +1,164 @@
+"""The posterior of an unknown margin's tails, from the peaks over three thresholds."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._types import Array
+from ..draws.margin import MarginDraws
+from .bridge import BridgeDraws
+from .tails import Pareto, Scale, Tail, TailedDraws, tail_mass
+
+#: A tail is fitted to the outer √n, 2√n and 4√n values, though to no more than this share of
+#: them, and each fit gives a third of the draws. The tail replaces the outer √n.
+PEAKS, MOST_PEAKS = (1, 2, 4), 0.4
+
+#: The fewest rows for which there are tails, and the fewest peaks from which one is fitted.
+LEAST_ROWS, LEAST_PEAKS = 10, 3
+
+#: The mean and the sd of the normal prior on the Pareto shape.
+SHAPE_PRIOR = 0.1, 0.4
+
+#: Below these shapes a law has a variance, and a mean. The draws keep below each unless the fit to
+#: the most peaks gives greater shapes the probability beside it.
+CEILINGS = {0.45: 0.02, 0.9: 0.1}
+
+#: A tail ends so many times further out than the extreme value, which keeps all its moments finite.
+LIMIT = 1e4
+
+#: A tie at an extreme is a bound if the trend of the counts predicts this many rows beyond it.
+_MISSED = 3.0
+
+_NODES, _WEIGHTS = special.roots_hermitenorm(12)
+
+
+class Peaks(NamedTuple):
+    """A column's distinct values in increasing order.
+
+    Attributes
+    ----------
+    values : ndarray
+    rows : ndarray
+        How many rows have each value.
+    mass : ndarray
+        The posterior mean of each value's probability, up to a factor.
+    censored : ndarray
+        The part of the first mass and of the last that lies further out than its value.
+    worth : float
+        The effective number of rows, over their number.
+    """
+
+    values: Array
+    rows: Array
+    mass: Array
+    censored: Array
+    worth: float = 1.0
+
+    def mirrored(self) -> "Peaks":
+        return Peaks(
+            -self.values[::-1], self.rows[::-1], self.mass[::-1], self.censored[::-1], self.worth
+        )
+
+
+def _step(peaks: Peaks) -> float:
+    """The distance between possible values, if they are whole numbers or were visibly rounded."""
+    values = peaks.values[peaks.rows > 0]
+    for digits in range(4 if len(values) < 0.9 * peaks.rows.sum() else 1):
+        scaled = values * 10**digits
+        if np.abs(scaled).max() < 2**52 and (np.abs(scaled - np.rint(scaled)) < 1e-7).all():
+            step = np.gcd.reduce(np.diff(np.rint(scaled).astype(np.int64))) / 10**digits
+            # Tiny values are near the whole number 0, and no more discrete for that.
+            return float(step) if step <= 1.001 * np.diff(values).min(initial=np.inf) else 0.0
+    return 0.0
+
+
+def _is_capped(peaks: Peaks, step: float) -> bool:
+    """Whether the greatest value is a bound: 0, a step from it, or a cap at which rows pile up."""
+    if peaks.censored[1]:
+        return False
+    top, rows = peaks.values[-1], peaks.rows
+    if -1.001 * step <= top <= 0 or len(rows) < 3:
+        return True
+    ratio = rows[-1] / max(rows[-2], 1)
+    return rows[-1] >= 3 and (ratio >= 1 or rows[-1] * ratio / (1 - ratio) >= _MISSED)
+
+
+def _posterior(peaks: Peaks, scale: Scale) -> tuple[Array, Array, Array]:
+    """Shapes, scales and their probabilities, on a grid; the prior of the log scale is flat.
+
+    Given the ratio of shape to scale, the reciprocal of the shape has a gamma likelihood.
+    """
+    above = peaks.values > scale.threshold
+    excess, mass = scale.excess(peaks.values[above] - scale.step / 2), peaks.mass[above]
+    exact = np.append(mass[:-1], max(mass[-1] - peaks.censored[1], 0.0))
+    # Unequal masses are worth fewer rows, by Kish's formula.
+    count = peaks.worth * exact.sum() ** 2 / (exact**2 / np.maximum(peaks.rows[above], 1)).sum()
+    count = max(count, LEAST_PEAKS)
+    spans = np.linspace(-8.05, 17.95, 261)
+    ratios = np.expm1(spans) / excess[-1]
+    logs = np.log1p(np.outer(ratios, excess)) * (count / exact.sum())
+    totals = logs @ mass
+    log_weights = spans + (count - 1) * np.log(ratios / totals) - logs @ exact
+    shapes = totals[:, None] / special.gammaincinv(count - 1, special.ndtr(_NODES))
+    prior = np.log(_WEIGHTS) - ((shapes - SHAPE_PRIOR[0]) / SHAPE_PRIOR[1]) ** 2 / 2
+    shares = special.softmax(log_weights[:, None] + prior)
+    return shapes.ravel(), (shapes / ratios[:, None]).ravel(), shares.ravel()
+
+
+def _upper(
+    peaks: Peaks, sign: int, step: float, size: int, rng: np.random.Generator
+) -> tuple[Scale, Pareto] | None:
+    """The upper tail of the values; None if too few rows lie above the least of them."""
+    values, total = peaks.values, peaks.rows.sum()
+    above = total - np.cumsum(peaks.rows)
+    if above[0] < LEAST_PEAKS:
+        return None
+    # Dependent rows need more peaks, to hold as many separate extremes.
+    wanted = np.minimum(np.sqrt(total / peaks.worth) * np.array(PEAKS), MOST_PEAKS * total)
+    thresholds = values[np.maximum(np.searchsorted(-above, -wanted, "right") - 1, 0)]
+    # Values of one sign keep it; whole steps stop one short of 0.
+    bound = 0.0 - step if values[-1] < 0 else np.inf
+    fits = [_posterior(peaks, Scale(sign, t, bound, step)) for t in thresholds]
+    shapes, _, shares = fits[-1]
+    # A short tail that ends near 1 is that of a proportion.
+    near_one = sign > 0 and values[0] >= 0 and 0 < 1 - values[-1] < values[-1] - thresholds[-1]
+    if near_one and shares @ (shapes < 0) > 0.9:
+        bound = 1.0
+        fits = [_posterior(peaks, Scale(sign, t, bound, step)) for t in thresholds]
+    shapes, _, shares = fits[-1]
+    ceiling = next((c for c, doubt in CEILINGS.items() if shares @ (shapes > c) < doubt), np.inf)
+    scale, which = (
+        Scale(sign, float(thresholds[0]), bound, step),
+        rng.integers(len(fits), size=size),
+    )
+    shape, spread = np.empty((2, size, 1))
+    for i, (shapes, scales, shares) in enumerate(fits):
+        sums = np.cumsum(shares * (shapes <= ceiling) + 1e-300 * (np.abs(shapes) < 0.1))
+        chosen = np.searchsorted(sums, sums[-1] * (1 - rng.random(np.count_nonzero(which == i))))
+        # Beyond a higher threshold a Pareto law keeps its shape.
+        shift = Scale(sign, thresholds[i], bound, step).excess(thresholds[0])
+        shape[which == i, 0] = shapes[chosen]
+        spread[which == i, 0] = (scales + shapes * shift)[chosen]
+    furthest = float(scale.excess(values[-1]))
+    return scale, Pareto(
+        shape, spread, furthest * LIMIT if bound == np.inf else furthest + np.log(LIMIT)
+    )
+
+
+def with_tails(body: BridgeDraws, peaks: Peaks, rng: np.random.Generator) -> MarginDraws:
+    """Draws on a sample's values, with a tail at each end that is not a bound.
+
+    With too few values for that, they stay as they are, and say nothing beyond the sample.
+    """
+    if peaks.rows.sum() < LEAST_ROWS:
+        return body
+    step, tails = _step(peaks), []
+    for sign, side in (-1, peaks.mirrored()), (1, peaks):
+        if not _is_capped(side, step):
+            if (found := _upper(side, sign, step, body.size, rng)) is None:
+                return body
+            tails.append(Tail(*found, tail_mass(body, found[0])))
+    if len(tails) == 2 and tails[0].scale.threshold + tails[1].scale.threshold < 0:
+        return body
+    return TailedDraws(body, tails) if tails else body.bounded()

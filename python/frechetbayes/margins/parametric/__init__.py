@@ -1,0 +1,1 @@
+"""A margin from a SciPy family, whose parameters are learned."""
