@@ -6,7 +6,7 @@ from scipy import integrate, stats
 from support import assert_within
 
 from frechetbayes.laws.beta import BetaMixture, Rule
-from frechetbayes.laws.dirichlet_mean import NODES, DirichletMean, Image
+from frechetbayes.laws.dirichlet_mean import NODES, DirichletMean, Pushforward
 
 
 def law(values, alpha, **options):
@@ -32,7 +32,9 @@ def test_flat_weights_on_three_values_give_a_triangular_law():
 
 def test_a_uniform_base_gives_the_density_of_diaconis_and_kemperman():
     one = np.ones(1)
-    base = Image(np.empty((1, 0)), np.empty(0), NODES[None, None], one, one / 2, one / 12, 0 * one)
+    base = Pushforward(
+        np.empty((1, 0)), np.empty(0), NODES[None, None], one, one / 2, one / 12, 0 * one
+    )
     got = law([], [], base=base, rule=Rule.at(1.0))
 
     def density(z):

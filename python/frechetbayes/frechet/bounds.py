@@ -45,7 +45,7 @@ class FrechetClass(Immutable):
     >>> from scipy import stats
     >>> risks = FrechetClass([stats.lomax(2)] * 3)
     >>> least, greatest = risks.quantile(lambda *x: sum(x), 0.99)
-    >>> print(least.round(1), greatest.round(1))
+    >>> print(round(least, 1), round(greatest, 1))
     9.0 46.0
     """
 
@@ -67,6 +67,11 @@ class FrechetClass(Immutable):
     def margins(self) -> tuple[Any, ...]:
         """The margins, in order."""
         return tuple(margin.source for margin in self._margins)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {"margins": dict(zip(self._names, self._margins, strict=True))}
 
     def _levels(self, method: str, point: tuple[Any, ...]) -> Array:
         """Each margin's "cdf" or "sf" at its coordinate, along the first axis."""
@@ -246,7 +251,7 @@ class FrechetClass(Immutable):
             )
             ends += [getattr(solver, request.name)(*level) for level in arguments]
         least, greatest = np.reshape(np.array(ends, float).T, (2, *request.shape))
-        return least, greatest
+        return (least, greatest) if request.shape else (float(least), float(greatest))
 
     def __repr__(self) -> str:
         shown = [*map(repr, self._margins[:4]), *["..."] * (len(self._margins) > 4)]

@@ -24,7 +24,7 @@ from ..questions import points
 from ..questions.mesh import Function
 from ..questions.question import Question
 from ..questions.resolution import Tolerance
-from ..questions.sections import condensed, event_section, function_section, scout_of
+from ..questions.sections import condensed, event_section, function_section, slices_of
 from .protocol import CopulaModel
 
 #: Corollary 7 costs a quadrature for each point and level, so more points are left to the draws.
@@ -85,11 +85,11 @@ def _linear(question: Question, parts: _Parts, sampled: Sampled) -> Law | None:
             curve = function_section(parts.known, oriented, pilots, accuracy)
         if curve is None:
             return None
-        scout = scout_of(parts.known, oriented)
+        slices = slices_of(parts.known, oriented)
         return parts.random.mean_of(
             curve,
-            scout,
-            lambda atoms: condensed(atoms, curve, scout, 10 * accuracy),
+            slices,
+            lambda atoms: condensed(atoms, curve, slices, 10 * accuracy),
             accuracy,
             limit,
             sampled,

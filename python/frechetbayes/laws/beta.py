@@ -27,8 +27,8 @@ def _quantile(p: Array, q: Array, level: Array) -> Array:
     """The quantile of Beta(p, q), four times as fast as SciPy's where both shapes are large."""
     p, q, level = np.broadcast_arrays(p, q, level)
     large = (np.minimum(p, q) > 500) & (p + q < 1e10) & (np.abs(level - 0.5) < 0.4999)
-    found = np.empty(p.shape)
-    found[~large] = special.betaincinv(p[~large], q[~large], level[~large])
+    result = np.empty(p.shape)
+    result[~large] = special.betaincinv(p[~large], q[~large], level[~large])
     p, q, level = p[large], q[large], level[large]
     # Abramowitz and Stegun's formula 26.5.22 is so close that one step of Halley's is enough.
     z, first, second = -special.ndtri(level), 1 / (2 * p - 1), 1 / (2 * q - 1)
@@ -37,8 +37,8 @@ def _quantile(p: Array, q: Array, level: Array) -> Array:
     v = p / (p + q * np.exp(2 * w))
     density = np.exp((p - 1) * np.log(v) + (q - 1) * np.log1p(-v) - special.betaln(p, q))
     step = (special.betainc(p, q, v) - level) / density
-    found[large] = v - step / (1 - step / 2 * ((p - 1) / v - (q - 1) / (1 - v)))
-    return found
+    result[large] = v - step / (1 - step / 2 * ((p - 1) / v - (q - 1) / (1 - v)))
+    return result
 
 
 class BetaMixture(NamedTuple):
@@ -162,10 +162,10 @@ def condensed(rule: Rule, n: int) -> Rule:
             points = np.clip(probes.ppf(np.array([[0.02], [0.4], [0.95]])), 1e-12, 1 - 1e-12)
         weight = longer.nodes / (longer.nodes + max(n, 1))
         logs = np.log(longer.weights @ np.stack([weight, 1 - weight + 1e-12], axis=1))
-        found = np.concatenate([probes.cdf(points).ravel(), logs])
-        if np.abs(found - before).max() < 1e-9:
+        result = np.concatenate([probes.cdf(points).ravel(), logs])
+        if np.abs(result - before).max() < 1e-9:
             return shorter
-        shorter, before = longer, found
+        shorter, before = longer, result
     scores = special.ndtri(np.cumsum(rule.weights).clip(1e-9, 1 - 1e-9))
     stretch = np.floor(scores / 1.5) + np.floor(np.log(rule.nodes).clip(-15, 60) / 3)
     cuts, parts = np.flatnonzero(np.diff(stretch)) + 1, []

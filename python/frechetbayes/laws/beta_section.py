@@ -71,8 +71,10 @@ class SectionLaw(ExactLaw):
         r = least_float(
             lambda v: self._at(u, v) > level, np.zeros(len(u)), np.full(len(u), _BELOW_ONE)
         )
-        chance = self._beta.cdf(r.reshape(len(t), len(self._u))).ravel()
-        return np.select([level < 0, level >= u], [0.0, 1.0], chance).reshape(len(t), *self.shape)
+        probability = self._beta.cdf(r.reshape(len(t), len(self._u))).ravel()
+        return np.select([level < 0, level >= u], [0.0, 1.0], probability).reshape(
+            len(t), *self.shape
+        )
 
     def _ppf(self, q: Array) -> Array:
         v = self._beta.ppf(q[:, None]).ravel()
@@ -138,19 +140,19 @@ class PriorSectionLaw(_Averaged):
     def _inside(self, level: float) -> float:
         known = {0.0: 1.0, 1.0: 0.0}
 
-        # The chance falls as v rises, so it need not be asked for between two equal values.
-        def chance(v: Array, _: Array) -> Array:
+        # The probability falls as v rises, so it need not be asked for between two equal values.
+        def probability(v: Array, _: Array) -> Array:
             points, values = np.transpose(sorted(known.items()))
             after = np.searchsorted(points[1:-1], v) + 1
-            found = values[after]
-            if (open_ := values[after - 1] != found).any():
+            result = values[after]
+            if (open_ := values[after - 1] != result).any():
                 asked, which = np.unique(v[open_], return_inverse=True)
                 answers = self._law_at(asked).cdf(level)
                 known.update(zip(asked, answers, strict=True))
-                found[open_] = answers[which]
-            return found[None]
+                result[open_] = answers[which]
+            return result[None]
 
-        return expectations(self._beta, chance, 1e-9, 1e-11)[0, 0]
+        return expectations(self._beta, probability, 1e-9, 1e-11)[0, 0]
 
     def _given(self, v: Array) -> tuple[Array, Array]:
         law = self._law_at(v)

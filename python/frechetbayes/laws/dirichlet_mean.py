@@ -23,7 +23,7 @@ _ROUNDING = 1e-12
 _KEPT = 1024
 
 
-class Image(NamedTuple):
+class Pushforward(NamedTuple):
     """The law of some functions under a base measure, each function along the first axis.
 
     It has atoms of weight ``shares`` at ``values`` (functions, atoms), and spreads ``mass`` over
@@ -40,7 +40,7 @@ class Image(NamedTuple):
     error: Array
 
     @classmethod
-    def none(cls, functions: int) -> "Image":
+    def none(cls, functions: int) -> "Pushforward":
         zeros, empty = np.zeros(functions), np.empty(0)
         panels = np.empty((functions, 0, len(NODES)))
         return cls(np.empty((functions, 0)), empty, panels, empty, zeros, zeros, zeros)
@@ -88,11 +88,11 @@ class DirichletMean(ExactLaw):
         sampled: Callable[[], Law],
         *,
         error: Numbers = 0.0,
-        base: Image | None = None,
+        base: Pushforward | None = None,
         rule: Rule | None = None,
     ) -> None:
         shape, size = values.shape[1:], math.prod(values.shape[1:])
-        self._base, self._rule = base or Image.none(size), rule or Rule.at(0.0)
+        self._base, self._rule = base or Pushforward.none(size), rule or Rule.at(0.0)
         self._alpha = np.asarray(alpha, float)[alpha > 0]
         self._seen = np.asarray(values, float)[alpha > 0].reshape(len(self._alpha), size).T
         if size == 1 and len(self._alpha) > 16 * _KEPT and self._alpha.min() > 0.99:
@@ -113,15 +113,15 @@ class DirichletMean(ExactLaw):
         origin = self._seen[:, 0] if total else np.zeros(len(self._seen))
         mean = origin + (self._seen - origin[:, None]) @ self._alpha / (total or 1.0)
         variance = (self._seen - mean[:, None]) ** 2 @ self._alpha / (total or 1.0)
-        (c, chance), w = self._rule, self._base_weights
+        (c, weights), w = self._rule, self._base_weights
         if not w.any():
             return mean, variance / (total + 1)
         finite = np.isfinite(base.mean)
         gap = np.where(finite, base.mean, 0.0) - mean
-        within = chance / (c + total + 1)
-        between = within @ (w * (1 - w)) + chance @ (w - chance @ w) ** 2
+        within = weights / (c + total + 1)
+        between = within @ (w * (1 - w)) + weights @ (w - weights @ w) ** 2
         return (
-            np.where(finite, mean + chance @ w * gap, base.mean),
+            np.where(finite, mean + weights @ w * gap, base.mean),
             within @ (1 - w) * variance + within @ w * base.variance + between * gap**2,
         )
 
@@ -168,25 +168,25 @@ class DirichletMean(ExactLaw):
 
     def _inverted(self, z: Array, element: Array) -> Array:
         """The cdf of ``element[i]`` at ``z[i]``, by the inversion formula."""
-        c, chance = self._rule
+        c, weights = self._rule
         values, counts, shares, panels, mass = self._measure
         tasks = np.repeat(z, len(c)), np.repeat(element, len(c)).astype(np.uintp)
         given = kernel.cdf(
             *tasks, np.tile(c, len(z)), values, counts, shares, panels, mass, thread_count()
         )
-        return np.minimum(given.reshape(len(z), len(c)) @ chance, 1.0)
+        return np.minimum(given.reshape(len(z), len(c)) @ weights, 1.0)
 
     def _cdf(self, t: Array) -> Array:
         low, high, two, beta = self._ends
         z = np.broadcast_to(t[:, None], (len(t), len(low)))
-        chance = (z >= high).astype(float)
+        below = (z >= high).astype(float)
         inside = (low < z) & (z < high)
         at, element = np.nonzero(inside & two)
         scaled = (t[at] - low[element]) / (high - low)[element]
-        chance[at, element] = beta.take(element).cdf(scaled)
+        below[at, element] = beta.take(element).cdf(scaled)
         at, element = np.nonzero(inside & ~two)
-        chance[at, element] = self._inverted(t[at], element)
-        return chance.reshape(len(t), *self.shape)
+        below[at, element] = self._inverted(t[at], element)
+        return below.reshape(len(t), *self.shape)
 
     def _ppf(self, q: Array) -> Array:
         low, high, two, beta = self._ends
@@ -215,9 +215,9 @@ class DirichletMean(ExactLaw):
         centre, spread = quartiles[1], quartiles[2] - quartiles[0]
         fallback = np.minimum(np.maximum(np.abs(centre), 1e-6), (high - low) * 1e-6 + 1e-300)
         scale = np.where(spread > 0, np.minimum(spread, high - low + 1e-300), fallback)
-        found = solve_level(
+        root = solve_level(
             lambda x, i: self._inverted(centre[i] + scale[i] * np.sinh(x), element[i]),
             q,
             *(np.arcsinh((end - centre) / scale) for end in (low, high)),
         )
-        return np.clip(centre + scale * np.sinh(found), low, high)
+        return np.clip(centre + scale * np.sinh(root), low, high)

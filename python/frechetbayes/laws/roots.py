@@ -43,8 +43,8 @@ def solve_level(
     """
     from scipy.optimize.elementwise import find_root
 
-    def score(chance: Array) -> Array:
-        return special.ndtri(np.clip(chance, 1e-300, 1 - 2.0**-53))
+    def score(probability: Array) -> Array:
+        return special.ndtri(np.clip(probability, 1e-300, 1 - 2.0**-53))
 
     # In normal scores most cdfs are nearly straight, which saves half of the steps.
     def miss(x: Array, index: Array) -> Array:
@@ -53,13 +53,13 @@ def solve_level(
     if not level.size:
         return low
     with np.errstate(all="ignore"):
-        found = find_root(
+        root = find_root(
             miss,
             (low, high),
             args=(np.arange(level.size),),
             tolerances={"fatol": tolerance, "xatol": 1e-14},
         )
-    return np.where(found.status == -1, np.where(found.f_bracket[0] > 0, low, high), found.x)
+    return np.where(root.status == -1, np.where(root.f_bracket[0] > 0, low, high), root.x)
 
 
 def crossing(rising: Callable[[Array], Array], low: Array, high: Array, rounds: int) -> Array:

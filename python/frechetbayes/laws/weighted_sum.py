@@ -114,9 +114,9 @@ def _atoms(offset: float, terms: list[tuple[float, Pieces]]) -> tuple[Array, Arr
     """The atoms of the sum, in rising order; none if they are too many to list."""
     places, mass = np.array([offset]), np.ones(1)
     for a, law in terms:
-        values, chances = law.atoms
+        values, shares = law.atoms
         if not 0 < len(values) * len(places) <= _MAX_ATOMS:
             return np.empty(0), np.empty(0)
         places, which = np.unique(np.add.outer(places, a * values).ravel(), return_inverse=True)
-        mass = np.bincount(which, np.outer(mass, chances).ravel()).astype(float)
+        mass = np.bincount(which, np.outer(mass, shares).ravel()).astype(float)
     return places, mass

@@ -12,7 +12,7 @@ from ..immutable import Immutable
 from ..laws.base import Law
 from ..laws.beta import BetaLaw, BetaMixture
 from ..laws.dirichlet_mean import DirichletMean
-from ..questions.pushforward import Curve, Scout, image, of_atoms
+from ..questions.pushforward import Curve, Slices, of_atoms, pushforward
 from ..questions.resolution import Tolerance
 from ..warnings import AccuracyWarning, warn
 from .concentration import BaseWeightLaw, Concentration, ConcentrationLaw
@@ -117,7 +117,7 @@ class DirichletMeasure(Immutable):
     def mean_of(
         self,
         f: Curve,
-        scout: Scout,
+        slices: Slices,
         condense: Condenser,
         accuracy: float,
         limit: Tolerance,
@@ -131,7 +131,7 @@ class DirichletMeasure(Immutable):
         if self.n:
             seen, weights, error = condense(Atoms(self.values, self.counts / self.n))
         if self.base.atoms is None:
-            base = image(self.base, f, scout, min(accuracy, limit.relative / 100))
+            base = pushforward(self.base, f, slices, min(accuracy, limit.relative / 100))
         else:
             base = of_atoms(*condense(self.base.atoms))
         if base is None or not (np.isfinite(seen).all() and np.isfinite(base.values).all()):

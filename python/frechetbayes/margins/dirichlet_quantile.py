@@ -13,7 +13,7 @@ from ..laws.beta import BetaMixture
 from ..laws.exact import ExactLaw
 from ..laws.lobatto import beyond
 from ..laws.roots import least_float
-from ..questions.axis import LAST_REACH, usable_reach
+from ..questions.axis import LAST_EXTENT, usable_extent
 
 #: An open rule, as the cdf steps at the ends of the pieces.
 _NODES, _WEIGHTS = special.roots_sh_legendre(4)
@@ -58,31 +58,31 @@ class QuantileLaw(ExactLaw):
         """Points between which the cdf is smooth."""
         if self._base.atoms is not None:
             return np.union1d(self._values, self._base.atoms.values)
-        logits = np.concatenate([np.arange(0, 36, 0.25), np.arange(36, LAST_REACH)])
+        logits = np.concatenate([np.arange(0, 36, 0.25), np.arange(36, LAST_EXTENT)])
         lower, upper = (
-            special.expit(-logits[logits <= usable_reach(self._base, side, LAST_REACH)])
+            special.expit(-logits[logits <= usable_extent(self._base, side, LAST_EXTENT)])
             for side in (False, True)
         )
         edges = np.concatenate([self._base.ppf(lower), self._base.isf(upper), self._base.support])
         return np.union1d(self._values, edges[np.abs(edges) < 1e100])
 
     def _side(
-        self, tail: Callable[[Array], Array], reach: Array, spread: float, end: float
+        self, tail: Callable[[Array], Array], knots: Array, spread: float, end: float
     ) -> Array:
-        """The first two moments of a distance, whose sf is ``tail``, smooth between ``reach``."""
+        """The first two moments of a distance, whose sf is ``tail``, smooth between ``knots``."""
         # Pieces are first judged in runs, most of which carry nothing.
-        run = 16 + len(reach) // 2048
-        outer = reach[np.minimum(np.arange(run, len(reach) + run, run), len(reach) - 1)]
-        matters = tail(reach[::run]) * outer**2 > 1e-15 * spread**2
-        piece = np.flatnonzero(np.repeat(matters, run)[: len(reach) - 1])
-        width = np.diff(reach)[piece]
-        d = reach[piece, None] + width[:, None] * _NODES
+        run = 16 + len(knots) // 2048
+        outer = knots[np.minimum(np.arange(run, len(knots) + run, run), len(knots) - 1)]
+        matters = tail(knots[::run]) * outer**2 > 1e-15 * spread**2
+        piece = np.flatnonzero(np.repeat(matters, run)[: len(knots) - 1])
+        width = np.diff(knots)[piece]
+        d = knots[piece, None] + width[:, None] * _NODES
         chance = tail(d)
         moments = np.array([width @ chance @ _WEIGHTS, width @ (2 * d * chance) @ _WEIGHTS])
-        if np.isinf(end) and matters[-1] and len(reach) > 2 and (last := tail(reach[-2:]))[1] > 0:
-            step = np.log(reach[-1] / reach[-2])
+        if np.isinf(end) and matters[-1] and len(knots) > 2 and (last := tail(knots[-2:]))[1] > 0:
+            step = np.log(knots[-1] / knots[-2])
             for k in (1, 2):
-                moments[k - 1] += k * beyond(last * reach[-2:] ** k, step, 1e-9 * spread**k)
+                moments[k - 1] += k * beyond(last * knots[-2:] ** k, step, 1e-9 * spread**k)
         return moments
 
     def _moments_at(self, level: float, bulk: Array) -> tuple[float, float]:

@@ -17,8 +17,8 @@ from ..draws.margin import Atoms, Margin
 #: Logits beyond this are the far tail, cut into strips of equal width whose decay is watched.
 FAR = 18.0
 STRIP = 3.0
-FIRST_REACH = 36.0
-LAST_REACH = 702.0
+FIRST_EXTENT = 36.0
+LAST_EXTENT = 702.0
 
 # The rules are closed, as an open one is blind to a jump near the end of its panel. The ends are
 # moved inward, to stay on this side of a jump that lies exactly there.
@@ -140,15 +140,15 @@ def _heavy_steps(margin: Margin) -> Array:
 
 
 class QuantileAxis(Axis):
-    """Any margin, through its quantile function, out to the logits ``reach``."""
+    """Any margin, through its quantile function, out to the logits ``extent``."""
 
     def __init__(
-        self, margin: Margin, edges: Array, reach: tuple[float, float], fineness: int, ratio: float
+        self, margin: Margin, edges: Array, extent: tuple[float, float], fineness: int, ratio: float
     ) -> None:
         self._margin, self._edges = margin, edges
         cuts = special.logit(np.concatenate([edges[1:-1], _heavy_steps(margin)]))
         cuts = cuts[np.abs(cuts) < FAR + 2 * STRIP]
-        lower, upper = (np.arange(FAR, end + 1, STRIP) for end in reach)
+        lower, upper = (np.arange(FAR, end + 1, STRIP) for end in extent)
         cuts = cuts[(cuts > -lower[-1]) & (cuts < upper[-1])]
         last = np.array([cuts.min(initial=-FAR), cuts.max(initial=FAR)])
         self.strips = int((-lower < last[0]).sum()), int((upper > last[1]).sum())
@@ -296,7 +296,7 @@ def _share(value: Array, left: Array, right: Array) -> Array:
     return np.divide(value - left, right - left, out=np.zeros(len(value)), where=right > left)
 
 
-def usable_reach(margin: Margin, upper: bool, wanted: float) -> float:
+def usable_extent(margin: Margin, upper: bool, wanted: float) -> float:
     """The logit, up to ``wanted``, as far as which the margin's quantiles can be trusted."""
     logits = np.arange(FAR + STRIP, wanted + 1, STRIP)
     levels = special.expit(-logits)
@@ -310,10 +310,10 @@ def usable_reach(margin: Margin, upper: bool, wanted: float) -> float:
 
 
 def axis_of(
-    margin: Margin, edges: Array, reach: tuple[float, float], fineness: int, ratio: float
+    margin: Margin, edges: Array, extent: tuple[float, float], fineness: int, ratio: float
 ) -> Axis:
     """The axis of a margin under a grid. Its panels split ``ratio`` of the way along."""
     if margin.atoms is not None:
         return AtomAxis(margin.atoms, edges, fineness, ratio)
-    reach = usable_reach(margin, False, reach[0]), usable_reach(margin, True, reach[1])
-    return QuantileAxis(margin, edges, reach, fineness, ratio)
+    extent = usable_extent(margin, False, extent[0]), usable_extent(margin, True, extent[1])
+    return QuantileAxis(margin, edges, extent, fineness, ratio)

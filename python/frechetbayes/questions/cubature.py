@@ -86,14 +86,14 @@ def _survey(
         signs = np.where(infinite, mesh.roots.values, 0.0).sum(axis=(1, 2)) if infinite.any() else 0
         mesh.roots.values[infinite] = 0.0
         estimates = mesh.estimates(mesh.roots)
-        sizes = mesh.chance(mesh.roots) * np.abs(estimates.mean)
+        sizes = mesh.probability(mesh.roots) * np.abs(estimates.mean)
         last, ratio, before = _decay(mesh, sizes)
         matters = last > 0.01 * tolerance * sizes.sum() * np.clip(1 - ratio, 1e-6, 1)
         if not sizes.any() and fineness == 1 and not infinite.any():
             # Nothing was found: look once more, more closely and much further out.
-            mesh, fineness = Mesh(grid, function, 8 * mesh.reach, 3), 3
-        elif (reach := mesh.further(matters)) is not None and not infinite.any():
-            mesh = Mesh(grid, function, reach, fineness)
+            mesh, fineness = Mesh(grid, function, 8 * mesh.extent, 3), 3
+        elif (extent := mesh.further(matters)) is not None and not infinite.any():
+            mesh = Mesh(grid, function, extent, fineness)
         else:
             break
     factor, error = np.ones(len(sizes)), 0.0
@@ -188,9 +188,9 @@ def _refined(grid: Gridded, function: Function, tolerance: float, bounded: bool)
     finished: list[tuple[Array, ...]] = []
     finished_scale = finished_error = 0.0
     while True:
-        chance = mesh.chance(leaves) * finite[leaves.root]
-        scale = finished_scale + float(chance @ np.abs(estimates.mean))
-        error, *gains = total_error(leaves, estimates, chance)
+        probability = mesh.probability(leaves) * finite[leaves.root]
+        scale = finished_scale + float(probability @ np.abs(estimates.mean))
+        error, *gains = total_error(leaves, estimates, probability)
         error += finished_error
         chosen, along_x = worst(mesh, leaves, *gains)
         if error <= tolerance * scale or not chosen.any() or added > MAX_NEW_LEAVES:
@@ -200,10 +200,10 @@ def _refined(grid: Gridded, function: Function, tolerance: float, bounded: bool)
             error = np.inf
             break
         # Leaves far below their share of the tolerance are never looked at again.
-        own = chance * (estimates.x_error + estimates.y_error)
+        own = probability * (estimates.x_error + estimates.y_error)
         done = ~chosen & (own * len(own) <= 0.002 * tolerance * scale)
         finished.append((*Ranges.of(leaves.take(done)), estimates.mean[done]))
-        finished_scale += float(chance[done] @ np.abs(estimates.mean[done]))
+        finished_scale += float(probability[done] @ np.abs(estimates.mean[done]))
         finished_error += float(own[done].sum())
         kept = ~chosen & ~done
         leaves = Leaves.joined([leaves.take(kept), halves])

@@ -10,7 +10,7 @@ from .._types import Array
 from ..draws.copula import CopulaDraws, blocks, spread
 from ..draws.grid import WHOLE, GridDraws
 from ..draws.margin import Margin
-from .axis import FIRST_REACH, LAST_REACH, STRIP, Axis, axis_of
+from .axis import FIRST_EXTENT, LAST_EXTENT, STRIP, Axis, axis_of
 from .coordinates import Ignored, Logistic
 
 Function = Callable[[Array, Array], Array]
@@ -80,18 +80,18 @@ class Estimates(NamedTuple):
 class Mesh:
     """The product of two axes, with ``function`` evaluated on every root leaf.
 
-    ``reach`` holds the logits to go out to: below and above for x, then for y.
+    ``extent`` holds the logits to go out to: below and above for x, then for y.
     """
 
     def __init__(
-        self, grid: Gridded, function: Function, reach: Array | None = None, fineness: int = 1
+        self, grid: Gridded, function: Function, extent: Array | None = None, fineness: int = 1
     ) -> None:
         self.grid, self.function = grid, grid.composed(function)
-        self.reach = np.full((2, 2), FIRST_REACH) if reach is None else reach.copy()
+        self.extent = np.full((2, 2), FIRST_EXTENT) if extent is None else extent.copy()
         while True:
             # Unequal ratios keep the nodes off a diagonal boundary, where errors would add up.
-            self.x = axis_of(grid.x, grid.x_edges, tuple(self.reach[0]), fineness, 0.5)
-            self.y = axis_of(grid.y, grid.y_edges, tuple(self.reach[1]), fineness, 0.47)
+            self.x = axis_of(grid.x, grid.x_edges, tuple(self.extent[0]), fineness, 0.5)
+            self.y = axis_of(grid.y, grid.y_edges, tuple(self.extent[1]), fineness, 0.47)
             root = np.arange(self.x.roots * self.y.roots)
             self.roots = self._leaves(*np.divmod(root, self.y.roots), root)
             if not self._retreat():
@@ -129,7 +129,7 @@ class Mesh:
             axis, side = np.unravel_index(depths[..., first].argmax(), (2, 2))
             ends = (self.x, self.y)[axis].panels
             panel = (self.roots.x, self.roots.y)[axis][bad[first]]
-            self.reach[axis, side] = min(abs(ends.start[panel]), abs(ends.stop[panel]))
+            self.extent[axis, side] = min(abs(ends.start[panel]), abs(ends.stop[panel]))
             return True
         # An infinite value nearer in decides the answer; a NaN there is the function's fault.
         values = self.roots.values[bad]
@@ -157,7 +157,7 @@ class Mesh:
         """The mass of each leaf under independence."""
         return self.x.panels.mass[leaves.x] * self.y.panels.mass[leaves.y]
 
-    def chance(self, leaves: Leaves) -> Array:
+    def probability(self, leaves: Leaves) -> Array:
         """The mass of each leaf under a typical draw."""
         return self.mass(leaves) * self.density[leaves.root]
 
@@ -181,7 +181,7 @@ class Mesh:
 
     def error(self, leaves: Leaves) -> float:
         """The error of the integral over these leaves, under a typical draw."""
-        return total_error(leaves, self.estimates(leaves), self.chance(leaves))[0]
+        return total_error(leaves, self.estimates(leaves), self.probability(leaves))[0]
 
     def divisible(self, leaves: Leaves) -> tuple[Array, Array]:
         """Whether each leaf can be split along x, and along y."""
@@ -200,15 +200,15 @@ class Mesh:
         return halves
 
     def further(self, sides: Array) -> Array | None:
-        """The reach doubled on those of the 2 × 2 ``sides`` that can go further; else None."""
+        """The extent doubled on those of the 2 × 2 ``sides`` that can go further; else None."""
         reached = np.array(
             [[-a.panels.start[0], a.panels.stop[a.roots - 1]] for a in (self.x, self.y)]
         )
         open_ = np.array([self.x.strips, self.y.strips]) > 0
-        grow = sides & open_ & (reached > self.reach - STRIP) & (self.reach < LAST_REACH)
-        grow &= np.isin(self.reach, FIRST_REACH * 2.0 ** np.arange(5))
+        grow = sides & open_ & (reached > self.extent - STRIP) & (self.extent < LAST_EXTENT)
+        grow &= np.isin(self.extent, FIRST_EXTENT * 2.0 ** np.arange(5))
         return (
-            np.where(grow, np.minimum(2 * self.reach, LAST_REACH), self.reach)
+            np.where(grow, np.minimum(2 * self.extent, LAST_EXTENT), self.extent)
             if grow.any()
             else None
         )
@@ -227,14 +227,16 @@ def _depths(axis: Axis) -> Array:
     return np.maximum([lower - position, position + 1 - (axis.roots - upper)], 0)
 
 
-def total_error(leaves: Leaves, estimates: Estimates, chance: Array) -> tuple[float, Array, Array]:
+def total_error(
+    leaves: Leaves, estimates: Estimates, probability: Array
+) -> tuple[float, Array, Array]:
     """The error of the sum over leaves, and how much a split along x or y would help each.
 
     Errors of leaves that share a panel add up, as along a jump parallel to an axis. Between
     panels they are independent, but for a common sign, as under a curved function.
     """
-    signed = abs(float(chance @ estimates.signed_error))
-    errors = chance * estimates.x_error, chance * estimates.y_error
+    signed = abs(float(probability @ estimates.signed_error))
+    errors = probability * estimates.x_error, probability * estimates.y_error
     scale = max(float(errors[0].sum() + errors[1].sum()), np.finfo(float).tiny)
     squares, gains = 0.0, []
     for panels, error in zip((leaves.x, leaves.y), errors, strict=True):

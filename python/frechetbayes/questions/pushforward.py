@@ -6,26 +6,26 @@ import numpy as np
 
 from .._types import Array
 from ..draws.margin import Margin
-from ..laws.dirichlet_mean import Image
+from ..laws.dirichlet_mean import Pushforward
 from ..laws.lobatto import WEIGHTS, Panels, beyond, evaluated, nodes_between, roughness, subdivided
-from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
+from .axis import FIRST_EXTENT, LAST_EXTENT, STRIP, usable_extent
 
 Curve = Callable[[Array], Array]
 
 #: Gives cheap curves, of shape (curves, points), that are bumpy wherever a costly one is.
-Scout = Callable[[Array], Array]
+Slices = Callable[[Array], Array]
 
 _MAX_PANELS = 4096
 _MAX_BUMPS = 256
 _SCANNED = 2**15
 
 
-def bumps(scout: Scout, points: Array, nodes: Array) -> Array:
+def bumps(slices: Slices, points: Array, nodes: Array) -> Array:
     """Positions in ``points`` at which a curve does what its values at ``nodes`` do not show.
 
     ``nodes`` are increasing positions, from the first to the last.
     """
-    values = np.nan_to_num(scout(points), posinf=0.0, neginf=0.0)
+    values = np.nan_to_num(slices(points), posinf=0.0, neginf=0.0)
     gap = np.minimum(np.searchsorted(nodes, np.arange(len(points)), "right"), len(nodes) - 1)
     excess = np.zeros(len(points))
     for curve in values:
@@ -33,17 +33,17 @@ def bumps(scout: Scout, points: Array, nodes: Array) -> Array:
         outside = np.maximum(curve - np.maximum(before, after), np.minimum(before, after) - curve)
         size = np.abs(curve) + np.abs(before) + np.finfo(float).tiny
         excess = np.maximum(excess, outside / size)
-    found = np.flatnonzero(excess > 1e-3)
-    found = found[np.argsort(-excess[found], kind="stable")]
-    return np.sort(found[np.sort(np.unique(gap[found], return_index=True)[1])[:_MAX_BUMPS]])
+    peaks = np.flatnonzero(excess > 1e-3)
+    peaks = peaks[np.argsort(-excess[peaks], kind="stable")]
+    return np.sort(peaks[np.sort(np.unique(gap[peaks], return_index=True)[1])[:_MAX_BUMPS]])
 
 
-def of_atoms(values: Array, shares: Array, error: float = 0.0) -> Image:
-    """The image of a discrete law, from the function's value at each atom."""
+def of_atoms(values: Array, shares: Array, error: float = 0.0) -> Pushforward:
+    """The pushforward of a discrete law, from the function's value at each atom."""
     finite = np.isfinite(values)
     mean = values[0] + shares @ (values - values[0]) if finite.all() else values[~finite].sum()
     variance = shares @ (values - mean) ** 2 if finite.all() else np.inf
-    return Image.none(1)._replace(
+    return Pushforward.none(1)._replace(
         values=values[None],
         shares=shares,
         mean=np.array([mean]),
@@ -78,17 +78,17 @@ class _Halves:
         levels = nodes_between(start, stop)
         return self._function(self._quantile(levels.ravel())).reshape(levels.shape)
 
-    def expose(self, sign: int, scout: Scout) -> None:
+    def expose(self, sign: int, slices: Slices) -> None:
         """Cut the panels of one half at the narrow features that their nodes have missed."""
         ours = np.sign(self.panels.start) == sign
         edges = np.unique(np.abs([self.panels.start[ours], self.panels.stop[ours]]))
         nodes = nodes_between(edges[:-1], edges[1:])
         levels = np.union1d(nodes, np.arange(1, _SCANNED // 2) / _SCANNED)
-        found = bumps(
-            scout, self._quantile(sign * levels), np.unique(np.searchsorted(levels, nodes))
+        peaks = bumps(
+            slices, self._quantile(sign * levels), np.unique(np.searchsorted(levels, nodes))
         )
-        if len(found):
-            edges = sign * np.union1d(edges, levels[found])
+        if len(peaks):
+            edges = sign * np.union1d(edges, levels[peaks])
             self.panels = self.panels.take(~ours).joined(
                 evaluated(self.integrand, edges[:-1], edges[1:])
             )
@@ -98,10 +98,10 @@ class _Halves:
 
         Returns the levels and the values at the two ends of the last strip.
         """
-        depth, wanted, last = -np.log(edge), FIRST_REACH, (np.full(2, edge), np.zeros(2))
+        depth, wanted, last = -np.log(edge), FIRST_EXTENT, (np.full(2, edge), np.zeros(2))
         while True:
-            reach = usable_reach(self._margin, sign < 0, wanted)
-            levels = sign * np.exp(-np.arange(depth, reach + STRIP / 2, STRIP))
+            extent = usable_extent(self._margin, sign < 0, wanted)
+            levels = sign * np.exp(-np.arange(depth, extent + STRIP / 2, STRIP))
             if len(levels) < 2:
                 return last
             strips = evaluated(self.integrand, levels[:-1], levels[1:])
@@ -113,9 +113,9 @@ class _Halves:
                 last = np.abs(levels[sound - 1 : sound + 1]), values[sound - 1, [0, -1]]
             square = _mass(self.panels) @ self.panels.values**2 @ WEIGHTS
             negligible = last[0][1] * last[1][1] ** 2 < tolerance * square
-            if negligible or sound < len(values) or wanted >= LAST_REACH:
+            if negligible or sound < len(values) or wanted >= LAST_EXTENT:
                 return last
-            depth, wanted = -np.log(last[0][1]), min(2 * wanted, LAST_REACH)
+            depth, wanted = -np.log(last[0][1]), min(2 * wanted, LAST_EXTENT)
 
 
 def _too_rough(panels: Panels, tolerance: float) -> Array:
@@ -136,7 +136,9 @@ def _too_rough(panels: Panels, tolerance: float) -> Array:
     return split
 
 
-def image(margin: Margin, function: Curve, scout: Scout, tolerance: float) -> Image | None:
+def pushforward(
+    margin: Margin, function: Curve, slices: Slices, tolerance: float
+) -> Pushforward | None:
     """The law of a function under a margin; None if it is not finite where the margin has mass.
 
     Each panel is split until its error is below ``tolerance`` times the mean absolute value.
@@ -149,7 +151,7 @@ def image(margin: Margin, function: Curve, scout: Scout, tolerance: float) -> Im
     if max(levels[1] for levels, _ in tails) > 1e-7:
         return None
     for sign in (1, -1):
-        halves.expose(sign, scout)
+        halves.expose(sign, slices)
     panels = subdivided(halves.integrand, halves.panels, lambda p: _too_rough(p, tolerance))
     if not np.isfinite(panels.values).all():
         return None
@@ -172,6 +174,6 @@ def image(margin: Margin, function: Curve, scout: Scout, tolerance: float) -> Im
     mean, variance, error = (np.array([number]) for number in summary)
     # The far tails count in the moments, but change no probability.
     kept = mass > 1e-16 * mass[values.any(axis=1)].sum()
-    return Image(
+    return Pushforward(
         np.empty((1, 0)), np.empty(0), values[None, kept], mass[kept], mean, variance, error
     )

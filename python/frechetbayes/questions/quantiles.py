@@ -93,7 +93,7 @@ class _Solver:
         near = np.flatnonzero((self.high >= low) & (self.low <= high) & (self.high > self.low))
         leaves = self.leaves.take(near)
         width = self.high[near] - self.low[near]
-        gain = (self.mesh.chance(leaves) / tail) ** 2 * (width / (width + (high - low)))
+        gain = (self.mesh.probability(leaves) / tail) ** 2 * (width / (width + (high - low)))
         across = [np.ptp(leaves.values, axis=axis).sum(axis=1) for axis in (1, 2)]
         # Errors add up along a level line that runs parallel to an axis.
         gains = [
@@ -171,7 +171,7 @@ class _Solver:
         low, high = _widened(levels, levels, 0.6)
         band = self._nodes(low, high)
         inside = (band.values >= low) & (band.values <= high)
-        weight = np.cumsum((self.mesh.chance(self.leaves)[band.leaf] * band.share)[inside])
+        weight = np.cumsum((self.mesh.probability(self.leaves)[band.leaf] * band.share)[inside])
         picked = np.searchsorted(weight, np.linspace(0, weight[-1], _THRESHOLDS))
         marks = np.unique(np.concatenate([band.values[inside][picked], levels]))[::-1]
         passed = np.searchsorted(-marks, -band.values)

@@ -10,9 +10,9 @@ from ..draws.copula import blocks, spread
 from ..draws.grid import WHOLE
 from ..draws.margin import Atoms, Margin
 from ..laws.roots import least_float
-from .axis import FIRST_REACH, LAST_REACH, AtomAxis, Axis, axis_of, usable_reach
+from .axis import FIRST_EXTENT, LAST_EXTENT, AtomAxis, Axis, axis_of, usable_extent
 from .mesh import Function
-from .pushforward import Curve, Scout, bumps
+from .pushforward import Curve, Slices, bumps
 
 #: A margin with no more values than this is summed over them all.
 _LISTED = 4096
@@ -28,7 +28,7 @@ def _table(function: Function, x: Array, y: Array) -> Array:
     return function(np.tile(x.ravel(), len(y)), np.repeat(y, x.size)).reshape(len(y), *x.shape)
 
 
-def scout_of(margin: Margin, function: Function) -> Scout:
+def slices_of(margin: Margin, function: Function) -> Slices:
     """The function's own curves in y, at a few values of x."""
     x = np.unique(margin.ppf((np.arange(24) + 0.5) / 24))
     return lambda y: _table(function, x, y).T
@@ -46,9 +46,9 @@ def _summed(margin: Margin, function: Function) -> Curve | None:
 
 
 def _crossed(margin: Margin, event: Function, grid: Array, middle: int) -> Curve:
-    """The chance of each section, from where it begins and ends between the points of a grid."""
+    """The probability of each section, from where it begins and ends between grid points."""
 
-    def chance(y: Array) -> Array:
+    def probability(y: Array) -> Array:
         inside = _table(event, grid, y)
         row, left = np.nonzero(inside[:, 1:] != inside[:, :-1])
         after, at = inside[row, left + 1], y[row]
@@ -58,16 +58,16 @@ def _crossed(margin: Margin, event: Function, grid: Array, middle: int) -> Curve
         beyond = np.where(left < middle, -low, margin.sf(edge) + (high - low))
         return np.clip(inside[:, middle] + np.bincount(row, (2 * after - 1) * beyond, len(y)), 0, 1)
 
-    return _blockwise(chance, len(grid))
+    return _blockwise(probability, len(grid))
 
 
 def event_section(margin: Margin, event: Function, pilots: Array) -> Curve | None:
     """y -> P(event(X, y)); None if at some of ``pilots`` the event is too ragged to trace."""
     if (curve := _summed(margin, event)) is not None:
         return curve
-    logits = np.concatenate([np.arange(3, FIRST_REACH), np.arange(FIRST_REACH, LAST_REACH, 18)])
+    logits = np.concatenate([np.arange(3, FIRST_EXTENT), np.arange(FIRST_EXTENT, LAST_EXTENT, 18)])
     lower, upper = (
-        special.expit(-logits[logits <= usable_reach(margin, side, LAST_REACH)])
+        special.expit(-logits[logits <= usable_extent(margin, side, LAST_EXTENT)])
         for side in (False, True)
     )
     tails = np.concatenate([margin.ppf(lower), margin.isf(upper)])
@@ -118,12 +118,12 @@ def _parts(axis: Axis, roots: Array) -> Array:
 
 
 def function_section(margin: Margin, f: Function, pilots: Array, tolerance: float) -> Curve | None:
-    """y -> E f(X, y), which is NaN where that does not settle; None if a tail is too heavy."""
+    """y -> E f(X, y), which is NaN where that does not converge; None if a tail is too heavy."""
     if (curve := _summed(margin, f)) is not None:
         return curve
-    reach = np.full(2, FIRST_REACH)
+    extent = np.full(2, FIRST_EXTENT)
     while True:
-        axis = axis_of(margin, WHOLE, (reach[0], reach[1]), 1, 0.5)
+        axis = axis_of(margin, WHOLE, (extent[0], extent[1]), 1, 0.5)
         sizes = _parts(axis, np.abs(_table(f, axis.panels.nodes, pilots)))
         if not np.isfinite(sizes).all() or not sizes.any():
             return None
@@ -131,30 +131,32 @@ def function_section(margin: Margin, f: Function, pilots: Array, tolerance: floa
         heavy &= np.array(axis.strips) > 0
         if not heavy.any():
             break
-        if (reach[heavy] == LAST_REACH).any():
+        if (extent[heavy] == LAST_EXTENT).any():
             return None
-        reach[heavy] = np.minimum(2 * reach[heavy], LAST_REACH)
+        extent[heavy] = np.minimum(2 * extent[heavy], LAST_EXTENT)
     nodes = axis.panels.nodes
 
     def mean(y: Array) -> Array:
         nonlocal axis
         # An axis keeps the halves that it has made, which later calls reuse, until they pile up.
         if len(axis.panels.mass) > 2**15:
-            axis = axis_of(margin, WHOLE, (reach[0], reach[1]), 1, 0.5)
+            axis = axis_of(margin, WHOLE, (extent[0], extent[1]), 1, 0.5)
         with np.errstate(invalid="ignore", over="ignore"):
             row, panel, values, errors = _refined(
                 axis, lambda x, rows: f(x, y[rows]), _table(f, nodes, y), tolerance
             )
             parts = np.einsum("ni,ni->n", values, axis.panels.weights[panel])
             parts *= axis.panels.mass[panel]
-            settled = np.bincount(row, errors) <= 1e4 * tolerance * np.bincount(row, np.abs(parts))
-            return np.where(settled, np.bincount(row, parts), np.nan)
+            converged = np.bincount(row, errors) <= 1e4 * tolerance * np.bincount(
+                row, np.abs(parts)
+            )
+            return np.where(converged, np.bincount(row, parts), np.nan)
 
     return _blockwise(mean, nodes.size // 4)
 
 
 def condensed(
-    atoms: Atoms, curve: Curve, scout: Scout, tolerance: float
+    atoms: Atoms, curve: Curve, slices: Slices, tolerance: float
 ) -> tuple[Array, Array, float]:
     """A costly curve at some of the atoms, weights that stand for them all, and the error."""
     if len(atoms.values) <= _EVALUATED:
@@ -162,9 +164,9 @@ def condensed(
     axis = AtomAxis(atoms, WHOLE, 8, 0.5)
     nodes = np.unique(np.searchsorted(atoms.values, axis.panels.nodes))
     scanned = np.union1d(nodes, spread(len(atoms.values), 2**16))
-    found = scanned[bumps(scout, atoms.values[scanned], np.searchsorted(scanned, nodes))]
-    if len(found):
-        axis = AtomAxis(atoms, np.union1d(WHOLE, np.cumsum(atoms.mass)[found]), 8, 0.5)
+    peaks = scanned[bumps(slices, atoms.values[scanned], np.searchsorted(scanned, nodes))]
+    if len(peaks):
+        axis = AtomAxis(atoms, np.union1d(WHOLE, np.cumsum(atoms.mass)[peaks]), 8, 0.5)
     roots = curve(axis.panels.nodes.ravel()).reshape(1, -1, 5)
     _, panel, values, errors = _refined(axis, lambda y, _: curve(y), roots, tolerance)
     weights = axis.panels.weights[panel] * axis.panels.mass[panel, None]

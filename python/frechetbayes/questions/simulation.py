@@ -135,7 +135,7 @@ class Lattice:
 
         mesh = self._mesh
         sds = maximum_filter(sds.reshape(mesh.x.roots, -1), 3).ravel()
-        importance = (mesh.chance(mesh.roots) * sds) ** 0.8
+        importance = (mesh.probability(mesh.roots) * sds) ** 0.8
         design = _design(mesh, self._tables, mesh.roots)
         return importance + 0.05 * (importance.sum() or 1.0) * design
 
@@ -196,7 +196,7 @@ def simulated_means(mesh: Mesh, factor: Array, tolerance: float) -> tuple[Array,
 
     ``factor`` multiplies the probability of each root leaf.
     """
-    lattice, weights = Lattice(mesh), mesh.chance(mesh.roots) * factor
+    lattice, weights = Lattice(mesh), mesh.probability(mesh.roots) * factor
     mean, sds = lattice.moments(lattice.pilot_counts())
     nodes = Ranges.of(mesh.roots)
     sds, error = np.maximum(sds, (nodes.high - nodes.low) / 5), 0.0
@@ -261,7 +261,7 @@ class SimulatedMesh(Mesh):
         shares = self.node_weights(leaves)
         deviations = leaves.values - (shares * leaves.values).sum(axis=(1, 2), keepdims=True)
         variances = ((shares * deviations) ** 2).sum(axis=(1, 2)) * self._random[leaves.root]
-        return float(np.sqrt(self.chance(leaves) ** 2 @ variances))
+        return float(np.sqrt(self.probability(leaves) ** 2 @ variances))
 
     def divisible(self, leaves: Leaves) -> tuple[Array, Array]:
         never = np.zeros(len(leaves.x), bool)

@@ -18,7 +18,7 @@ from ..draws.copula import blocks
 from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
-from .axis import FIRST_REACH, LAST_REACH, STRIP, usable_reach
+from .axis import FIRST_EXTENT, LAST_EXTENT, STRIP, usable_extent
 from .cubature import from_signed_parts
 from .domain import gridded
 from .mesh import Function, Gridded
@@ -54,10 +54,10 @@ def _tail(
     margin: Margin, function: Function, pilots: Array, upper: bool, tolerance: float
 ) -> tuple[float, float]:
     """The logit as far as which a tail of Y matters, and the ratio of its last two strips."""
-    wanted, side = FIRST_REACH, 1 if upper else -1
+    wanted, side = FIRST_EXTENT, 1 if upper else -1
     while True:
-        reach = usable_reach(margin, upper, wanted)
-        logits = np.arange(0, reach + 1, STRIP)
+        extent = usable_extent(margin, upper, wanted)
+        logits = np.arange(0, extent + 1, STRIP)
         y = margin.quantile(special.expit(side * logits), special.expit(-side * logits))
         values = function(np.repeat(pilots, len(y), axis=0), np.tile(y, len(pilots)))
         sizes = np.abs(values / len(pilots)).reshape(len(pilots), -1).sum(axis=0) * np.exp(-logits)
@@ -65,13 +65,13 @@ def _tail(
         before, last = sizes[sound - 2 : sound]
         if not last > 1e-3 * tolerance * sizes[:sound].sum():
             return logits[sound - 1], 0.0
-        if sound < len(sizes) or reach < wanted or wanted == LAST_REACH:
+        if sound < len(sizes) or extent < wanted or wanted == LAST_EXTENT:
             return logits[sound - 1], last / max(before, np.finfo(float).tiny)
-        wanted = min(2 * wanted, LAST_REACH)
+        wanted = min(2 * wanted, LAST_EXTENT)
 
 
 def _bins(grid: Gridded, tails: list[tuple[float, float]], shifts: int) -> _Bins:
-    margin, (lower, upper) = grid.y, (reach for reach, _ in tails)
+    margin, (lower, upper) = grid.y, (extent for extent, _ in tails)
     levels = [np.arange(1, 32) / 32, grid.y_edges[1:-1]]
     if margin.atoms is not None and len(margin.atoms.mass) <= 1024:
         levels.append(np.cumsum(margin.atoms.mass[:-1]).clip(max=1.0))

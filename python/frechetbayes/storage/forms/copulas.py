@@ -14,6 +14,7 @@ from ...draws.grid import Grid, GridDraws, TransposedGrid
 from ...draws.monotone import MonotoneDraws
 from ...draws.numeric import Averaged
 from ...draws.stacked import StackedDraws
+from ...frechet.bounds import FrechetClass
 from .. import checks
 from ..form import declare
 
@@ -66,6 +67,7 @@ def _stacked(parts: list[CopulaDraws], which: Array, index: Array) -> StackedDra
 declare("Independence", Independence, [])
 declare("Comonotone", Comonotone, [])
 declare("Countermonotone", Countermonotone, [])
+declare("FrechetClass", FrechetClass)
 declare_copula("Copula", Copula, CopulaDraws)
 declare_copula("Checkerboard", Checkerboard, Grid)
 declare(
