@@ -52,11 +52,45 @@ class MarginDraws(Immutable, ABC):
 
     @abstractmethod
     def cdf(self, t: Array) -> Array:
-        """P(T <= t)."""
+        """P(T <= t).
+
+        Parameters
+        ----------
+        t : ndarray
+            Values of the variable.
+
+        Returns
+        -------
+        ndarray
+            One answer for each element; a batch of draws has a row for each draw.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.Empirical([1, 2, 2, 5]).cdf(2))
+        0.75
+        """
 
     @abstractmethod
     def sf(self, t: Array) -> Array:
-        """P(T > t), to relative accuracy."""
+        """P(T > t), to relative accuracy.
+
+        Parameters
+        ----------
+        t : ndarray
+            Values of the variable.
+
+        Returns
+        -------
+        ndarray
+            One answer for each element; a batch of draws has a row for each draw.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.Empirical([1, 2, 2, 5]).sf(2))
+        0.25
+        """
 
     @abstractmethod
     def spans(self, t: Array) -> Intervals:
@@ -71,7 +105,24 @@ class MarginDraws(Immutable, ABC):
 
     @abstractmethod
     def ppf(self, q: Array) -> Array:
-        """The least t with cdf(t) >= q; the lower end of the support at q = 0."""
+        """The least t with cdf(t) >= q; the lower end of the support at q = 0.
+
+        Parameters
+        ----------
+        q : ndarray
+            Probabilities.
+
+        Returns
+        -------
+        ndarray
+            One answer for each element; a batch of draws has a row for each draw.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.Empirical([1, 2, 2, 5]).ppf(0.5))
+        2.0
+        """
 
     def as_known(self) -> "Margin | None":
         """A batch of one as a known margin, if it has a better form than the general one."""
@@ -131,7 +182,24 @@ class Margin(MarginDraws):
 
     @abstractmethod
     def isf(self, q: Array) -> Array:
-        """The least t with sf(t) <= q, accurate for tiny q."""
+        """The least t with sf(t) <= q, accurate for tiny q.
+
+        Parameters
+        ----------
+        q : ndarray
+            Probabilities.
+
+        Returns
+        -------
+        ndarray
+            One answer for each element.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> print(fb.Empirical([1, 2, 2, 5]).isf(0.1))
+        5.0
+        """
 
     def quantile(self, below: Array, above: Array) -> Array:
         """The quantile at levels given as both ``below`` and ``above = 1 - below``."""

@@ -88,17 +88,28 @@ class BridgeDraws(MarginDraws):
     A draw is its cdf at a few knots and a seed. Between the knots it is a gamma bridge, which
     Beta splits down a binary tree give at any point, the same in every call.
 
-    Args:
-        reference: See `MarginDraws.reference`.
-        line: The sample's values and the base.
-        shapes: The Dirichlet shape of each value, in one row or one for each draw.
-        seed: One for each draw.
-        concentration: Of the process along the base; one number, or one for each draw.
-        discount: Makes that a Pitman-Yor process. It allows no knots.
-        knots: Increasing keys of the line, without its two ends.
-        levels: The cdf at the knots, of shape (size, knots).
-        base_shares: The part of the mass of each of the knots + 1 pieces that is the base's.
-        parameters: See `MarginDraws.parameters`.
+    Parameters
+    ----------
+    reference
+        See `MarginDraws.reference`.
+    line
+        The sample's values and the base.
+    shapes
+        The Dirichlet shape of each value, in one row or one for each draw.
+    seed
+        One for each draw.
+    concentration
+        Of the process along the base; one number, or one for each draw.
+    discount
+        Makes that a Pitman-Yor process. It allows no knots.
+    knots
+        Increasing keys of the line, without its two ends.
+    levels
+        The cdf at the knots, of shape (size, knots).
+    base_shares
+        The part of the mass of each of the knots + 1 pieces that is the base's.
+    parameters
+        See `MarginDraws.parameters`.
     """
 
     def __init__(

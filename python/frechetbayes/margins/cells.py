@@ -152,13 +152,19 @@ class BootstrapCells(Cells):
 class ProcessCells(Cells):
     """The gaps and the atoms of a Dirichlet or Pitman-Yor process, in turn.
 
-    Args:
-        reference: The mean of the process.
-        line: The distinct values and the base.
-        shapes: The Dirichlet shape of each value.
-        concentration: Of the part along the base; or a function (size, rng) that draws it.
-        discount: With one, that part is the Dirichlet process whose means and covariances are
-            the same, while its total mass keeps the exact law.
+    Parameters
+    ----------
+    reference
+        The mean of the process.
+    line
+        The distinct values and the base.
+    shapes
+        The Dirichlet shape of each value.
+    concentration
+        Of the part along the base; or a function (size, rng) that draws it.
+    discount
+        With one, that part is the Dirichlet process whose means and covariances are the same, while
+        its total mass keeps the exact law.
     """
 
     def __init__(

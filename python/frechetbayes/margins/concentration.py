@@ -65,10 +65,13 @@ def _discrete(prior: Margin) -> bool:
 class Regime(NamedTuple):
     """What a prior on the concentration does as data without ties accumulate.
 
-    Attributes:
-        regime: The prior's tail: "light", "exponential", "heavy" or "unknown".
-        limiting_base_weight: The weight that the base keeps in the posterior mean for ever. It is
-            0 for a light tail, 1 for a heavy one, and NaN if the tail is unknown.
+    Attributes
+    ----------
+    regime
+        The prior's tail: "light", "exponential", "heavy" or "unknown".
+    limiting_base_weight
+        The weight that the base keeps in the posterior mean for ever. It is 0 for a light tail, 1
+        for a heavy one, and NaN if the tail is unknown.
     """
 
     regime: str
@@ -83,9 +86,18 @@ def concentration_regime(law: Any) -> Regime:
     a consistent posterior on continuous data. The regime is "unknown" if SciPy's log density
     gives out before the tail shows itself.
 
-    Args:
-        law: A SciPy law; or a number or None, which are both safe.
+    Parameters
+    ----------
+    law
+        A SciPy law; or a number or None, which are both safe.
 
+    Returns
+    -------
+    Regime
+        With the ``regime`` by name, and the weight that the base keeps in the limit.
+
+    Examples
+    --------
     >>> from scipy import stats
     >>> found = concentration_regime(stats.gamma(2, scale=1))
     >>> found.regime, round(found.limiting_base_weight, 4)

@@ -23,11 +23,16 @@ class DirichletProcess(CentredMargin):
     Given values alone, every answer is exact. See Ferguson, "A Bayesian Analysis of Some
     Nonparametric Problems".
 
-    Args:
-        concentration: How many observations the base is worth: a number, a SciPy law, or None
-            to learn it under a prior that is safe at any sample size.
-        base: The prior mean: a SciPy distribution, `Empirical` or `Mixture`.
+    Parameters
+    ----------
+    concentration
+        How many observations the base is worth: a number, a SciPy law, or None to learn it under a
+        prior that is safe at any sample size.
+    base
+        The prior mean: a SciPy distribution, `Empirical` or `Mixture`.
 
+    Examples
+    --------
     >>> from scipy import stats
     >>> posterior = DirichletProcess(2, stats.uniform()).update([0.3, 0.7, 0.3])
     >>> print(posterior.cdf(0.5).mean().round(3))

@@ -11,8 +11,11 @@ from .bridge import BridgeDraws
 from .tails import Pareto, Scale, Tail, TailedDraws, tail_mass
 
 #: A tail is fitted to the outer √n, 2√n and 4√n values, though to no more than this share of
-#: them, and each fit gives a third of the draws. The tail replaces the outer √n.
+#: them, and each fit gives a third of the draws.
 PEAKS, MOST_PEAKS = (1, 2, 4), 0.4
+
+#: The tail replaces the outer √n values, though no more than this share of them.
+MOST_REPLACED = 1 / 6
 
 #: The fewest rows for which there are tails, and the fewest peaks from which one is fitted.
 LEAST_ROWS, LEAST_PEAKS = 10, 3
@@ -116,7 +119,8 @@ def _upper(
         return None
     # Dependent rows need more peaks, to hold as many separate extremes.
     wanted = np.minimum(np.sqrt(total / peaks.worth) * np.array(PEAKS), MOST_PEAKS * total)
-    thresholds = values[np.maximum(np.searchsorted(-above, -wanted, "right") - 1, 0)]
+    wanted = np.append(min(wanted[0], MOST_REPLACED * total), wanted)
+    last, *thresholds = values[np.maximum(np.searchsorted(-above, -wanted, "right") - 1, 0)]
     # Values of one sign keep it; whole steps stop one short of 0.
     bound = 0.0 - step if values[-1] < 0 else np.inf
     fits = [_posterior(peaks, Scale(sign, t, bound, step)) for t in thresholds]
@@ -129,7 +133,7 @@ def _upper(
     shapes, _, shares = fits[-1]
     ceiling = next((c for c, doubt in CEILINGS.items() if shares @ (shapes > c) < doubt), np.inf)
     scale, which = (
-        Scale(sign, float(thresholds[0]), bound, step),
+        Scale(sign, float(last), bound, step),
         rng.integers(len(fits), size=size),
     )
     shape, spread = np.empty((2, size, 1))
@@ -137,7 +141,7 @@ def _upper(
         sums = np.cumsum(shares * (shapes <= ceiling) + 1e-300 * (np.abs(shapes) < 0.1))
         chosen = np.searchsorted(sums, sums[-1] * (1 - rng.random(np.count_nonzero(which == i))))
         # Beyond a higher threshold a Pareto law keeps its shape.
-        shift = Scale(sign, thresholds[i], bound, step).excess(thresholds[0])
+        shift = Scale(sign, thresholds[i], bound, step).excess(last)
         shape[which == i, 0] = shapes[chosen]
         spread[which == i, 0] = (scales + shapes * shift)[chosen]
     furthest = float(scale.excess(values[-1]))

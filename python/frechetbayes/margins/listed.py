@@ -43,6 +43,9 @@ class ListedDraws(MarginDraws):
     def reference(self) -> Margin:
         return self._reference
 
+    def as_known(self) -> Margin:
+        return self._margins[0]
+
     def take(self, index: slice | Array) -> Self:
         return self._with(_margins=[self._margins[i] for i in np.arange(self.size)[index]])
 

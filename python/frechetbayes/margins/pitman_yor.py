@@ -39,11 +39,17 @@ class PitmanYor(CentredMargin):
     Distribution Derived from a Stable Subordinator". On data without ties the base keeps the
     weight d for ever, so the posterior is inconsistent, and `update` warns.
 
-    Args:
-        concentration: c: a number above ``-discount``, a SciPy law, or None to learn it.
-        discount: d, at least 0 and below 1. With 0 this is the Dirichlet process.
-        base: The prior mean: a SciPy distribution, `Empirical` or `Mixture`.
+    Parameters
+    ----------
+    concentration
+        c: a number above ``-discount``, a SciPy law, or None to learn it.
+    discount
+        d, at least 0 and below 1. With 0 this is the Dirichlet process.
+    base
+        The prior mean: a SciPy distribution, `Empirical` or `Mixture`.
 
+    Examples
+    --------
     >>> from scipy import stats
     >>> posterior = PitmanYor(1, 0.5, stats.uniform()).update([0.2, 0.2, 0.2], rng=0)
     >>> print(posterior.cdf(0.5).mean().round(1))

@@ -216,12 +216,18 @@ class PolyaTree(CentredMargin):
     last parts the law follows the base. See Lavine, "Some Aspects of Polya Tree Distributions
     for Statistical Modelling".
 
-    Args:
-        base: The prior mean. If it has atoms, no cut divides one, and the Beta shapes keep their
-            sum but follow the base's shares.
-        concentration: The factor c; a greater one keeps the law closer to the base.
-        depth: The number of levels, at most 20.
+    Parameters
+    ----------
+    base
+        The prior mean. If it has atoms, no cut divides one, and the Beta shapes keep their sum but
+        follow the base's shares.
+    concentration
+        The factor c; a greater one keeps the law closer to the base.
+    depth
+        The number of levels, at most 20.
 
+    Examples
+    --------
     >>> from scipy import stats
     >>> posterior = PolyaTree(stats.norm()).update([-0.3, 0.4, 1.2, 2.0], rng=0)
     >>> print(posterior.cdf(0).mean().round(1))

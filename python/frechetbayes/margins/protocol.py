@@ -14,7 +14,7 @@ from ..draws.margin import Margin, MarginDraws
 from ..inference.mcmc import Diagnostics
 from ..inference.newton import Gaussian
 from .cells import Cells
-from .drawn import DrawnMargin
+from .drawn import known
 from .observed import observed_intervals
 from .ranks import Ranks
 
@@ -134,7 +134,7 @@ class Variable(ABC):
 
     def redraw(self, current: Margin | None, rng: np.random.Generator) -> Margin:
         """A move that is reversible given the column alone, for the copula to accept or reject."""
-        return DrawnMargin(self.sample(1, rng))
+        return known(self.sample(1, rng))
 
     def completed(self, draws: MarginDraws, rng: np.random.Generator) -> MarginDraws:
         """Posterior draws, with whatever they need to answer that inference did not."""
@@ -158,7 +158,7 @@ class MarginModel(ABC):
     @property
     def has_coordinates(self) -> bool:
         """Whether its variable has `Variable.coordinates`, or needs none."""
-        return True
+        return self.known is not None
 
     def as_model(self) -> "MarginModel":
         """Whatever has this method may be a margin of a `Joint`."""

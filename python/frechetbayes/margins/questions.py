@@ -56,19 +56,97 @@ class MarginQuestions(Immutable, ABC):
         return known(self.batch.take(np.array([position])))
 
     def cdf(self, t: Any) -> Law:
-        """The law of P(Y <= t), for a number or an array ``t``."""
+        """P(Y <= t).
+
+        Parameters
+        ----------
+        t : array_like
+            Values of the variable.
+
+        Returns
+        -------
+        Law
+            The distribution of that number over the draws.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> posterior = fb.DirichletProcess(2, stats.uniform()).update([0.3, 0.7, 0.3])
+        >>> print(posterior.cdf(0.5).mean().round(3))
+        0.6
+        """
         return self._pointwise("cdf", floats(t, "t"))
 
     def sf(self, t: Any) -> Law:
-        """The law of P(Y > t)."""
+        """P(Y > t).
+
+        Parameters
+        ----------
+        t : array_like
+            Values of the variable.
+
+        Returns
+        -------
+        Law
+            The distribution of that number over the draws.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> posterior = fb.DirichletProcess(2, stats.uniform()).update([0.3, 0.7, 0.3])
+        >>> print(posterior.sf(0.5).mean().round(3))
+        0.4
+        """
         return self._pointwise("sf", floats(t, "t"))
 
     def ppf(self, q: Any) -> Law:
-        """The law of the least t with P(Y <= t) >= q."""
+        """The quantile: the least t with P(Y <= t) >= q.
+
+        Parameters
+        ----------
+        q : array_like
+            Probabilities.
+
+        Returns
+        -------
+        Law
+            The distribution of that number over the draws.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> posterior = fb.DirichletProcess(2, stats.uniform()).update([0.3, 0.7, 0.3])
+        >>> print(posterior.ppf(0.5).median().round(3))
+        0.3
+        """
         return self._pointwise("ppf", probabilities(q, "q"))
 
     def expect(self, f: Callable[[Array], Any], *, tolerance: float | None = None) -> Law:
-        """The law of the mean of a vectorised ``f(Y)``; see `Coupling` for ``tolerance``."""
+        """The mean of a function of the variable.
+
+        Parameters
+        ----------
+        f : callable
+            A vectorised function of one array.
+        tolerance : float, optional
+            The relative error allowed in numerical integration.
+
+        Returns
+        -------
+        Law
+            The distribution of that number over the draws.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> posterior = fb.DirichletProcess(2, stats.uniform()).update([0.3, 0.7, 0.3])
+        >>> print(posterior.expect(lambda y: y).mean().round(3))
+        0.46
+        """
         f = checked_function(f, "f")
         question = integrals.expect(lambda _, y: f(y), tolerance)
         return self._expectation(f, tolerance, lambda: self._law(question.ask(self._as_joint())))

@@ -26,6 +26,7 @@ class Unknown(MarginModel):
     """What None stands for among the margins."""
 
     coding = None
+    has_coordinates = True
 
     def observe(self, observed: Observed) -> Variable:
         return _Ranked(observed)

@@ -116,7 +116,7 @@ class Surface(Likelihood):
 
     @classmethod
     def of(cls, copula: CopulaDraws, count: int) -> "Surface":
-        inner = special.ndtr(6.5 * np.sinh(1.8 * np.linspace(-1, 1, count - 2)) / np.sinh(1.8))
+        inner = special.ndtr(6.3 * np.sinh(1.8 * np.linspace(-1, 1, count - 2)) / np.sinh(1.8))
         u, v = (Intervals.at(side.ravel()) for side in np.meshgrid(inner, inner, indexing="ij"))
         values = Likelihood(copula).density(u, v).reshape(count - 2, count - 2)
         return cls(copula, np.concatenate([[0], inner, [1]]), np.pad(values, 1, "edge"))

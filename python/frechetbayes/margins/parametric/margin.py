@@ -53,6 +53,8 @@ class Parametric(Immutable, MarginModel):
     3.0
     """
 
+    has_coordinates = True
+
     def __init__(self, family: Any, **parameters: Any) -> None:
         self.family, self.parameters = family, parameters_of(family, parameters)
 

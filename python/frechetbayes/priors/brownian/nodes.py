@@ -18,9 +18,12 @@ _NODES_IN_SPAN = 2
 class Blocks(NamedTuple):
     """The runs of cells on which one path is constant.
 
-    Attributes:
-        cuts: The first cell of each block, and then the number of cells.
-        nodes: The time at which the path is read in each.
+    Attributes
+    ----------
+    cuts
+        The first cell of each block, and then the number of cells.
+    nodes
+        The time at which the path is read in each.
     """
 
     cuts: Array

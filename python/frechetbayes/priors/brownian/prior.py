@@ -74,14 +74,20 @@ class Brownian(DensityPrior):
     at most 3/16 in size. With independent paths and the default φ, the prior laws of ``cdf`` and
     ``sf`` are exact.
 
-    Args:
-        phi: A function on the line, with values in [0, 1] or in [-1/2, 1/2]. By default, the
-            indicator of w > 0.
-        same_path: Whether W₂ is W₁, and not independent of it. Every draw is then exchangeable,
-            and its rho is not negative.
-        cells: The number of steps in each path. By default there are at least 512, and as many
-            more as the data can tell apart.
+    Parameters
+    ----------
+    phi
+        A function on the line, with values in [0, 1] or in [-1/2, 1/2]. By default, the indicator
+        of w > 0.
+    same_path
+        Whether W₂ is W₁, and not independent of it. Every draw is then exchangeable, and its rho is
+        not negative.
+    cells
+        The number of steps in each path. By default there are at least 512, and as many more as the
+        data can tell apart.
 
+    Examples
+    --------
     >>> print(Brownian().cdf(0.5, 0.5).std().round(5))
     0.00709
     """

@@ -30,10 +30,14 @@ _LEVELS = np.array([0.15, 0.5, 0.85])
 class Shape(NamedTuple):
     """φ as the kernels read it.
 
-    Attributes:
-        levels: Its value on equal bins of the line, from 0 at its least to 65535 at its greatest.
-        amplitude: The greatest value less the least.
-        pivots: Heights about which it changes, in proportion to how often a path meets them.
+    Attributes
+    ----------
+    levels
+        Its value on equal bins of the line, from 0 at its least to 65535 at its greatest.
+    amplitude
+        The greatest value less the least.
+    pivots
+        Heights about which it changes, in proportion to how often a path meets them.
     """
 
     levels: Array

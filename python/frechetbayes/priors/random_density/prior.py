@@ -87,12 +87,17 @@ class RandomDensity(DensityPrior):
     effective number reaches 400. If ``max_draws`` leave it short of that, ``update`` warns; short
     of 50, it raises ValueError.
 
-    Args:
-        sampler: ``sampler(rng)`` returns a new copula with a density, of any kind that `Joint`
-            takes. It must take all its randomness from the NumPy generator ``rng``.
-        max_draws: The most draws to weigh. By default 200,000, falling to 50,000 as the data grow
-            from 2,000 to 8,000 rows.
+    Parameters
+    ----------
+    sampler
+        ``sampler(rng)`` returns a new copula with a density, of any kind that `Joint` takes. It
+        must take all its randomness from the NumPy generator ``rng``.
+    max_draws
+        The most draws to weigh. By default 200,000, falling to 50,000 as the data grow from 2,000
+        to 8,000 rows.
 
+    Examples
+    --------
     >>> def fgm(rng):
     ...     theta = rng.uniform(-1, 1)
     ...     return lambda u, v: u * v * (1 + theta * (1 - u) * (1 - v))

@@ -66,12 +66,18 @@ class Series(DensityPrior):
     `legendre`, and 3/4 for any functions. With independent coefficients the prior law of every
     linear answer, such as ``cdf`` and ``probability``, is exact and has a method ``cf(t)``.
 
-    Args:
-        g: Functions on [0, 1], each between -1 and 1 and with mean 0.
-        h: As many again, for the second variable.
-        coefficients: A bounded SciPy distribution or a number for each term; or a function
-            ``sampler(rng)`` that returns all the coefficients. Surely Σ|U_d| <= 1.
+    Parameters
+    ----------
+    g
+        Functions on [0, 1], each between -1 and 1 and with mean 0.
+    h
+        As many again, for the second variable.
+    coefficients
+        A bounded SciPy distribution or a number for each term; or a function ``sampler(rng)`` that
+        returns all the coefficients. Surely Σ|U_d| <= 1.
 
+    Examples
+    --------
     >>> from scipy import stats
     >>> line = lambda u: 1 - 2 * u
     >>> prior = Series([line], [line], [stats.uniform(0, 1)])  # the FGM copula, with θ > 0
@@ -104,6 +110,17 @@ class Series(DensityPrior):
     def legendre(cls, bounds: Any) -> Self:
         """g_d = h_d = P_{d+1}(1 − 2u), with U_d uniform between ``-bounds[d]`` and ``bounds[d]``.
 
+        Parameters
+        ----------
+        bounds : array_like
+            One for each term. They must add up to at most 1.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
         >>> print(Series.legendre([0.6, 0.4]).spearman_rho().ppf([0, 1]).round(3))
         [-0.2  0.2]
         """
@@ -114,6 +131,17 @@ class Series(DensityPrior):
     def cosine(cls, bounds: Any) -> Self:
         """g_d = h_d = cos((d + 1) π u), with U_d uniform between ``-bounds[d]`` and ``bounds[d]``.
 
+        Parameters
+        ----------
+        bounds : array_like
+            One for each term. They must add up to at most 1.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
         >>> print(Series.cosine([1.0]).pdf(0, 0).ppf([0, 1]).round(3))
         [0. 2.]
         """
