@@ -182,7 +182,7 @@ class LineState(State):
         near = self._point + self._root @ rng.standard_normal(len(self._point))
         if np.isfinite(self._coordinates.log_density(near[None])):
             self._point = near
-        super().__init__(self._coordinates.places(self._point[None], self._rows).take(0))
+        super().__init__(self._coordinates.places(self._point[None], self._rows).take(0).copy())
 
     def step(self, view: View) -> None:
         rng, size = self._rng, len(self._point)
@@ -199,7 +199,7 @@ class LineState(State):
             other = view.other.take(np.tile(np.arange(len(view.weights)), len(points)))
             logs += view.likelihood.logs(other, flat).reshape(len(points), -1) @ view.weights
             chosen = np.argmax(logs + rng.gumbel(size=len(logs)))
-            self._point, self.spans = points[chosen], places.take(chosen)
+            self._point, self.spans = points[chosen], places.take(chosen).copy()
             self._spacing *= np.exp(view.gain * (min(abs(steps[chosen]), 3) - 1.2) / 2)
         if view.gain and size:
             # The copula may confine some directions far more than the margin's own values do.

@@ -1,0 +1,66 @@
+"""The fast fit under margins that move, against exact chains and sampling theory."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import assert_within
+
+import frechetbayes as fb
+
+NORMAL = stats.norm()
+
+
+def normals(n, rho):
+    x, noise = np.random.default_rng(0).normal(size=(2, n))
+    return x, rho * x + np.sqrt(1 - rho**2) * noise
+
+
+def answers(posterior):
+    laws = posterior.spearman_rho(), posterior.cdf([0.5, np.inf, 1], [0, -0.5, np.inf])
+    return np.column_stack([law.draws for law in laws])
+
+
+def assert_alike(fast, exact):
+    """Within 0.15 sd and 10%, and the Monte Carlo errors of 400 effective draws."""
+    found, expected = answers(fast), answers(exact)
+    assert_within(found.mean(axis=0), expected.mean(axis=0), expected.std(axis=0), 0.15 + 3 * 0.05)
+    assert found.std(axis=0) == pytest.approx(expected.std(axis=0), rel=0.1 + 3 * 0.035, abs=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "margins",
+    [
+        (NORMAL, fb.Parametric(stats.norm)),
+        (fb.DirichletProcess(2, NORMAL), fb.PolyaTree(NORMAL)),
+    ],
+    ids=["parametric", "random"],
+)
+def test_it_agrees_with_exact_chains(margins):
+    fast, exact = (
+        fb.fit(*normals(60, 0.7), margins=margins, method=method, draws=400, rng=0)
+        for method in ("auto", "mcmc")
+    )
+    assert (fast.diagnostics.method, exact.diagnostics.method) == ("laplace", "mcmc")
+    assert_alike(fast, exact)
+
+
+def test_a_vague_dirichlet_margin_is_an_unknown_one():
+    pairs, margin = normals(600, 0.8), fb.DirichletProcess(0.01, NORMAL)
+    fast = fb.fit(*pairs, margins=(margin, margin), draws=400, rng=0)
+    ranked = fb.fit(*pairs, draws=400, rng=0)
+    assert fast.diagnostics.method == "laplace"
+    assert_alike(fast, ranked)
+
+
+def test_a_known_margin_sharpens_a_parametric_one_as_a_regression_does():
+    n, rho = 1000, 0.9
+    x, y = normals(n, rho)
+    posterior = fb.fit(x, y, margins=(NORMAL, fb.Parametric(stats.norm)), draws=400, rng=0)
+    law, line = posterior.margins[1].parameters["loc"], stats.linregress(x, y)
+    assert_within(law.mean(), line.intercept, line.intercept_stderr, 0.5)
+    assert law.std() == pytest.approx(line.intercept_stderr, rel=0.15)
+    assert np.abs(posterior.cdf(0.3, np.inf).draws - NORMAL.cdf(0.3)).max() < 1e-9
+    # The Bayes factor of a Gaussian copula is about n times its mutual information.
+    information = -n / 2 * np.log1p(-(line.rvalue**2))
+    assert information - 15 < posterior.log_evidence < information + 3
