@@ -28,9 +28,10 @@ def ax():
 
 def test_the_summary_flags_serial_correlation(post):
     series = signal.lfilter([0.6], [1, -0.8], np.random.default_rng(0).normal(size=(2, 300)))
-    correlated = fb.Joint(fb.PermutationMixture(2, 2), (stats.norm, stats.norm)).update(
-        *series, rng=0
-    )
+    with pytest.warns(fb.ModelWarning, match="serially correlated"):
+        correlated = fb.Joint(fb.PermutationMixture(2, 2), (stats.norm, stats.norm)).update(
+            *series, rng=0
+        )
     assert "serially correlated" in correlated.summary()
     assert "serially" not in post.summary() and "<table>" in post.summary()._repr_html_()
 

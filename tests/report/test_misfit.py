@@ -84,3 +84,14 @@ def test_weights_and_dependent_rows_are_allowed_for():
     assert not check(joint, x[seen], y[seen], 1 / inclusion[seen])
     slow = signal.lfilter([np.sqrt(1 - 0.98**2)], [1, -0.98], [x, y])
     assert check(joint, *slow) and not check(joint, *slow, effective_size=40)
+
+
+@pytest.mark.parametrize("replicates", [1, pytest.param(12, marks=pytest.mark.slow)])
+def test_a_variable_that_is_shared_within_clusters_raises_no_alarm(replicates):
+    rng, clusters = np.random.default_rng(0), np.repeat(np.arange(40), 50)
+    for _ in range(replicates):
+        x, y = rng.normal(size=40)[clusters] + 0.01 * rng.normal(size=2000), rng.normal(size=2000)
+        posterior = fb.fit(x, y, margins=(N, N), clusters=clusters, draws=50, rng=rng)
+        check = posterior.predictive_check(lambda x, y: x.mean(), replicates=100, rng=rng)
+        assert "WARNING" not in posterior.summary()
+        assert check.replicated.std() > 0.8 / np.sqrt(40)

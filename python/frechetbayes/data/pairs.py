@@ -1,7 +1,7 @@
 """Observed values as intervals, and the points at which questions are asked."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,19 +169,3 @@ def _halves(both: Any, names: Sequence[Any]) -> tuple[Any, Any]:
     if array.shape[-1:] != (2,):
         raise ValueError(f"without y, x must have two columns, but its shape is {array.shape}")
     return array[..., 0], array[..., 1]
-
-
-def missing_rule(nan_policy: str, offered: bool = True) -> Callable[[Array, str], None]:
-    """The check that ``nan_policy`` asks for, of a mask of missing values and their name.
-
-    ``offered`` says whether the user can choose the policy.
-    """
-    if nan_policy not in ("raise", "omit"):
-        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
-
-    def check(missing: Array, name: str) -> None:
-        if nan_policy != "omit" and missing.any():
-            mend = "pass nan_policy='omit' to drop such rows" if offered else "drop such rows"
-            raise ValueError(f"{name} has a missing value at position {missing.argmax()}; {mend}")
-
-    return check

@@ -92,8 +92,6 @@ class Empirical(Margin):
         margin._values, margin._weights = values, weights
         return margin
 
-    _of_distinct = of_distinct
-
     @cached_property
     def atoms(self) -> Atoms:
         return Atoms(self._values, self._weights / self._weights.sum())

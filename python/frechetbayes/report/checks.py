@@ -128,10 +128,9 @@ def predictive_check(
         return floats(statistic(*arguments), "the result of statistic")
 
     observed = _completed(draws.take(stream.integers(draws.size, size=1)), record, stream)
-    if record.weights is not None:
-        # Rows kept in proportion to their weights are a sample of the population.
-        kept = stream.random(rows) < record.weights / record.weights.max()
-        observed, rows = [column[kept] for column in observed], int(kept.sum())
+    if record.worth < rows:
+        kept = _nearly_independent(record, stream)
+        observed, rows = [column[kept] for column in observed], len(kept)
     replicated: list[Array] = []
     for part in draws.take(stream.integers(draws.size, size=replicates)).blocks(8 * rows):
         levels = part.copulas.sample(rows * (part.size // part.copulas.size), stream)
@@ -142,6 +141,16 @@ def predictive_check(
     return PredictiveCheck(
         _DEFAULT_NAMES if statistic is None else names, value, np.array(replicated)
     )
+
+
+def _nearly_independent(record: DataSummary, rng: np.random.Generator) -> Array:
+    """A systematic selection of rows, in proportion to their weights, that a random sample mimics.
+
+    It is smaller than the effective size, as it adds its own sampling error to the design's.
+    """
+    sums = record.row_weights.cumsum()
+    count = max(round(record.worth / (2 - record.worth / len(sums))), 2)
+    return np.searchsorted(sums[:-1], (np.arange(count) + rng.random()) * sums[-1] / count, "right")
 
 
 def _completed(draw: JointDraws, record: DataSummary, rng: np.random.Generator) -> list[Array]:

@@ -35,32 +35,33 @@ def _selection(rows: int, share: float) -> Array:
     return starts + np.random.default_rng(0).integers(np.diff(starts, append=rows))
 
 
-def _serial_correlation(values: Array) -> float:
-    """The lag-one correlation of the ranks, or 0 where chance could explain it."""
-    values = values[: 4 * KEPT_ROWS]
-    ordered = np.sort(values)
-    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
-    centred = ranks - float(len(values))
-    if not centred.any():
-        return 0.0
-    correlation = float(centred[1:] @ centred[:-1] / (centred @ centred))
-    return correlation if abs(correlation) > max(0.1, 4 / np.sqrt(len(values))) else 0.0
-
-
 class DataSummary(NamedTuple):
-    """``total`` observations, of which ``x`` and ``y`` are an even selection.
+    """What reports need of the data.
 
-    ``counted`` of them came as cell counts, and have no rows. ``serial`` is the strongest
-    serial correlation seen in either variable. ``names`` are the user's for x and y, or empty.
-    ``weights`` are the sampling weights of the kept rows, if there are any. ``omitted`` rows were
-    dropped for a missing value, and ``incomplete`` ones were used in spite of one. ``findings``
-    say where the data contradict the posterior.
+    Attributes
+    ----------
+    total, counted : int
+        The number of observations, and how many of them came as cell counts and have no rows.
+    digest : int
+        A hash of them all, in which their order plays no part.
+    x, y : Column
+        An even selection of the rows.
+    names : tuple of str
+        The user's names for x and y, or empty.
+    weights : ndarray or None
+        The sampling weights of the selected rows.
+    omitted, incomplete : int
+        How many rows were dropped for a missing value, and how many were used in spite of one.
+    findings : tuple of str
+        Where the data contradict the posterior.
+    effective_size : float or None
+        The least number of independent rows that they are worth, for a margin or for the
+        dependence; None for a random sample.
     """
 
     total: int = 0
     counted: int = 0
     digest: int = 0
-    serial: float = 0.0
     x: Column = NO_ROWS
     y: Column = NO_ROWS
     names: tuple[str, str] = ("", "")
@@ -68,11 +69,20 @@ class DataSummary(NamedTuple):
     omitted: int = 0
     incomplete: int = 0
     findings: tuple[str, ...] = ()
+    effective_size: float | None = None
 
     @property
     def row_weights(self) -> Array:
         """The weight of each kept row."""
         return np.ones(len(self.x.low)) if self.weights is None else self.weights
+
+    @property
+    def worth(self) -> float:
+        """How many independent rows the selected ones are worth."""
+        weights = self.row_weights
+        if not weights.any():
+            return 0.0
+        return min(weights.sum() ** 2 / (weights @ weights), self.effective_size or np.inf)
 
     def extended(
         self, x: Column, y: Column, weights: Array | None = None, omitted: int = 0
@@ -86,11 +96,9 @@ class DataSummary(NamedTuple):
         if weights is not None or self.weights is not None:
             later = np.ones(len(added)) if weights is None else weights[added]
             weights = np.concatenate([self.row_weights[kept], later])
-        serial = [_serial_correlation(column.low[~column.missing]) for column in (x, y)]
         return self._replace(
             total=self.total + new,
             digest=(self.digest + _digest(*x, *y)) % 2**64,
-            serial=max(self.serial, *serial, key=abs),
             x=self.x.take(kept).joined(x.take(added)),
             y=self.y.take(kept).joined(y.take(added)),
             weights=weights,

@@ -231,14 +231,12 @@ def findings(
         Data that came as counts, of which ``record`` has no rows.
     """
     x, y, weights = record.x, record.y, record.row_weights
-    worth = 1.0 if effective_size is None else effective_size / max(record.total, 1)
-    size = min(len(weights), worth * (record.total - record.counted))
-    size = min(size, weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
+    size = min(record.worth, effective_size or np.inf)
     draws = draws.pilots(_DRAWS)
     if cells is not None and cells.total > size:
         draws = draws._replace(x=UNIFORM, y=UNIFORM)
         x, y, weights = Column(*cells.u), Column(*cells.v), cells.weights
-        size = min(KEPT_ROWS, worth * cells.total)
+        size = min(KEPT_ROWS, cells.total)
     if size < _LEAST_ROWS:
         return []
     margins = margin_findings(draws.x, x, "x", size, weights)

@@ -82,10 +82,5 @@ def summarise(
     notes = [f"WARNING: {finding}" for finding in record.findings]
     notes += [" and ".join(named) + "."] * bool(named) + [*margins, *data_notes(record)]
     notes.append(diagnostics_note(diagnostics))
-    if record.serial:
-        notes.append(
-            f"The rows are serially correlated ({record.serial:.2f} at lag 1). Unless they were "
-            "only sorted, they are not independent, and the intervals are too narrow: thin them."
-        )
     title = f"Posterior given {record.total:,} observations" if record.total else "Prior"
     return Summary.of(f"{title}: {model}", ["", "mean", "sd", "2.5%", "97.5%", "mcse"], rows, notes)

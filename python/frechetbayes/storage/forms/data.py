@@ -46,7 +46,8 @@ def _observations(u: Intervals, v: Intervals, counts: Array | None) -> Observati
     return Observations(u, v, counts)
 
 
-def _summary(**fields: Any) -> DataSummary:
+def _summary(serial: float = 0.0, **fields: Any) -> DataSummary:
+    # Files of format 2 have a serial correlation, which no answer depends on.
     summary = DataSummary(**fields)
     _rows([summary.x, summary.y], Column)
     checks.require(0 <= summary.counted <= summary.total, "counted must lie between 0 and total")
