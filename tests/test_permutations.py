@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special, stats
 
 from frechetbayes import permutations
 
@@ -84,3 +85,34 @@ def test_random_permutations_are_uniform():
 def test_bad_requests_are_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("mallows", [0, 1e-12, 1e-7, 2.5, -7, 300, -1e6])
+@pytest.mark.parametrize("k", [1, 2, 5, 6])
+def test_the_mallows_law_against_its_definition(k, mallows):
+    rows = permutations.table(k)
+    inversions = np.triu(rows[:, :, None] > rows[:, None]).sum(axis=(1, 2))
+    weights = special.softmax(-mallows * inversions / k)
+    np.testing.assert_allclose(permutations.mean_table(k, mallows), k * matrix(rows, weights), 1e-9)
+    drawn = permutations.rank(permutations.random(k, 20_000, mallows=mallows, rng=0))
+    counts, law = np.bincount(drawn, minlength=len(rows)), stats.binom(20_000, weights)
+    assert np.minimum(law.cdf(counts), law.sf(counts - 1)).min() > 1e-4 / len(rows)
+
+
+def test_the_mean_table_tends_to_the_frank_copula():
+    table, theta, u = permutations.mean_table(1000, 8), 8, np.arange(1, 1001) / 1000
+    frank = (
+        -np.log1p(np.outer(np.expm1(-theta * u), np.expm1(-theta * u)) / np.expm1(-theta)) / theta
+    )
+    np.testing.assert_allclose(table.cumsum(0).cumsum(1) / 1000, frank, atol=1e-3)
+    np.testing.assert_allclose([table.sum(0), table.sum(1)], 1, atol=1e-11)
+    drawn = permutations.random(1000, 400, mallows=8, rng=0)
+    assert (np.sort(drawn) == np.arange(1000)).all()
+    means = drawn[:, ::100].mean(axis=0) - table[::100] @ np.arange(1000)
+    assert (np.abs(means) < 4 * stats.sem(drawn[:, ::100])).all()
+
+
+@pytest.mark.parametrize("mallows", [np.nan, np.inf, [1, 2], "a", None])
+def test_a_bad_mallows_parameter(mallows):
+    with pytest.raises((TypeError, ValueError), match="mallows must"):
+        permutations.random(3, 1, mallows=mallows)

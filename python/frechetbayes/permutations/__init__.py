@@ -14,10 +14,18 @@ from numpy.typing import ArrayLike
 
 from .._core import permutations as kernels
 from .._types import Array, Seed
-from ..data.numbers import MAX_ELEMENTS, floats, generator, integer, non_negative, thread_count
+from ..data.numbers import (
+    MAX_ELEMENTS,
+    floats,
+    generator,
+    integer,
+    non_negative,
+    seeds,
+    thread_count,
+)
 from ..draws.copula import blocks
 
-__all__ = ["chunks", "mass", "random", "rank", "table", "unrank"]
+__all__ = ["chunks", "mass", "mean_table", "random", "rank", "table", "unrank"]
 
 #: The longest permutation with a rank, which then has 456,574 digits.
 MAX_K = 100_000
@@ -107,19 +115,72 @@ def unrank(k: int, ranks: Any) -> Array:
     return out.reshape(*given.shape, k)
 
 
-def random(k: int, size: int, *, rng: Seed = None) -> Array:
-    """``size`` independent, uniformly drawn permutations, as int64 of shape (size, k).
+def random(k: int, size: int, *, mallows: float = 0.0, rng: Seed = None) -> Array:
+    """Independent random permutations, from the uniform law or a Mallows law.
 
-    Examples:
-        >>> random(1000, 5, rng=0).shape
-        (5, 1000)
+    Parameters
+    ----------
+    k : int
+        The number of items.
+    size : int
+        The number of permutations.
+    mallows : float, default 0
+        A permutation has a weight of exp(-``mallows`` × inversions / k), where an inversion is a
+        pair of items in falling order. Positive values favour the identity, negative values its
+        reverse, and 0 none.
+    rng : int or numpy.random.Generator, optional
+        The source of randomness.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of int64, with the shape (size, k).
+
+    Examples
+    --------
+    >>> random(1000, 5, rng=0).shape
+    (5, 1000)
+    >>> random(4, 1, mallows=1000, rng=0).tolist()
+    [[0, 1, 2, 3]]
     """
     k, size, rng = integer(k, "k", 1), integer(size, "size"), generator(rng)
-    out = _allocate(size, k, np.int64, "draw them in smaller chunks")
+    theta, out = (
+        mallows_parameter(mallows),
+        _allocate(size, k, np.int64, "draw them in smaller chunks"),
+    )
+    if theta and size:
+        kernels.mallows(theta, int(seeds(rng, 1)[0]), out)
+        return out
     for part in blocks(size, k):
         out[part] = np.arange(k)
         rng.permuted(out[part], axis=1, out=out[part])
     return out
+
+
+def mean_table(k: int, mallows: float = 0.0) -> Array:
+    """The exact mean of the permutation matrix under the law that `random` draws from.
+
+    Parameters
+    ----------
+    k : int
+        The number of items, up to 16,384.
+    mallows : float, default 0
+        The parameter of the Mallows law.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of shape (k, k). Entry (j, h) is the probability that item j is h, so that every row and
+        column sums to 1. Divided by k it holds the cell masses of a checkerboard copula, which
+        tends to Frank's copula with the parameter ``mallows`` as k grows.
+
+    Examples
+    --------
+    >>> mean_table(3, mallows=3).round(3).tolist()
+    [[0.665, 0.245, 0.09], [0.245, 0.511, 0.245], [0.09, 0.245, 0.665]]
+    """
+    k = integer(k, "k", 1, math.isqrt(MAX_ELEMENTS))
+    return kernels.mean_table(k, mallows_parameter(mallows))
 
 
 def mass(k: int, weights: ArrayLike, start: int = 0, *, threads: int | None = None) -> Array:
@@ -151,6 +212,17 @@ def mass(k: int, weights: ArrayLike, start: int = 0, *, threads: int | None = No
         if not np.isfinite(out).all():
             raise ValueError("weights must have a finite sum; divide them by the largest")
     return out
+
+
+def mallows_parameter(value: Any, limit: float = math.inf) -> float:
+    """One finite number of at most ``limit`` in size, which a user passed as ``mallows``."""
+    given = floats(value, "mallows")
+    if given.ndim or isinstance(value, bool | np.bool_):
+        raise TypeError(f"mallows must be one number, not {value!r}")
+    if not (np.isfinite(given) and abs(given) <= limit):
+        need = "be finite" if limit == math.inf else f"lie between {-limit:g} and {limit:g}"
+        raise ValueError(f"mallows must {need}, not {value!r}")
+    return float(given) + 0.0
 
 
 def as_permutations(values: Any, name: str) -> Array:

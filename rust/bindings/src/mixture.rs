@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use frechetbayes_core::mixture::{self, Atoms, Chain, Draw, Listed};
+use frechetbayes_core::mixture::{
+    self, Chain, Draw, Expansion, Importance, Listed, MALLOWS_LIMIT, MALLOWS_SCALE, Parameters,
+};
 use frechetbayes_core::parallel::{self, Control};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
@@ -15,14 +17,21 @@ type Vector<'py, T> = PyReadonlyArray1<'py, T>;
 type Matrix<'py, T> = PyReadonlyArray2<'py, T>;
 type Flat<'py, T> = Bound<'py, PyArray1<T>>;
 
-/// All the partitions' bytes; and where each draw's start and end, and its concentration.
-type Stored<'py> = (Vector<'py, u8>, Matrix<'py, i64>, Vector<'py, f64>);
+/// All the partitions' bytes; and where each draw's start and end, and its two parameters.
+type Stored<'py> = (Vector<'py, u8>, Matrix<'py, i64>, Matrix<'py, f64>);
+
+/// The concentration and the Mallows parameter.
+type Pair = [f64; 2];
 
 /// The table of counts, and the ends and count of each rectangle that straddles its cells.
 type Counted<'py> = (Matrix<'py, f64>, Matrix<'py, f64>);
 
 /// One chain's partitions and monitored values.
 type Recorded<'py> = (Vec<Bound<'py, PyBytes>>, Flat<'py, f64>);
+
+fn parameters([alpha, theta]: Pair) -> Parameters {
+    Parameters { alpha, theta }
+}
 
 fn damaged() -> PyErr {
     PyValueError::new_err("the stored draws of this permutation mixture are damaged")
@@ -32,17 +41,20 @@ fn damaged() -> PyErr {
 struct Model(Arc<mixture::Model>);
 
 impl Model {
-    fn draws<'a>(&'a self, (bytes, ends, alphas): &'a Stored) -> PyResult<Vec<Draw<'a>>> {
+    fn draws<'a>(&'a self, (bytes, ends, pairs): &'a Stored) -> PyResult<Vec<Draw<'a>>> {
         let bytes = row_major(bytes)?;
-        let draw = |(ends, &alpha): (&[i64], &f64)| {
+        let draw = |(ends, &[alpha, theta]): (&[i64], &Pair)| {
             let partition = bytes.get(ends[0] as usize..ends[1] as usize)?;
-            (alpha > 0.0 && alpha.is_finite()).then_some(Draw {
+            let sound = alpha > 0.0 && alpha.is_finite() && theta.abs() <= MALLOWS_LIMIT;
+            sound.then_some(Draw {
                 model: &self.0,
                 partition,
-                alpha,
+                parameters: Parameters { alpha, theta },
             })
         };
-        let stored = row_major(ends)?.chunks_exact(2).zip(row_major(alphas)?);
+        let stored = row_major(ends)?
+            .chunks_exact(2)
+            .zip(row_major(pairs)?.as_chunks().0);
         stored.map(draw).collect::<Option<_>>().ok_or_else(damaged)
     }
 
@@ -60,7 +72,7 @@ impl Model {
         py: Python<'py>,
         stored: &Stored,
         (width, threads): (usize, usize),
-        write: impl Fn(usize, &Draw, &mut Atoms, &mut [f64]) -> Option<()> + Sync,
+        write: impl Fn(usize, &Draw, &mut Expansion, &mut [f64]) -> Option<()> + Sync,
     ) -> PyResult<Flat<'py, f64>> {
         let draws = self.draws(stored)?;
         let mut out = vec![0.0; draws.len() * width];
@@ -68,10 +80,10 @@ impl Model {
         let job = |control: &Control| {
             let tasks = out.chunks_mut(run * width.max(1)).enumerate();
             parallel::map(tasks, threads, |(task, out)| {
-                let mut atoms = Atoms::new(self.0.k);
+                let mut space = Expansion::new(self.0.k);
                 let rows = (task * run..).zip(out.chunks_mut(width));
                 rows.take_while(|_| !control.stopped())
-                    .try_for_each(|(i, out)| write(i, &draws[i], &mut atoms, out))
+                    .try_for_each(|(i, out)| write(i, &draws[i], &mut space, out))
             })
         };
         interruptible(py, None, job)?
@@ -89,6 +101,7 @@ impl Model {
         k: usize,
         low: f64,
         high: f64,
+        mallows: Option<f64>,
         listed: Option<(Matrix<u16>, Vector<f64>)>,
     ) -> PyResult<Self> {
         let listed = match listed {
@@ -108,6 +121,7 @@ impl Model {
             listed,
             low,
             high,
+            mallows,
         })))
     }
 
@@ -124,29 +138,30 @@ impl Model {
             py,
             &stored,
             (self.0.k * self.0.k, threads),
-            |i, draw, atoms, out| {
-                draw.expand(*seeds.get(i)?, atoms)
-                    .map(|()| atoms.mass(0.0, out))
+            |i, draw, space, out| {
+                draw.expand(*seeds.get(i)?, space)
+                    .map(|()| space.matrix(out))
             },
         )
     }
 
-    /// The permutations and weights of the first draw.
+    /// The permutations and weights of the first draw, and its weight on the base measure.
     fn components<'py>(
         &self,
         py: Python<'py>,
         stored: Stored,
         seed: u64,
-    ) -> PyResult<(Flat<'py, u16>, Flat<'py, f64>)> {
-        let mut atoms = Atoms::new(self.0.k);
+    ) -> PyResult<(Flat<'py, u16>, Flat<'py, f64>, f64)> {
+        let mut space = Expansion::new(self.0.k);
         let draws = self.draws(&stored)?;
         draws
             .first()
-            .and_then(|draw| draw.expand(seed, &mut atoms))
+            .and_then(|draw| draw.expand(seed, &mut space))
             .ok_or_else(damaged)?;
         Ok((
-            atoms.columns.into_pyarray(py),
-            atoms.weights.into_pyarray(py),
+            space.atoms.columns.into_pyarray(py),
+            space.atoms.weights.into_pyarray(py),
+            space.residual,
         ))
     }
 
@@ -163,12 +178,7 @@ impl Model {
             py,
             &stored,
             (columns.len() / self.0.k, threads),
-            |_, draw, _, out| match self.0.listed {
-                Some(_) => draw
-                    .listed_weights()
-                    .map(|weights| out.copy_from_slice(&weights)),
-                None => draw.weights_of(columns, out),
-            },
+            |_, draw, space, out| draw.weights_of(columns, space, out),
         )
     }
 
@@ -189,7 +199,7 @@ impl Model {
     }
 
     /// One estimate for each concentration and seed; `effort` is the batches and the tries.
-    fn seated_log_evidence(
+    fn sequential_log_evidence(
         &self,
         py: Python<'_>,
         data: Counted,
@@ -204,23 +214,52 @@ impl Model {
                 if control.stopped() {
                     0.0
                 } else {
-                    mixture::seated_log_evidence(given(), alpha, effort, seed, control)
+                    mixture::sequential_log_evidence(given(), alpha, effort, seed, control)
                 }
             })
         })
     }
 
-    /// One chain for each concentration and seed.
+    /// A weighted partition for each pair of parameters and seed: its log weight, its number of
+    /// blocks and its bytes.
+    fn importance<'py>(
+        &self,
+        py: Python<'py>,
+        data: Counted,
+        starts: Vec<(Pair, u64)>,
+        threads: usize,
+    ) -> PyResult<Vec<(f64, usize, Bound<'py, PyBytes>)>> {
+        let (data, run) = (self.data(&data)?, starts.len().div_ceil(threads).max(1));
+        let runs = interruptible(py, None, |control| {
+            parallel::map(starts.chunks(run), threads, |starts| {
+                let mut sampler = Importance::new(&data);
+                let starts = starts.iter().take_while(|_| !control.stopped());
+                let draws = starts.map(|&(pair, seed)| sampler.draw(parameters(pair), seed));
+                draws.collect::<Vec<_>>()
+            })
+        })?;
+        let convert = |draw: mixture::Weighted| {
+            (
+                draw.log_weight,
+                draw.blocks,
+                PyBytes::new(py, &draw.partition),
+            )
+        };
+        Ok(runs.into_iter().flatten().map(convert).collect())
+    }
+
+    /// One chain for each pair of parameters and seed.
     fn chains(
         &self,
         py: Python<'_>,
         data: Counted,
-        starts: Vec<(f64, u64)>,
+        starts: Vec<(Pair, u64)>,
         sparse: Option<f64>,
         threads: usize,
     ) -> PyResult<Chains> {
         let data = Arc::new(self.data(&data)?);
-        let start = |(alpha, seed)| Chain::new(self.0.clone(), data.clone(), alpha, sparse, seed);
+        let start =
+            |(pair, seed)| Chain::new(self.0.clone(), data.clone(), parameters(pair), sparse, seed);
         let chains = py.detach(|| parallel::map(starts, threads, start));
         Ok(Chains {
             model: self.0.clone(),
@@ -284,52 +323,65 @@ impl Chains {
         Ok(traces.into_iter().map(convert).collect())
     }
 
-    /// Each chain's passes: up from a concentration, or down for `None`.
+    /// Each chain's passes: up from a pair of parameters, or down for `None`.
     fn anneal(
         &mut self,
         py: Python<'_>,
-        starts: Vec<Vec<Option<f64>>>,
+        starts: Vec<Vec<Option<Pair>>>,
         stages: usize,
-    ) -> PyResult<Vec<Vec<(f64, f64)>>> {
+    ) -> PyResult<Vec<Vec<[f64; 3]>>> {
         self.each(py, None, starts, |chain, starts, control| {
             let passes = starts
                 .into_iter()
-                .filter_map(|from| chain.anneal(from, stages, control));
-            passes.map(|pass| (pass.alpha, pass.log_weight)).collect()
+                .filter_map(|from| chain.anneal(from.map(parameters), stages, control));
+            passes
+                .map(|pass| {
+                    [
+                        pass.parameters.alpha,
+                        pass.parameters.theta,
+                        pass.log_weight,
+                    ]
+                })
+                .collect()
         })
     }
 
+    fn divergences(&self) -> u64 {
+        self.chains.iter().map(Chain::divergences).sum()
+    }
+
     /// Hands over the last chain, to be stepped with changing data.
-    fn follow(&mut self) -> Option<Following> {
-        let following = mixture::Following::new(self.model.clone(), self.chains.pop()?);
-        Some(Following {
+    fn conditional(&mut self) -> Option<ConditionalChain> {
+        let chain = mixture::ConditionalChain::new(self.model.clone(), self.chains.pop()?);
+        Some(ConditionalChain {
             model: Model(self.model.clone()),
-            following,
+            chain,
         })
     }
 }
 
 #[pyclass]
-struct Following {
+struct ConditionalChain {
     model: Model,
-    following: mixture::Following,
+    chain: mixture::ConditionalChain,
 }
 
 #[pymethods]
-impl Following {
+impl ConditionalChain {
     fn step(&mut self, py: Python<'_>, data: Counted, sweeps: usize, tune: bool) -> PyResult<()> {
         let data = self.model.data(&data)?;
-        py.detach(|| self.following.step(data, sweeps, tune));
+        py.detach(|| self.chain.step(data, sweeps, tune));
         Ok(())
     }
 
-    /// The partition, concentration, seed and doubly stochastic matrix of the current draw.
-    fn state<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>, f64, u64, Flat<'py, f64>) {
-        let (state, mut matrix) = (&self.following, vec![0.0; self.model.0.k.pow(2)]);
-        state.atoms().mass(0.0, &mut matrix);
+    /// The partition, parameters, seed and doubly stochastic matrix of the current draw.
+    fn state<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>, Pair, u64, Flat<'py, f64>) {
+        let (state, mut matrix) = (&self.chain, vec![0.0; self.model.0.k.pow(2)]);
+        state.expansion().matrix(&mut matrix);
+        let Parameters { alpha, theta } = state.parameters();
         (
             PyBytes::new(py, &state.partition),
-            state.alpha(),
+            [alpha, theta],
             state.seed,
             matrix.into_pyarray(py),
         )
@@ -337,7 +389,9 @@ impl Following {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("MALLOWS_SCALE", MALLOWS_SCALE)?;
+    module.add("MALLOWS_LIMIT", MALLOWS_LIMIT)?;
     module.add_class::<Model>()?;
     module.add_class::<Chains>()?;
-    module.add_class::<Following>()
+    module.add_class::<ConditionalChain>()
 }

@@ -1,6 +1,8 @@
 //! Bindings of the permutation kernels.
 
-use frechetbayes_core::{birkhoff, permutations};
+use frechetbayes_core::birkhoff;
+use frechetbayes_core::numeric::variates::stream;
+use frechetbayes_core::permutations::{self, Mallows};
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2,
     PyReadwriteArray2, PyUntypedArrayMethods,
@@ -74,6 +76,25 @@ fn mass(
     })
 }
 
+/// Draws from the Mallows law into the rows of `out`.
+#[pyfunction]
+fn mallows(theta: f64, seed: u64, mut out: PyReadwriteArray2<i64>) -> PyResult<()> {
+    let (py, k, out) = (out.py(), out.shape()[1], out.as_slice_mut()?);
+    require(k > 0, "a permutation needs an item")?;
+    interruptible(py, None, |control| {
+        let (law, mut rng, mut tree) = (Mallows::new(k, theta), stream(seed), Vec::new());
+        for row in out.chunks_exact_mut(k).take_while(|_| !control.stopped()) {
+            law.draw_long(&mut rng, row, &mut tree);
+        }
+    })
+}
+
+#[pyfunction]
+fn mean_table(py: Python<'_>, k: usize, theta: f64) -> PyResult<Bound<'_, PyArray2<f64>>> {
+    require(k > 0, "a permutation needs an item")?;
+    filled(py, [k, k], |out| Mallows::new(k, theta).mean_table(out))
+}
+
 type Terms<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f64>>);
 
 #[pyfunction]
@@ -91,5 +112,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(unrank, module)?)?;
     module.add_function(wrap_pyfunction!(table, module)?)?;
     module.add_function(wrap_pyfunction!(mass, module)?)?;
+    module.add_function(wrap_pyfunction!(mallows, module)?)?;
+    module.add_function(wrap_pyfunction!(mean_table, module)?)?;
     module.add_function(wrap_pyfunction!(decompose, module)?)
 }

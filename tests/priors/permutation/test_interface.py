@@ -15,10 +15,14 @@ from frechetbayes.draws.intervals import Observations
 from frechetbayes.priors.permutation import sampler
 from frechetbayes.priors.permutation.chains import Plan
 from frechetbayes.priors.permutation.draws import MixtureDraws
-from frechetbayes.priors.permutation.model import Model
+from frechetbayes.priors.permutation.model import Model, learned_concentration
 
 B = fb.PermutationMixture(2, concentration=2)
 concentrations = st.floats(-4, 6).map(lambda power: 10**power)
+mallows_parameters = st.sampled_from([None, 0]) | st.floats(-300, 300)
+
+#: For data that a coarse grid or a uniform margin cannot hold, on purpose.
+misfit = pytest.mark.filterwarnings("ignore::frechetbayes.warnings.ModelWarning")
 
 
 def assert_uniform_margins(masses):
@@ -33,23 +37,32 @@ def gaussian(n, correlation):
     return stats.norm.cdf(a), stats.norm.cdf(correlation * a + math.sqrt(1 - correlation**2) * b)
 
 
-@given(st.integers(1, 40), concentrations)
-def test_prior_draws_have_their_margins(k, concentration):
-    assert_uniform_margins(
-        fb.PermutationMixture(k, concentration).with_draws(10, rng=0).mass().draws
-    )
+@given(st.integers(1, 40), st.none() | concentrations, mallows_parameters)
+def test_prior_draws_have_their_margins(k, concentration, mallows):
+    prior = fb.PermutationMixture(k, concentration, mallows)
+    assert_uniform_margins(prior.with_draws(10 if mallows == 0 else 2, rng=0).mass().draws)
 
 
-@given(st.integers(1, 12), st.none() | concentrations, st.integers(0, 7), st.integers(0, 2**32))
-def test_posterior_draws_have_their_margins(k, concentration, digits, seed):
+@given(
+    st.integers(1, 12),
+    st.none() | concentrations,
+    mallows_parameters,
+    st.integers(0, 7),
+    st.integers(0, 2**32),
+)
+def test_posterior_draws_have_their_margins(k, concentration, mallows, digits, seed):
     rng = np.random.default_rng(seed)
     digits = min(digits, 3) if (concentration or 0) > 300 else digits
     table = rng.multinomial(10**digits, rng.dirichlet(np.full(k * k, 0.3))).reshape(k, k)
-    model = Model(k, concentration or 0.25, concentration or 64.0 * k)
+    low, high = (concentration,) * 2 if concentration else learned_concentration(k, mallows)
+    model = Model(k, low, high, mallows=mallows)
     plan = Plan.choose(model, model.count(Observations.of_table(table, *[even_edges(k)] * 2)))
-    chain = plan.start(1, rng, 1)
-    chain.warm_up(15, None)
-    for partition in chain.run([3], 1, [], True, None)[0][0]:
+    if plan.sampler == "importance":
+        chain = plan.warm(1, rng, 1)
+    else:
+        chain = plan.start(1, rng, 1)
+        chain.warm_up(15 if model.symmetric else 4, None)
+    for partition in chain.run([2], 1, [], True, None)[0][0]:
         assert_uniform_margins(MixtureDraws.given(plan.model, partition, 2, rng).cells())
 
 
@@ -64,8 +77,9 @@ def test_the_prior_has_its_moments(k, alpha):
 
 
 @pytest.mark.parametrize("k", [4, 7, {3: 0.5, 6: 0.5}])
-def test_the_components_make_the_draw(k):
-    draw = fb.PermutationMixture(k, 3.0).update(*gaussian(12, 0.7), draws=5, rng=0)[3]
+@pytest.mark.parametrize("concentration", [3.0, None])
+def test_the_components_make_the_draw(k, concentration):
+    draw = fb.PermutationMixture(k, concentration).update(*gaussian(12, 0.7), draws=5, rng=0)[3]
     permutations, weights = draw.components()
     assert len(np.unique(permutations, axis=0)) == len(weights)
     assert (np.diff(weights) <= 0).all()
@@ -73,11 +87,13 @@ def test_the_components_make_the_draw(k):
     np.testing.assert_allclose(rebuilt.mass(), draw.mass(), atol=1e-14)
 
 
-def test_the_weights_make_the_mean_masses():
-    post = fb.PermutationMixture(6, 20.0).update(*gaussian(30, 0.7), rng=0)
+@pytest.mark.parametrize("concentration", [20.0, None])
+def test_the_weights_make_the_mean_masses(concentration):
+    post = fb.PermutationMixture(6, concentration).update(*gaussian(30, 0.7), rng=0)
     assert_mean(post.mass(), fb.permutations.mass(6, post.permutation_weights()))
 
 
+@misfit
 def test_weights_that_have_not_converged_say_so():
     post = fb.PermutationMixture(8, 8.0).update(*gaussian(300_000, 0.3), draws=400, rng=0)
     assert post.diagnostics.converged
@@ -85,10 +101,13 @@ def test_weights_that_have_not_converged_say_so():
         post.permutation_weights()
 
 
+@misfit
 def test_a_run_that_cannot_mix_says_so(monkeypatch):
     monkeypatch.setattr(sampler, "CHAIN_WORK", 0)
     with pytest.warns(fb.ConvergenceWarning, match="without converging"):
-        post = fb.PermutationMixture(10).update(*gaussian(100_000, 0.97), draws=100, rng=0)
+        post = fb.PermutationMixture(10, mallows=0).update(
+            *gaussian(100_000, 0.97), draws=100, rng=0
+        )
     assert not post.diagnostics.converged
 
 
@@ -110,6 +129,7 @@ def test_the_thread_count_and_copying_change_nothing(prior):
     assert (one.log_evidence, one.k_probabilities) == (copied.log_evidence, copied.k_probabilities)
 
 
+@misfit
 def test_a_posterior_does_not_keep_its_observations():
     x, y = gaussian(300_000, 0.3)
     fb.PermutationMixture(4, 8.0).update(x[:9], y[:9], rng=0)
@@ -132,12 +152,14 @@ def test_a_posterior_does_not_keep_its_observations():
         ([], [], 1 / 2),
     ],
 )
+@misfit
 def test_the_two_by_two_model_is_conjugate(x, y, mean):
     post = B.update(x, y, rng=0)
     assert post.permutation_weights()[0] == pytest.approx(mean)
     assert_mean(post.cdf(0.5, 0.5), mean / 2)
 
 
+@misfit
 def test_perfect_dependence_stays_within_the_grid():
     u = (np.arange(200) + 0.5) / 200
     post = fb.PermutationMixture(4).update(u, u, rng=0)
@@ -161,6 +183,7 @@ def test_the_default_finds_the_size_of_a_checkerboard():
     assert post[0].mass().shape == (5, 5)
 
 
+@misfit
 def test_the_default_does_not_take_ranks_for_one_permutation():
     x, y = gaussian(40, 0.3)
     post = fb.Joint(fb.PermutationMixture(), margins=(fb.Empirical(x), fb.Empirical(y))).update(
@@ -170,7 +193,9 @@ def test_the_default_does_not_take_ranks_for_one_permutation():
 
 
 def test_laws_of_k():
-    default = fb.PermutationMixture().k_probabilities
+    assert max(fb.PermutationMixture().k_probabilities) == 64
+    default = fb.PermutationMixture(mallows=0).k_probabilities
+    assert fb.PermutationMixture(concentration=2).k_probabilities == default
     assert list(default) == list(range(1, 1001))
     poisson = fb.PermutationMixture(stats.poisson(4, loc=1)).k_probabilities
     assert [poisson[k] for k in (1, 5, 60)] == pytest.approx(
@@ -194,6 +219,9 @@ def test_laws_of_k():
         (lambda: fb.PermutationMixture(3, 0), "concentration must be positive"),
         (lambda: fb.PermutationMixture(3, 1e12), "concentration must lie between"),
         (lambda: fb.PermutationMixture(3, lambda k: -k), r"concentration\(3\)"),
+        (lambda: fb.PermutationMixture(3, mallows=301), "mallows must lie between -300 and 300"),
+        (lambda: fb.PermutationMixture(3, mallows=np.nan), "mallows must lie between"),
+        (lambda: fb.PermutationMixture(3, mallows=True), "mallows must be one number"),
         (lambda: fb.PermutationMixture.over([[0, 1], [0, 1]]), "row 1 repeats"),
         (lambda: fb.PermutationMixture.over([[0, 1]], [1, 2]), "alpha must be one number or 1"),
         (lambda: fb.PermutationMixture.over([[0, 1]], np.nan), "alpha must lie between"),

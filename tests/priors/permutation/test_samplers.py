@@ -13,7 +13,7 @@ from frechetbayes.draws.intervals import Intervals, Observations
 from frechetbayes.inference.mcmc import Settings
 from frechetbayes.laws.sampled import SampledLaw
 from frechetbayes.priors.permutation import evidence
-from frechetbayes.priors.permutation.chains import FollowingChain, Plan
+from frechetbayes.priors.permutation.chains import ConditionalChain, Plan
 from frechetbayes.priors.permutation.guess import guess
 from frechetbayes.priors.permutation.model import Model
 from frechetbayes.priors.permutation.sampler import sample
@@ -30,8 +30,10 @@ def plain_gibbs(table, shapes, vertices, rng, chains=40, sweeps=500):
     through = vertices.reshape(len(vertices), -1).T
     weights, kept = np.ones((chains, len(vertices))), []
     for _ in range(sweeps):
-        chances = weights[:, None] * through
-        sizes = rng.multinomial(table.ravel().astype(int), chances / chances.sum(2, keepdims=True))
+        probabilities = weights[:, None] * through
+        sizes = rng.multinomial(
+            table.ravel().astype(int), probabilities / probabilities.sum(2, keepdims=True)
+        )
         weights = rng.gamma(shapes + sizes.sum(axis=1))
         kept.append(weights @ through.T / weights.sum(axis=1, keepdims=True) / len(table))
     return np.array(kept[sweeps // 5 :]).swapaxes(0, 1)
@@ -52,7 +54,7 @@ def drawn(plan, draws=2000):
 def planned(model, data, kind):
     counts = model.count(data)
     model = model.quickest() if kind == "listed" else model
-    return Plan(model, counts, guess(model, counts), kind == "sparse")
+    return Plan(model, counts, guess(model, counts), "restaurant" if kind == "sparse" else "table")
 
 
 @pytest.fixture(scope="module")
@@ -126,14 +128,14 @@ def test_rectangles_and_a_learned_concentration(kind, weighted_prior):
 
 
 @pytest.mark.parametrize("kind", ["listed", "process", "sparse"])
-def test_a_chain_that_follows_its_data(kind, weighted_prior, monkeypatch):
+def test_a_chain_whose_data_may_move(kind, weighted_prior, monkeypatch):
     centre, expected, error, _, _ = weighted_prior
     plan = planned(LEARNED, MIXED, kind)
-    monkeypatch.setattr(Plan, "choose", lambda *_: plan)
-    chain, values = FollowingChain(plan.model, MIXED, np.random.default_rng(0)), []
+    monkeypatch.setattr(Plan, "choose", lambda *_, **__: plan)
+    chain, values = ConditionalChain(plan.model, MIXED, np.random.default_rng(0)), []
     for _ in range(3000):
         chain.step(MIXED, False)
-        values.append([*chain.copula.cells().ravel(), math.log(chain.record()["alpha"])])
+        values.append([*chain.copula.cells().ravel(), math.log(chain.record()["parameters"][0])])
     got, own = moments(np.array(values), 1, centre)
     assert_within(got, expected, np.hypot(error, own), 4)
 
@@ -143,23 +145,26 @@ def test_each_estimate_of_the_evidence(kind, weighted_prior):
     *_, expected, error = weighted_prior
     rng, plan = np.random.default_rng(0), planned(LEARNED, MIXED, kind)
     if kind in ("listed", "process"):
-        found = evidence._Annealing(plan, rng, 1)
+        estimate = evidence._Annealing(plan, rng, 1)
     else:
-        found = evidence._Seating(plan, 4.0, rng, 1)
-    while found.error > 0.06:
-        found.refine()
-    assert_within(found.value, expected, math.hypot(error, found.error), 4)
+        estimate = evidence._Sequential(plan, 4.0, rng, 1)
+    while estimate.error > 0.06:
+        estimate.refine()
+    assert_within(estimate.value, expected, math.hypot(error, estimate.error), 4)
 
 
-def test_seating_in_one_batch_against_the_recursion():
+def test_the_sequential_estimate_in_one_batch_against_the_recursion():
     model, rng = Model(9, 0.5, 40.0), np.random.default_rng(0)
     u, v = np.array([[0, 0, 0, 1, 2, 2, 4, 7, 8, 8], [1, 1, 3, 3, 5, 5, 1, 0, 8, 8]]) / 9 + 0.05
     plan = planned(model, Observations(Intervals.at(u), Intervals.at(v)), "sparse")
-    exact, found = evidence.estimate(model, plan.counts, rng, 1), evidence._Seating(plan, 1, rng, 1)
-    while found.error > 0.02:
-        found.refine()
+    exact, estimate = (
+        evidence.estimate(model, plan.counts, rng, 1),
+        evidence._Sequential(plan, 1, rng, 1),
+    )
+    while estimate.error > 0.02:
+        estimate.refine()
     assert exact.error == 0
-    assert_within(found.value, exact.value, found.error, 4)
+    assert_within(estimate.value, exact.value, estimate.error, 4)
 
 
 def test_strong_data_against_quadrature():
@@ -192,18 +197,19 @@ def test_strong_data_against_quadrature():
 
 @pytest.mark.parametrize("table", [10 * TABLE, 2000 * (TABLE + TABLE.T)])
 def test_the_process_agrees_with_the_list_on_a_learned_concentration(table):
-    model, found = Model(4, 0.25, 256.0), []
+    model, estimates = Model(4, 0.25, 256.0), []
     data = Observations.of_table(table, model.edges, model.edges)
     for kind in ("listed", "process"):
         draws = drawn(planned(model, data, kind))
         values = np.column_stack([np.log(draws.alphas), draws.cells().reshape(-1, 16)])
-        found.append(moments(values, 4, np.append(1.0, table / table.sum())))
-    assert_within(found[0][0], found[1][0], np.hypot(found[0][1], found[1][1]), 4)
+        estimates.append(moments(values, 4, np.append(1.0, table / table.sum())))
+    assert_within(estimates[0][0], estimates[1][0], np.hypot(estimates[0][1], estimates[1][1]), 4)
 
 
 def test_tiny_shapes_do_not_stick():
     """Two permutations explain the data equally well, and nearly all the weight is on one."""
     prior = fb.PermutationMixture.over([[0, 1, 2], [0, 2, 1], [1, 0, 2]], [1e-4, 3e-4, 1e-4])
-    post = prior.update_counts([[500, 0, 0], [0, 0, 0], [0, 0, 0]], rng=0)
+    with pytest.warns(fb.ModelWarning, match="known margin"):
+        post = prior.update_counts([[500, 0, 0], [0, 0, 0], [0, 0, 0]], rng=0)
     assert post.diagnostics.converged
     assert_within(post.permutation_weights(), [0.25, 0.75, 0], 0.44 / post.diagnostics.ess**0.5, 4)

@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import expit, gammaln, logsumexp
+from scipy.special import expit, gammaln, logsumexp, roots_sh_legendre
 
 from ..._types import Array
 from ...data.numbers import seeds
 from .chains import Plan
 from .guess import Guess, fitted, guess
+from .importance import BATCH, ImportanceSampler
 from .model import Counts, Model
 
 
@@ -36,18 +37,16 @@ def estimate(model: Model, counts: Counts, rng: np.random.Generator, threads: in
     rough = guess(model, counts)
     if (exact := _exact(model, counts)) is not None:
         return _Exact(exact, rough)
-    dense = Plan(model.quickest(), counts, rough, False)
-    sparse = Plan(model, counts, rough, True)
-    # For one error, either method needs sweeps in proportion to its squared length of path.
-    annealing = (_length(dense) ** 2 + 50) * dense.cost
-    spent = _Seating.PILOT * sparse.cost
     chosen: Estimate | None = None
-    if model.listed is None and spent < annealing:
-        starts = [(rough.alpha, seed) for seed in seeds(rng, _Seating.PILOT).tolist()]
-        variance = np.var(model.kernel.seated_log_evidence(counts, starts, (1, 1), threads), ddof=1)
-        if variance < 50 and (1 + 2 * variance**2) * sparse.cost < annealing:
-            chosen = _Seating(sparse, float(variance), rng, threads)
-    chosen = chosen or _Annealing(dense.checked(), rng, threads)
+    plan = Plan(model.quickest(), counts, rough)
+    if not model.symmetric:
+        plan = Plan.choose(model, counts, rough)
+        chosen = _Importance(plan, rng, threads) if plan.sampler == "importance" else None
+    elif model.listed is None:
+        chosen = _Sequential.unless_dearer(
+            Plan(model, counts, rough, "restaurant"), plan, rng, threads
+        )
+    chosen = chosen or _Annealing(plan.checked(), rng, threads)
     chosen.refine()
     return chosen
 
@@ -64,19 +63,30 @@ def _exact(model: Model, counts: Counts) -> float | None:
         return 0.0
     if counts.straddling:
         return None
-    model = model.quickest() if model.k == 2 else model
-    conjugate = one_partition(model, counts)
-    nodes, weights = np.polynomial.legendre.leggauss(32 if model.learns else 1)
-    alphas = model.low * (model.high / model.low) ** ((nodes + 1) / 2)
-    if conjugate:
+    if model.mallows is None and model.k > 2:
+        return None
+    model = model.quickest() if model.k == 2 or not model.symmetric else model
+    pairs, weights = _quadrature(model)
+    if one_partition(model, counts):
         assert model.listed is not None and model.shares is not None
-        sizes = counts.table[np.arange(model.k), model.listed].sum(axis=1)
-        shapes, n = np.outer(alphas, model.shares), counts.total
+        sizes, n = counts.table[np.arange(model.k), model.listed].sum(axis=1), counts.total
+        # With k = 2, the identity and the reversal differ by one inversion.
+        shares = expit(pairs[:, 1:] * [0.5, -0.5]) if model.mallows is None else model.shares
+        alphas, shapes = pairs[:, 0], pairs[:, :1] * shares
         rising = (gammaln(shapes + sizes) - gammaln(shapes)).sum(axis=1)
         logs = n * math.log(model.k) + rising - (gammaln(alphas + n) - gammaln(alphas))
+    elif model.symmetric or model.listed is not None:
+        logs = model.kernel.exact_log_evidence(counts.table, pairs[:, 0].tolist())
     else:
-        logs = model.kernel.exact_log_evidence(counts.table, alphas.tolist())
-    return None if logs is None else float(logsumexp(logs, b=weights / 2))
+        return None
+    return None if logs is None else float(logsumexp(logs, b=weights))
+
+
+def _quadrature(model: Model) -> tuple[Array, Array]:
+    """Pairs of parameters and their prior weights, by Gauss's rule."""
+    first, second = (roots_sh_legendre(nodes) for nodes in np.where(model.learned, [32, 256], 1))
+    levels = np.stack(np.meshgrid(first[0], second[0], indexing="ij"), axis=-1).reshape(-1, 2)
+    return model.prior_quantiles(levels), np.outer(first[1], second[1]).ravel()
 
 
 def _length(plan: Plan) -> float:
@@ -98,8 +108,39 @@ class _Exact(Estimate):
         pass
 
 
-class _Seating(Estimate):
-    """The product of the observations' predictive densities, as they are seated in turn."""
+def _mean_weight(logs: Array) -> tuple[float, float]:
+    """The log of the mean of importance weights, and its standard error."""
+    value = float(logsumexp(logs, b=1 / len(logs)))
+    error = float(np.exp(logs - value).std(ddof=1)) / math.sqrt(len(logs))
+    # Where few estimates carry the weight, their spread understates the error.
+    return value, max(error, float(logs.std()) / 3) if error > 0.35 else error
+
+
+class _Importance(Estimate):
+    """The mean weight of whole partitions."""
+
+    def __init__(self, plan: Plan, rng: np.random.Generator, threads: int) -> None:
+        self._sampler = ImportanceSampler(plan.model, plan.counts, plan.guess, rng, threads)
+        self._sampler.adapt(self._sampler.draw(BATCH // 2))
+        self._cost, self._logs, self.guess = plan.cost, np.empty(0), self._sampler.guess
+
+    @property
+    def next_cost(self) -> float:
+        return self._batches * BATCH * self._cost
+
+    @property
+    def _batches(self) -> int:
+        return min(max(len(self._logs) // BATCH, 1), 100)
+
+    def refine(self) -> None:
+        self.spent += self.next_cost
+        fresh = [self._sampler.draw(BATCH).log_weights for _ in range(self._batches)]
+        self._logs = np.concatenate([self._logs, *fresh])
+        self.value, self.error = _mean_weight(self._logs)
+
+
+class _Sequential(Estimate):
+    """The product of the observations' predictive densities in turn, under a uniform base."""
 
     PILOT = 12
 
@@ -110,6 +151,20 @@ class _Seating(Estimate):
         self._count = 48 if self._batches == 1 else 16
         self._logs = np.empty(0)
 
+    @classmethod
+    def unless_dearer(
+        cls, plan: Plan, annealed: Plan, rng: np.random.Generator, threads: int
+    ) -> "_Sequential | None":
+        # For one error, either method needs sweeps in proportion to its squared length of path.
+        annealing = (_length(annealed) ** 2 + 50) * annealed.cost
+        if cls.PILOT * plan.cost >= annealing:
+            return None
+        starts = [(plan.guess.alpha, seed) for seed in seeds(rng, cls.PILOT).tolist()]
+        logs = plan.model.kernel.sequential_log_evidence(plan.counts, starts, (1, 1), threads)
+        variance = float(np.var(logs, ddof=1))
+        cheaper = variance < 50 and (1 + 2 * variance**2) * plan.cost < annealing
+        return cls(plan, variance, rng, threads) if cheaper else None
+
     @property
     def next_cost(self) -> float:
         return self._count * self._batches * self._tries * self._plan.cost / 2
@@ -117,20 +172,16 @@ class _Seating(Estimate):
     def refine(self) -> None:
         model, counts, count = self._plan.model, self._plan.counts, self._count
         self.spent += self.next_cost
-        wide = self.guess._replace(spread=1.2 * self.guess.spread)
-        alphas = wide.quantiles(model, (np.arange(count) + self._rng.random(count)) / count)
-        starts = list(zip(alphas.tolist(), seeds(self._rng, count).tolist(), strict=True))
+        wide = self.guess.widened(1.2)
+        pairs = wide.stratified(model, count, self._rng)
+        starts = list(zip(pairs[:, 0].tolist(), seeds(self._rng, count).tolist(), strict=True))
         effort = self._batches, self._tries
-        logs = model.kernel.seated_log_evidence(counts, starts, effort, self._threads)
-        fresh = logs + wide.log_ratio(model, alphas)
-        self.guess = fitted(np.log(alphas), fresh, self.guess.spread / 2)
+        logs = model.kernel.sequential_log_evidence(counts, starts, effort, self._threads)
+        fresh = logs + wide.log_ratio(model, pairs)
+        self.guess = fitted(pairs, fresh, self.guess.spread / 2)
         self._logs = np.concatenate([self._logs, fresh])
-        self.value = float(logsumexp(self._logs, b=1 / len(self._logs)))
-        weights = np.exp(self._logs - self.value)
-        self.error = float(weights.std(ddof=1)) / math.sqrt(len(weights))
+        self.value, self.error = _mean_weight(self._logs)
         if self.error > 0.35:
-            # So few estimates carry the weight that their spread understates the error.
-            self.error = max(self.error, float(self._logs.std()) / 3)
             self._tries, self._logs = 4 * self._tries, np.empty(0)
         elif len(self._logs) < 500:
             self._count = len(self._logs)
@@ -145,7 +196,9 @@ class _Annealing(Estimate):
     FIRST_WORK = 1e9
 
     def __init__(self, plan: Plan, rng: np.random.Generator, threads: int) -> None:
-        self._plan, self._chains = plan.warm(self.CHAINS, rng, threads)
+        self._chains = plan.start(self.CHAINS, rng, threads)
+        self._chains.warm_up(plan.warmup, None)
+        self._plan = plan.informed(self._chains, self.CHAINS)
         self._rng, self.guess = rng, self._plan.guess
         self.spent = self.CHAINS * plan.warmup * self._plan.cost
         affordable = self.FIRST_WORK / (self.CHAINS * self._plan.cost)
@@ -159,11 +212,10 @@ class _Annealing(Estimate):
     def refine(self) -> None:
         model, shape = self._plan.model, (self.CHAINS, self._passes)
         self.spent += self.next_cost
-        levels = np.arange(math.prod(shape)).reshape(shape) + self._rng.random(shape)
-        alphas = self.guess.quantiles(model, levels / levels.size)
-        starts = [row + [None] * self._passes for row in alphas.tolist()]
+        pairs = self.guess.stratified(model, math.prod(shape), self._rng).reshape(*shape, 2)
+        starts = [row + [None] * self._passes for row in pairs.tolist()]
         passes = np.array(self._chains.anneal(starts, self._stages))
-        logs = passes[..., 1] + self.guess.log_ratio(model, passes[..., 0])
+        logs = passes[..., 2] + self.guess.log_ratio(model, passes[..., :2])
         self._up = np.append(self._up, logs[:, : self._passes])
         self._down = np.append(self._down, logs[:, self._passes :])
         self.value, self.error, scatter = _joined(self._up, self._down)

@@ -6,82 +6,141 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, gammaln, logit, logsumexp
 
+from ... import permutations
 from ..._types import Array
-from .model import Counts, Model
+from .model import Counts, Model, coordinates_of, parameters_at
+
+#: The scale of the proposal's logistic laws, for each unit of the posterior's deviation.
+LOGISTIC_SCALE = 0.65
+
+#: The points of each grid on which the stand-in is evaluated, and the most that are tried.
+POINTS, ZOOMS = 24, 6
 
 
 class Guess(NamedTuple):
-    """The rough log evidence, and the rough mean and deviation of the log concentration.
+    """The rough log evidence, and the rough mean and deviation of the parameters' coordinates.
 
-    As a proposal it is a logistic law for the log concentration, cut to the prior's support.
+    As a proposal it is a logistic law for each learned coordinate, cut to the prior's support.
     """
 
     log_evidence: float
-    centre: float
-    spread: float
+    centre: Array
+    spread: Array
 
     @property
     def alpha(self) -> float:
-        return math.exp(self.centre)
+        return math.exp(self.centre[0])
+
+    def widened(self, factor: float) -> "Guess":
+        return self._replace(spread=factor * self.spread)
 
     def quantiles(self, model: Model, levels: Array) -> Array:
-        """The concentrations at these levels of the proposal."""
-        if not model.learns:
-            return np.full(levels.shape, model.low)
+        """The parameters at these levels of the proposal, both with a last axis of 2."""
         first, last = self._ends(model)
-        logs = self.centre + self._scale * logit(first + levels * (last - first))
-        return np.clip(np.exp(logs), model.low, model.high)
+        shares = np.where(model.learned, first + levels * (last - first), 0.5)
+        coordinates = self.centre + LOGISTIC_SCALE * self.spread * logit(shares)
+        return np.clip(parameters_at(coordinates), *model.bounds)
 
-    def log_ratio(self, model: Model, alphas: Array) -> Array:
+    def stratified(self, model: Model, size: int, rng: np.random.Generator) -> Array:
+        """A Latin hypercube sample of the proposal."""
+        strata = np.column_stack([np.arange(size), rng.permutation(size)])
+        return self.quantiles(model, (strata + rng.random((size, 2))) / size)
+
+    def log_ratio(self, model: Model, parameters: Array) -> Array:
         """The log of the prior's density over the proposal's."""
-        if not model.learns:
-            return np.zeros(alphas.shape)
-        first, last = self._ends(model)
-        z = np.abs(np.log(alphas) - self.centre) / self._scale
-        constant = self._scale * (last - first) / math.log(model.high / model.low)
-        return z + 2 * np.log1p(np.exp(-z)) + math.log(constant)
-
-    @property
-    def _scale(self) -> float:
-        return 0.65 * self.spread
+        (first, last), scale = self._ends(model), LOGISTIC_SCALE * self.spread
+        coordinates = coordinates_of(parameters)
+        z = np.abs(coordinates - self.centre) / scale
+        constant = np.log(np.where(model.learned, scale * (last - first), 1.0))
+        logs = z + 2 * np.log1p(np.exp(-z)) + constant + model.log_prior(coordinates)
+        return logs[..., model.learned].sum(axis=-1)
 
     def _ends(self, model: Model) -> Array:
-        return expit((np.log([model.low, model.high]) - self.centre) / self._scale)
+        return expit((coordinates_of(model.bounds) - self.centre) / (LOGISTIC_SCALE * self.spread))
 
 
-def fitted(logs: Array, log_weights: Array, least_spread: float) -> Guess:
-    """The guess from weighted values of the log concentration."""
-    total = logsumexp(log_weights)
+def fitted(parameters: Array, log_weights: Array, least_spread: Array | float) -> Guess:
+    """The guess from weighted pairs of parameters."""
+    total, coordinates = logsumexp(log_weights), coordinates_of(parameters)
     weights = np.exp(log_weights - total)
-    centre = float(weights @ logs)
-    spread = math.sqrt(weights @ (logs - centre) ** 2 + least_spread**2)
-    return Guess(float(total) - math.log(len(logs)), centre, spread)
+    centre = weights @ coordinates
+    spread = np.sqrt(weights @ (coordinates - centre) ** 2 + np.square(least_spread))
+    return Guess(float(total) - math.log(len(log_weights)), centre, spread)
 
 
-def guess_from(model: Model, cells: Array, rows: Array, columns: Array) -> Guess:
-    """From the counts of the occupied cells, and the totals of the rows and of the columns.
+class _Table(NamedTuple):
+    """The flat index and the count of each occupied cell."""
 
-    The cells are given a plain Dirichlet law with the right rows, and each margin's own
-    evidence is divided out.
+    k: int
+    cells: Array
+    counts: Array
+
+    def log_evidence(self, alphas: Array, theta: float) -> Array:
+        """With a plain Dirichlet law for each row, and the margins' own evidence divided out."""
+        k, alphas = self.k, alphas[:, None]
+        if theta:
+            shapes = alphas * permutations.mean_table(k, theta).ravel()[self.cells]
+            cells = (gammaln(shapes + self.counts) - gammaln(shapes)).sum(axis=1)
+        else:
+            cells = _log_rising(alphas / k, self.counts)
+        totals = np.concatenate([np.bincount(i, self.counts) for i in np.divmod(self.cells, k)])
+        whole = _log_rising(k * alphas, self.counts.sum(keepdims=True))
+        return cells - _log_rising(alphas, totals) + whole
+
+
+def _log_rising(shapes: Array, counts: Array) -> Array:
+    values, repeats = np.unique(counts, return_counts=True)
+    return (gammaln(shapes + values) - gammaln(shapes)) @ repeats
+
+
+def _midpoints(low: float, high: float, count: int) -> Array:
+    return low + (high - low) * (np.arange(count) + 0.5) / count
+
+
+def _guess_mallows(model: Model, table: _Table) -> Guess:
+    """At a middling concentration. Its evidence is relative to that at its centre."""
+    (log_low, least), (log_high, most) = coordinates_of(model.bounds)
+    log_alpha, low, high = (log_low + log_high) / 2, least, most
+    for _ in range(ZOOMS):
+        grid = np.column_stack(
+            [np.full(POINTS // 2, log_alpha), _midpoints(low, high, POINTS // 2)]
+        )
+        pairs, step = parameters_at(grid), (high - low) / len(grid)
+        logs = np.concatenate([table.log_evidence(pair[:1], pair[1]) for pair in pairs])
+        weights = logs - logs.max() + model.log_prior(grid)[:, 1] + math.log(high - low)
+        rough = fitted(pairs, weights, step / 4)
+        if rough.spread[1] > 0.6 * step:
+            break
+        low, high = np.clip(rough.centre[1] + np.array([-5, 5]) * rough.spread[1], least, most)
+    return rough
+
+
+def guess_from(model: Model, cells: Array, counts: Array, like: Guess | None = None) -> Guess:
+    """From the flat index and the count of each occupied cell.
+
+    A learned Mallows parameter is taken from ``like``, if there is one.
     """
-    k, n = model.k, cells.sum()
-    steps = 1 if not model.learns else 48
-    logs = math.log(model.low) + math.log(model.high / model.low) * (np.arange(steps) + 0.5) / steps
-    alphas = np.exp(logs)[:, None]
-
-    def rising(shapes: Array, counts: Array) -> Array:
-        values, repeats = np.unique(counts, return_counts=True)
-        return (gammaln(shapes + values) - gammaln(shapes)) @ repeats
-
-    totals = np.concatenate([rows, columns])
-    evidence = (
-        rising(alphas / k, cells) - rising(alphas, totals) + rising(k * alphas, np.array([n]))
-    )
-    return fitted(logs, evidence, 0.06)
+    table, (least, most) = _Table(model.k, cells, counts), coordinates_of(model.bounds)
+    centre, spread, log_share = least[1], 1.0, 0.0
+    if model.mallows is None:
+        rough = like or _guess_mallows(model, table)
+        centre, spread = rough.centre[1], rough.spread[1]
+        log_share = math.log(math.sqrt(2 * math.pi) * spread) + model.log_prior(rough.centre)[1]
+    logs = _midpoints(least[0], most[0], 1 if model.low == model.high else 2 * POINTS)
+    pairs = parameters_at(np.column_stack([logs, np.full(len(logs), centre)]))
+    evidence = table.log_evidence(pairs[:, 0], pairs[0, 1]) + min(log_share, 0.0)
+    return fitted(pairs, evidence, np.array([0.06, spread]))
 
 
 def guess(model: Model, counts: Counts) -> Guess:
-    table = counts.table
-    if model.learns and counts.straddling > counts.total / 4:
-        return Guess(0.0, math.log(model.k), 1.0)
-    return guess_from(model, table[table > 0], table.sum(axis=1), table.sum(axis=0))
+    """The guess for counted data, with the observations of each rectangle at its middle."""
+    table, middles = counts.table.copy(), counts.rectangles[:, :4].reshape(-1, 2, 2).mean(axis=2)
+    rows, columns = np.minimum(model.k * middles, model.k - 1).astype(int).T
+    np.add.at(table, (rows, columns), counts.rectangles[:, 4])
+    cells = np.flatnonzero(table)
+    rough = guess_from(model, cells, table.ravel()[cells])
+    if model.low == model.high or counts.straddling <= counts.total / 4:
+        return rough
+    # Points at the middles would look far more clustered than the rectangles are.
+    centre = np.array([math.log(model.low * model.high) / 2, rough.centre[1]])
+    return Guess(0.0, centre, np.array([1.0, rough.spread[1]]))

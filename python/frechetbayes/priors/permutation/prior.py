@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,20 +22,17 @@ from ...inference.mcmc import Diagnostics, Settings
 from ...inference.protocol import Chain, CopulaModel, Drawn, Fit
 from ...laws.base import Law
 from ...laws.dirichlet_mean import DirichletMean
-from ...permutations import as_permutations
+from ...permutations import as_permutations, mallows_parameter
 from ...questions.question import Question
 from ...warnings import ConvergenceWarning, warn
 from ..base import CopulaPrior
-from .chains import FollowingChain, Plan
+from .chains import ConditionalChain, Plan
 from .draws import MixtureDraws, PermutationCopula, RandomSizeDraws, vertices
 from .evidence import estimate, one_partition
-from .model import MAX_K, Counts, Model
+from .model import MALLOWS_LIMIT, MAX_K, Counts, Model, learned_concentration
+from .results import MixtureResults
 from .sampler import sample, sample_conjugate
 from .sizes import TOLERANCE, search, size_law
-from .weights import mean_weights
-
-#: A learned concentration is log-uniform from the first of these to k times the second.
-LEARNED = 0.25, 64.0
 
 #: The least and the greatest concentration that may be given.
 CONCENTRATIONS = 1e-8, 1e9
@@ -53,25 +51,53 @@ class PermutationMixture(CopulaPrior):
     every mixture is a checkerboard copula. This is Theorem 3 of Dreassi, Pratelli and Rigo,
     *Bayesian nonparametric inference on a Fréchet class*.
 
-    Args:
-        k: The size of the grid, up to 1000. A mapping from sizes to probabilities, or a discrete
-            SciPy law, makes it random. By default K - 1 is Poisson with mean 4.
-        concentration: The total of the Dirichlet parameters over all k! permutations, or a
-            function of k that gives it. By default it is learned, under a log-uniform prior
-            from 0.25 to 64 k. Large values hold the copula near independence.
+    The weights are a Dirichlet process. Its base measure is a Mallows law, which gives σ a weight
+    of exp(-``mallows`` × inversions(σ) / k), and so centres the copula near Frank's.
 
-    Examples:
-        >>> post = PermutationMixture(2, concentration=2).update_counts([[4, 1], [0, 3]], rng=0)
-        >>> post.permutation_weights().round(3).tolist(), round(post.log_evidence, 3)
-        ([0.8, 0.2], 1.269)
+    Parameters
+    ----------
+    k : int, mapping or discrete SciPy law, optional
+        The size of the grid, up to 1000. A mapping from sizes to probabilities, or a law, makes
+        it random. By default it is uniform on fifteen sizes from 1 to 64; under the symmetric
+        prior, K - 1 is Poisson with mean 4.
+    concentration : float or callable, optional
+        The total of the Dirichlet parameters over all k! permutations, or a function of k that
+        gives it. Large values hold the copula near the base measure's mean. By default it is
+        learned, under a log-uniform prior from k to at most 16 k; under the symmetric prior, from
+        0.25 to 64 k.
+    mallows : float, optional
+        The parameter of the base measure, from -300 to 300. With 0, the symmetric prior, all
+        permutations are alike. By default it is learned if the concentration is, under a Cauchy
+        prior of scale 5, and is 0 if the concentration is given.
+
+    Attributes
+    ----------
+    concentration, mallows : Law
+        The laws of the two parameters. Posteriors have these attributes too.
+    k_probabilities : dict
+        The probability of each size of the grid.
+    permutation_weights : callable
+        Gives the mean weight of each permutation.
+
+    Examples
+    --------
+    >>> post = PermutationMixture(2, concentration=2).update_counts([[4, 1], [0, 3]], rng=0)
+    >>> post.permutation_weights().round(3).tolist(), round(post.log_evidence, 3)
+    ([0.8, 0.2], 1.269)
     """
 
     _listed: Model | None = None
 
     def __init__(
-        self, k: Any = None, concentration: float | Callable[[int], float] | None = None
+        self,
+        k: Any = None,
+        concentration: float | Callable[[int], float] | None = None,
+        mallows: float | None = None,
     ) -> None:
-        self._sizes, self._default = size_law(k), k is None
+        self._mallows = None if concentration is None else 0.0
+        if mallows is not None:
+            self._mallows = mallows_parameter(mallows, MALLOWS_LIMIT)
+        self._sizes, self._default = size_law(k, self._mallows == 0), k is None
         self._concentration: float | dict[int, float] | None = None
         if callable(concentration) and not hasattr(concentration, "cdf"):
             self._concentration = {
@@ -89,21 +115,30 @@ class PermutationMixture(CopulaPrior):
         """
         if (model := self._listed) is not None and model.shares is not None:
             return {"permutations": model.listed, "alpha": model.low * model.shares}
-        k = None if self._default else self._k or self._chances
-        return {"k": k, "concentration": self._concentration}
+        k = None if self._default else self._k or self._probabilities
+        return {"k": k, "concentration": self._concentration, "mallows": self._stated_mallows}
 
     @classmethod
     def over(cls, permutations: ArrayLike, alpha: ArrayLike = 1.0) -> Self:
         """The mixture of some listed permutations only.
 
-        Args:
-            permutations: Distinct permutations of 0, ..., k - 1, one in each row.
-            alpha: The Dirichlet parameter of each, or one for all.
+        Parameters
+        ----------
+        permutations : array_like
+            Distinct permutations of 0, ..., k - 1, one in each row.
+        alpha : float or array_like, default 1
+            The Dirichlet parameter of each, or one for all.
 
-        Examples:
-            >>> prior = PermutationMixture.over([[0, 1, 2], [2, 1, 0]], alpha=[3, 1])
-            >>> print(prior.spearman_rho().mean().round(4))
-            0.4444
+        Returns
+        -------
+        PermutationMixture
+            The prior.
+
+        Examples
+        --------
+        >>> prior = PermutationMixture.over([[0, 1, 2], [2, 1, 0]], alpha=[3, 1])
+        >>> print(prior.spearman_rho().mean().round(4))
+        0.4444
         """
         rows, shapes = as_permutations(permutations, "permutations"), floats(alpha, "alpha")
         k = integer(rows.shape[1], "the length of a permutation", 1, MAX_K)
@@ -122,23 +157,25 @@ class PermutationMixture(CopulaPrior):
             )
         _require_concentration(shapes, "alpha")
         shapes = np.broadcast_to(shapes, len(rows))
-        total, prior = float(shapes.sum()), cls(k)
+        total, prior = float(shapes.sum()), cls(k, mallows=0)
         listed, shares = frozen(rows.astype(np.uint16)), frozen(shapes / total)
         prior._listed = Model(k, total, total, listed, shares)
         return prior
 
-    def results(self, drawn: Drawn) -> "MixtureResults":
-        return MixtureResults(self, drawn)
+    def results(self, drawn: Drawn) -> MixtureResults:
+        return MixtureResults(self._probabilities, self._model, drawn)
 
     def __repr__(self) -> str:
         if self._listed is not None:
             assert self._listed.listed is not None
             return f"PermutationMixture.over({len(self._listed.listed)} permutations, k={self._k})"
-        shown = [] if self._default else [f"k={self._k or _brief(self._chances)}"]
+        shown = [] if self._default else [f"k={self._k or _brief(self._probabilities)}"]
         if isinstance(given := self._concentration, dict):
             shown.append(f"concentration={f'{given[self._k]:g}' if self._k else _brief(given)}")
         elif given is not None:
             shown.append(f"concentration={given:g}")
+        if self._stated_mallows is not None:
+            shown.append(f"mallows={self._mallows:g}")
         return f"PermutationMixture({', '.join(shown)})"
 
     @property
@@ -147,7 +184,12 @@ class PermutationMixture(CopulaPrior):
         return next(iter(self._sizes)) if len(self._sizes) == 1 else None
 
     @property
-    def _chances(self) -> dict[int, float]:
+    def _stated_mallows(self) -> float | None:
+        """The Mallows parameter, unless it is the default."""
+        return None if self._concentration is not None and self._mallows == 0 else self._mallows
+
+    @property
+    def _probabilities(self) -> dict[int, float]:
         """The prior probability of each size, whose logarithms are kept lest they underflow."""
         return {k: math.exp(log) for k, log in self._sizes.items()}
 
@@ -156,9 +198,9 @@ class PermutationMixture(CopulaPrior):
             return self._listed
         given = self._concentration
         if given is None:
-            return Model(k, LEARNED[0], LEARNED[1] * k)
+            return Model(k, *learned_concentration(k, self._mallows), mallows=self._mallows)
         alpha = given[k] if isinstance(given, dict) else given
-        return Model(k, alpha, alpha)
+        return Model(k, alpha, alpha, mallows=self._mallows)
 
     def declared_grid(self) -> tuple[Array, Array] | None:
         return (even_edges(self._k),) * 2 if self._k else None
@@ -170,13 +212,13 @@ class PermutationMixture(CopulaPrior):
         return Observations.of_table(table, *grid).joined(straddling)
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
-        sizes = rng.choice(list(self._sizes), size, p=list(self._chances.values()))
+        sizes = rng.choice(list(self._sizes), size, p=list(self._probabilities.values()))
         used, which, numbers = np.unique(sizes, return_inverse=True, return_counts=True)
         parts = [
             MixtureDraws.given(self._model(k).quickest(), b"", number, rng)
             for k, number in zip(used.tolist(), numbers.tolist(), strict=True)
         ]
-        return parts[0] if self._k else RandomSizeDraws(parts, which, self._chances)
+        return parts[0] if self._k else RandomSizeDraws(parts, which, self._probabilities)
 
     def infer(self, data: Observations, settings: Settings) -> Fit:
         if self._k is None:
@@ -191,23 +233,23 @@ class PermutationMixture(CopulaPrior):
         return Fit(parts[0], diagnostics)
 
     def _infer_size(self, data: Observations, settings: Settings) -> Fit:
-        found = search(self._sizes, self._model, data, settings)
-        likely = {k: p for k, p in found.probabilities.items() if p > 1e-3 / settings.size}
+        searched = search(self._sizes, self._model, data, settings)
+        likely = {k: p for k, p in searched.probabilities.items() if p > 1e-3 / settings.size}
         plans = [
-            Plan.choose(self._model(k), self._model(k).count(data), found.estimates[k].guess)
+            Plan.choose(self._model(k), self._model(k).count(data), searched.estimates[k].guess)
             for k in likely
         ]
-        chances = np.array(list(likely.values()))
-        parts, which, diagnostics = sample(plans, chances / chances.sum(), settings)
-        if found.variation > 4 * TOLERANCE:
-            diagnostics = Diagnostics(diagnostics.rhat, diagnostics.ess, False, diagnostics.chains)
+        probabilities = np.array(list(likely.values()))
+        parts, which, diagnostics = sample(plans, probabilities / probabilities.sum(), settings)
+        if searched.variation > 4 * TOLERANCE:
+            diagnostics = replace(diagnostics, converged=False)
             warn(
                 "the search over k stopped at its cap, and k_probabilities may be off by about "
-                f"{found.variation:.2f} in total variation; fix k, or give it fewer values",
+                f"{searched.variation:.2f} in total variation; fix k, or give it fewer values",
                 ConvergenceWarning,
             )
-        draws = RandomSizeDraws(parts, which, found.probabilities)
-        return Fit(draws, diagnostics, (found.log_evidence, found.error))
+        draws = RandomSizeDraws(parts, which, searched.probabilities)
+        return Fit(draws, diagnostics, (searched.log_evidence, searched.error))
 
     def evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
@@ -217,15 +259,15 @@ class PermutationMixture(CopulaPrior):
             whole = search(self._sizes, self._model, data, settings)
             return whole.log_evidence, whole.error
         model = self._model(self._k)
-        found = estimate(model, model.count(data), rng, settings.threads)
-        while found.error > EVIDENCE_ERROR and found.spent + found.next_cost < EVIDENCE_WORK:
-            found.refine()
-        if found.error > 1:
+        best = estimate(model, model.count(data), rng, settings.threads)
+        while best.error > EVIDENCE_ERROR and best.spent + best.next_cost < EVIDENCE_WORK:
+            best.refine()
+        if best.error > 1:
             warn(
-                f"log_evidence stopped at its cap, with an error of {found.error:.1f}",
+                f"log_evidence stopped at its cap, with an error of {best.error:.1f}",
                 ConvergenceWarning,
             )
-        return found.value, found.error
+        return best.value, best.error
 
     def alternatives(
         self, data: Observations, settings: Settings
@@ -236,14 +278,14 @@ class PermutationMixture(CopulaPrior):
         """
         if self._k:
             return None
-        found = search(self._sizes, self._model, data, settings)
+        searched = search(self._sizes, self._model, data, settings)
         return [
             (
                 self._with(_sizes={k: 0.0}, _default=False),
                 self._sizes[k],
-                found.estimates[k].value,
+                searched.estimates[k].value,
             )
-            for k in found.probabilities
+            for k in searched.probabilities
         ]
 
     def chain(self, data: Observations, rng: np.random.Generator) -> Chain:
@@ -251,12 +293,12 @@ class PermutationMixture(CopulaPrior):
             raise ValueError("a single chain cannot move between values of k; give k one value")
         model = self._model(self._k).quickest()
         _require_possible(model, model.count(data, 1))
-        return FollowingChain(model, data, rng)
+        return ConditionalChain(model, data, rng)
 
     def assemble(self, records: dict[str, Array]) -> CopulaDraws:
         assert self._k is not None
         model, states = self._model(self._k).quickest(), records["state"].copy()
-        return MixtureDraws.packed(model, states, records["alpha"], records["seed"])
+        return MixtureDraws.packed(model, states, records["parameters"], records["seed"])
 
     def prior_law(
         self, question: Question, x: Margin, y: Margin, sampled: Callable[[], Law]
@@ -279,61 +321,6 @@ class PermutationMixture(CopulaPrior):
         if isinstance(draw, MixtureDraws):
             return PermutationCopula.of(draw.alone())
         return Checkerboard.of(draw) if isinstance(draw, Grid) else Copula.of(draw)
-
-
-class MixtureResults:
-    """What a `PermutationMixture` and its posteriors have beside the questions."""
-
-    def __init__(self, prior: PermutationMixture, drawn: Drawn) -> None:
-        self._prior, self._drawn = prior, drawn
-
-    @property
-    def concentration(self) -> Law:
-        """The law of the total concentration."""
-        return self._drawn.law(self._drawn.copulas().parameters["concentration"])
-
-    @property
-    def k_probabilities(self) -> dict[int, float]:
-        """The probability of each size of the grid. A posterior leaves out negligible sizes."""
-        if not self._drawn.fitted or self._prior._k:
-            return self._prior._chances
-        if isinstance(draws := self._drawn.copulas(), RandomSizeDraws):
-            return dict(draws.probabilities)
-        sizes, counts = np.unique(draws.parameters["k"], return_counts=True)
-        return dict(zip(sizes.tolist(), (counts / counts.sum()).tolist(), strict=True))
-
-    def permutation_weights(self, permutations: ArrayLike | None = None) -> Array:
-        """The mean weight E[U_σ] of each permutation, given the data so far.
-
-        The data bear on the weights only through the cell masses, so the weights can converge
-        more slowly than anything else. They are checked apart, with a warning if they have not.
-
-        Args:
-            permutations: One permutation, or one in each row. By default, those that were listed,
-                or else all k! by rank. With a random K they must be named, and a weight counts
-                as 0 whenever K is not their length.
-        """
-        named = None if permutations is None else as_permutations(permutations, "permutations")
-        k = self._prior._k if named is None else named.shape[1]
-        if k is None:
-            raise ValueError("with a random k, name the permutations whose weights you want")
-        if k not in self._prior._sizes:
-            raise ValueError(f"permutations of length {k} do not belong to {self._prior!r}")
-        draws, chains = (
-            self._drawn.copulas() if self._drawn.fitted else None,
-            self._drawn.diagnostics.chains,
-        )
-        if draws is None:
-            draws = MixtureDraws.given(self._prior._model(k), b"", 1, np.random.default_rng(0))
-        elif isinstance(draws, StackedDraws):
-            parts = (part for part, _ in draws._groups() if part.parameters["k"][0] == k)
-            draws = next(parts, None)
-            if draws is None:
-                return np.zeros(0 if named is None else len(named))
-            # The draws on this grid still come chain by chain, in nearly equal numbers.
-            draws = draws.take(slice(max(draws.size - draws.size % max(chains, 1), 1)))
-        assert isinstance(draws, MixtureDraws)
-        return self.k_probabilities[k] * mean_weights(draws, named, chains)
 
 
 def _require_concentration(values: Array, name: str) -> None:

@@ -1,20 +1,22 @@
 """The posterior draws of a permutation mixture, on one grid or on a random one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..._types import Array
 from ...data.numbers import seeds
 from ...inference.mcmc import Diagnostics, Settings, Tick, Trace, run_chains
-from .chains import Plan
+from .chains import LEADING, Plan
 from .draws import MixtureDraws
 
-#: How many cells the diagnostics look at, beside the concentration, Spearman's rho and the fit.
+#: How many cells the diagnostics look at, beside the parameters, Spearman's rho and the fit.
 MONITORED_CELLS = 3
 
 #: The work, in the units of `Plan.cost`, after which a chain that has not converged gives up.
-CHAIN_WORK = 4e10
+#: It is more under a Mallows base measure, whose chains have no separate modes to be stuck in.
+CHAIN_WORK, MALLOWS_WORK = 4e10, 1.5e11
 
 #: The most bytes that the partitions of all the draws may take.
 MAX_BYTES = 2**32
@@ -24,21 +26,21 @@ class _Stream:
     """The chains on one grid."""
 
     def __init__(self, plan: Plan, chains: int, settings: Settings, tick: Tick | None) -> None:
-        self.plan, self._chains = plan.warm(chains, settings.rng, settings.threads, tick)
+        self.chains = plan.warm(chains, settings.rng, settings.threads, tick)
         self._count, self._cells = chains, plan.followed()
         self._view: tuple[Array, Array, Array] | None = None
 
     def run(self, wanted: Array, thin: int, tick: Tick) -> tuple[list[bytes], Array, Array]:
-        """The partitions, concentrations and monitors of ``wanted[c]`` draws for each chain c."""
+        """The partitions, parameters and monitors of ``wanted[c]`` draws for each chain c."""
         draws = wanted.tolist() if self._count > 1 else [int(wanted.sum())]
-        runs = self._chains.run(draws, thin, self._cells, True, tick)
-        series = [values.reshape(-1, 3 + len(self._cells)) for _, values in runs]
+        runs = self.chains.run(draws, thin, self._cells, True, tick)
+        series = [values.reshape(-1, LEADING + len(self._cells)) for _, values in runs]
         values = np.concatenate(series)
         if self._view is None:
             self._view = _view(values, series)
         columns, centre, scale = self._view
         partitions = [partition for made, _ in runs for partition in made]
-        return partitions, values[:, 0], (values[:, columns] - centre) * scale
+        return partitions, values[:, :2], (values[:, columns] - centre) * scale
 
 
 def _view(values: Array, series: Sequence[Array]) -> tuple[Array, Array, Array]:
@@ -50,8 +52,8 @@ def _view(values: Array, series: Sequence[Array]) -> tuple[Array, Array, Array]:
     length = max(1, len(values) // 100)
     batches = [s[: len(s) // length * length].reshape(-1, length, s.shape[1]) for s in series]
     slowness = np.concatenate(batches).mean(axis=1).std(axis=0) * scale
-    slowest = 3 + np.argsort(-slowness[3:], kind="stable")
-    columns = np.concatenate([[0, 1, 2], np.resize(slowest, MONITORED_CELLS)])
+    slowest = LEADING + np.argsort(-slowness[LEADING:], kind="stable")
+    columns = np.concatenate([np.arange(LEADING), np.resize(slowest, MONITORED_CELLS)])
     return columns, centre[columns], scale[columns]
 
 
@@ -60,29 +62,35 @@ class _Sampler:
 
     thin = 1
 
-    def __init__(self, plans: Sequence[Plan], chances: Array, settings: Settings) -> None:
-        self._plans, self._chances, self._settings = plans, chances, settings
+    def __init__(self, plans: Sequence[Plan], probabilities: Array, settings: Settings) -> None:
+        self._plans, self._probabilities, self._settings = plans, probabilities, settings
         self._streams: dict[int, _Stream] = {}
         # A grid that is seldom picked has one chain, which serves in place of all.
-        self._chains = np.where(chances < 0.05, 1, settings.chains)
-        self.warmup = sum(plan.warmup for plan, p in zip(plans, chances, strict=True) if p >= 0.05)
-        cost = chances @ [plan.cost for plan in plans]
-        self.max_sweeps = max(int(min(CHAIN_WORK / cost, 5e5)), 3 * settings.draws, 3000)
+        self._chains = np.where(probabilities < 0.05, 1, settings.chains)
+        self.warmup = sum(
+            plan.warmup for plan, p in zip(plans, probabilities, strict=True) if p >= 0.05
+        )
+        cost = probabilities @ [plan.cost for plan in plans]
+        work = CHAIN_WORK if plans[0].model.symmetric else MALLOWS_WORK
+        self.max_sweeps = max(int(min(work / cost, 5e5)), 3 * settings.draws, 3000)
 
     def warm_up(self, tick: Tick) -> None:
-        for i in np.flatnonzero(self._chances >= 0.05).tolist():
+        for i in np.flatnonzero(self._probabilities >= 0.05).tolist():
             self._stream(i, tick)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         shape = (self._settings.chains, draws)
-        which = self._settings.rng.choice(len(self._plans), shape, p=self._chances)
-        states, alphas = np.empty(shape, object), np.empty(shape)
-        monitor = np.empty((*shape, 3 + MONITORED_CELLS))
+        which = self._settings.rng.choice(len(self._plans), shape, p=self._probabilities)
+        states, pairs = np.empty(shape, object), np.empty((*shape, 2))
+        monitor = np.empty((*shape, LEADING + MONITORED_CELLS))
         for i in np.unique(which):
             here = which == i
-            made, alphas[here], monitor[here] = self._stream(i).run(here.sum(axis=1), thin, tick)
+            made, pairs[here], monitor[here] = self._stream(i).run(here.sum(axis=1), thin, tick)
             states[here] = np.fromiter(made, object, len(made))
-        return {"state": states, "alpha": alphas, "which": which, "monitor": monitor}
+        return {"state": states, "parameters": pairs, "which": which, "monitor": monitor}
+
+    def divergences(self) -> int:
+        return sum(stream.chains.divergences() for stream in self._streams.values())
 
     def _stream(self, i: int, tick: Tick | None = None) -> _Stream:
         if i not in self._streams:
@@ -91,22 +99,25 @@ class _Sampler:
 
 
 def sample(
-    plans: Sequence[Plan], chances: Array, settings: Settings
+    plans: Sequence[Plan], probabilities: Array, settings: Settings
 ) -> tuple[list[MixtureDraws], Array, Diagnostics]:
     """The draws on each grid that was picked, which of those each draw is on, and diagnostics."""
-    needed = max(settings.size, 1600) * (chances @ [_bytes(plan) for plan in plans])
+    needed = max(settings.size, 1600) * (probabilities @ [_bytes(plan) for plan in plans])
     if needed > MAX_BYTES:
         raise ValueError(
             f"the draws would take about {needed / 2**30:.0f} GiB, over the limit of "
             f"{MAX_BYTES // 2**30}; ask for fewer draws (down to 400 a chain) or a smaller k"
         )
-    trace, diagnostics = run_chains(_Sampler(plans, chances, settings), settings)
+    sampler = _Sampler(plans, probabilities, settings)
+    trace, diagnostics = run_chains(sampler, settings)
+    choices = {**diagnostics.choices, "sampler": plans[np.argmax(probabilities)].sampler}
+    diagnostics = replace(diagnostics, divergences=sampler.divergences(), choices=choices)
     used, which = np.unique(trace["which"], return_inverse=True)
     states = [trace["state"][which == i] for i in range(len(used))]
     del trace["state"]
     parts = [
         MixtureDraws.packed(
-            plans[plan].model, made, trace["alpha"][which == i], seeds(settings.rng, len(made))
+            plans[plan].model, made, trace["parameters"][which == i], seeds(settings.rng, len(made))
         )
         for i, (plan, made) in enumerate(zip(used, states, strict=True))
     ]
@@ -118,6 +129,8 @@ def _bytes(plan: Plan) -> float:
     if plan.model.listed is not None:
         return 5 * min(plan.blocks, len(plan.model.listed))
     k, n, alpha = plan.model.k, plan.counts.total, plan.guess.alpha
+    if not plan.model.symmetric and plan.sampler == "table":
+        return 3 * plan.blocks + (plan.blocks - alpha * n / (alpha + n)) * k * np.log2(2 * k) / 7
     return 3 * plan.blocks + (2 if k < 128 else 3) * k * alpha * np.log1p(n / (k * alpha))
 
 

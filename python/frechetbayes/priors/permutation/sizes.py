@@ -14,11 +14,15 @@ from ...draws.intervals import Observations
 from ...inference.mcmc import Settings, progress_bar
 from ...margins.known import as_margin
 from .evidence import Estimate, estimate
-from .guess import guess_from
+from .guess import Guess, guess_from
 from .model import MAX_K, Model
 
-#: By default K - 1 is Poisson with this mean. Margins taken from the sample itself make the data
-#: one permutation of n items, with a log evidence near n; a geometric tail would let K = n win.
+#: By default K is uniform on these. Neighbouring large sizes would differ in little but their cost.
+DEFAULT_SIZES = 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 64
+
+#: Under the symmetric prior, K - 1 is instead Poisson with this mean. Margins taken from the sample
+#: itself make the data one permutation of n items, which that prior gives a log evidence near n; a
+#: geometric tail would let K = n win.
 DEFAULT_MEAN = 4.0
 
 #: The search goes on until the sizes left out could hardly have this much probability...
@@ -28,10 +32,15 @@ TOLERANCE = 0.03
 #: It gives up after this much work, in the units of `Plan.cost`.
 WORK = 2e10
 
+#: Above this size, the stand-in for the evidence keeps the Mallows parameter of the size before.
+SETTLED_K = 64
 
-def size_law(k: Any) -> dict[int, float]:
+
+def size_law(k: Any, symmetric: bool) -> dict[int, float]:
     """The log probability of each size that has any, from what a user passed as ``k``."""
     sizes = np.arange(1, MAX_K + 1)
+    if k is None and not symmetric:
+        return dict.fromkeys(DEFAULT_SIZES, -math.log(len(DEFAULT_SIZES)))
     if k is None:
         logs = (sizes - 1) * math.log(DEFAULT_MEAN) - gammaln(sizes) - DEFAULT_MEAN
         return dict(zip(sizes.tolist(), logs.tolist(), strict=True))
@@ -81,40 +90,46 @@ def search(
     rough = _rough_evidence(sizes, model_of, data, settings.rng)
     few = spread(len(data.u.low), 1000)
     widths = (data.u.high[few] - data.u.low[few]) + (data.v.high[few] - data.v.low[few])
-    blur = np.minimum(np.outer(sizes, widths), 1.0).mean(axis=1)
-    found: dict[int, Estimate] = {}
+    straddling = np.minimum(np.outer(sizes, widths), 1.0).mean(axis=1)
+    estimates: dict[int, Estimate] = {}
     with progress_bar(settings.progress, 0, "choosing k") as bar:
         chosen = int(np.argmax(prior + rough))
         while True:
-            if chosen in found:
-                found[chosen].refine()
+            if chosen in estimates:
+                estimates[chosen].refine()
             else:
                 model = model_of(int(sizes[chosen]))
                 counts = model.count(data, settings.threads)
-                found[chosen] = estimate(model, counts, settings.rng, settings.threads)
+                estimates[chosen] = estimate(model, counts, settings.rng, settings.threads)
             bar.update(1)
-            tried = np.array(sorted(found))
+            tried = np.array(sorted(estimates))
             values, errors, spent, costs = np.transpose(
-                [(e.value, e.error, e.spent, e.next_cost) for e in map(found.__getitem__, tried)]
+                [
+                    (e.value, e.error, e.spent, e.next_cost)
+                    for e in map(estimates.__getitem__, tried)
+                ]
             )
             logs = prior[tried] + values
-            hopes = prior + _hopes(sizes, rough, blur, tried, values, errors)
-            left_out = expit(logsumexp(hopes) - logsumexp(logs))
-            blame = _blame(logs, errors)
-            variation = math.sqrt(blame.sum() * np.linalg.norm(blame))
-            worth = np.where(spent.sum() + costs < WORK, blame**2 / costs, 0.0)
+            bounds = prior + _upper_bounds(sizes, rough, straddling, tried, values, errors)
+            left_out = expit(logsumexp(bounds) - logsumexp(logs))
+            variations = _variations(logs, errors)
+            variation = math.sqrt(variations.sum() * np.linalg.norm(variations))
+            worth = np.where(spent.sum() + costs < WORK, variations**2 / costs, 0.0)
             if left_out > LEFT_OUT and spent.sum() < WORK:
-                chosen = int(np.argmax(hopes))
-            elif variation > TOLERANCE and blame[worth > 0].max(initial=0.0) > blame.max() / 4:
+                chosen = int(np.argmax(bounds))
+            elif (
+                variation > TOLERANCE
+                and variations[worth > 0].max(initial=0.0) > variations.max() / 4
+            ):
                 chosen = int(tried[np.argmax(worth)])
             else:
                 break
-    chances = softmax(logs)
+    probabilities = softmax(logs)
     return Search(
-        {int(sizes[i]): found[i] for i in tried},
-        dict(zip(sizes[tried].tolist(), chances.tolist(), strict=True)),
+        {int(sizes[i]): estimates[i] for i in tried},
+        dict(zip(sizes[tried].tolist(), probabilities.tolist(), strict=True)),
         float(logsumexp(logs)),
-        float(np.linalg.norm(chances * errors)),
+        float(np.linalg.norm(probabilities * errors)),
         min(variation + left_out, 1.0),
     )
 
@@ -129,26 +144,28 @@ def _rough_evidence(
         low, high = np.repeat(low, repeats), np.repeat(high, repeats)
         return np.minimum(low + rng.random(len(low)) * (high - low), 1 - 1e-12)
 
-    u, v, rough = inside(*data.u), inside(*data.v), []
+    u, v = inside(*data.u), inside(*data.v)
+    guesses: list[Guess] = []
     for k in sizes.tolist():
-        rows, columns = (k * u).astype(np.int32), (k * v).astype(np.int32)
+        flat = (k * u).astype(np.int32) * k + (k * v).astype(np.int32)
         if k * k < 4 * len(u):
-            cells = np.bincount(rows * k + columns)
+            cells = np.flatnonzero(counts := np.bincount(flat))
+            counts = counts[cells]
         else:
-            cells = np.unique(rows * k + columns, return_counts=True)[1]
-        totals = np.bincount(rows), np.bincount(columns)
-        rough.append(guess_from(model_of(k), cells[cells > 0], *totals).log_evidence)
-    return np.array(rough)
+            cells, counts = np.unique(flat, return_counts=True)
+        like = guesses[-1] if guesses and sizes[len(guesses) - 1] >= SETTLED_K else None
+        guesses.append(guess_from(model_of(k), cells, counts.astype(float), like))
+    return np.array([rough.log_evidence for rough in guesses])
 
 
-def _hopes(
-    sizes: Array, rough: Array, blur: Array, tried: Array, values: Array, errors: Array
+def _upper_bounds(
+    sizes: Array, rough: Array, straddling: Array, tried: Array, values: Array, errors: Array
 ) -> Array:
     """The most that the log evidence is likely to be, at each size that has not been tried.
 
     The stand-in's miss is read off the sizes tried. Where it falls away from the nearest of them,
     the fall is doubted: the more so the larger the misses and the distance, and the larger the
-    share ``blur`` of observations that straddle cells, whose random points it takes for real.
+    share ``straddling`` of observations that straddle cells, whose random points it takes for real.
     """
     misses = values - rough[tried]
     after = np.searchsorted(tried, np.arange(len(sizes)))
@@ -158,18 +175,18 @@ def _hopes(
     nearest = np.where(distances[0] < distances[1], *beside)
     fall = np.maximum(rough[nearest] - rough, 0.0)
     typical = np.interp(sizes, sizes[tried], np.abs(misses) + errors)
-    doubt = np.minimum(0.4 * typical, 6.0) + distance * (2 * typical + 2 * blur * fall)
-    hopes = rough + np.interp(sizes, sizes[tried], misses) + np.minimum(doubt, fall) + 1 + distance
-    hopes[tried] = -np.inf
-    return hopes
+    doubt = np.minimum(0.4 * typical, 6.0) + distance * (2 * typical + 2 * straddling * fall)
+    bounds = rough + np.interp(sizes, sizes[tried], misses) + np.minimum(doubt, fall) + 1 + distance
+    bounds[tried] = -np.inf
+    return bounds
 
 
-def _blame(logs: Array, errors: Array) -> Array:
+def _variations(logs: Array, errors: Array) -> Array:
     """For each size, about how much probability the error of its evidence moves."""
     if len(logs) == 1:
         return np.zeros(1)
-    chances = softmax(logs)
-    odds = np.log(np.maximum(chances, 1e-300) / np.maximum(1 - chances, 1e-300))
+    probabilities = softmax(logs)
+    odds = np.log(np.maximum(probabilities, 1e-300) / np.maximum(1 - probabilities, 1e-300))
     nodes, weights = np.polynomial.hermite_e.hermegauss(12)
     moved = 0.5 + np.tanh((odds[:, None] + errors[:, None] * nodes) / 2) / 2
-    return np.abs(moved - chances[:, None]) @ weights / weights.sum()
+    return np.abs(moved - probabilities[:, None]) @ weights / weights.sum()

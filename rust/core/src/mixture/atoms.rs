@@ -2,8 +2,9 @@
 
 use rand::RngExt;
 
-use super::variates::{below, inverted_binomial, shuffle};
-use crate::random::Stream;
+use super::table::Table;
+use crate::numeric::variates::{Stream, inverted_binomial, shuffle};
+use crate::permutations::{Mallows, Partial, inversions};
 
 /// The column of a row in which an atom holds no observation.
 pub(super) const FREE: u16 = u16::MAX;
@@ -33,6 +34,12 @@ impl Atoms {
         self.weights.iter().sum()
     }
 
+    /// The inversions of all the atoms.
+    pub(super) fn inversions(&self) -> f64 {
+        let permutations = self.columns.chunks_exact(self.k);
+        permutations.map(|row| f64::from(inversions(row))).sum()
+    }
+
     pub(super) fn clear(&mut self) {
         self.columns.clear();
         self.weights.clear();
@@ -48,18 +55,36 @@ impl Atoms {
         self.weights.push(weight);
     }
 
-    /// Adds a uniform permutation.
-    pub(super) fn push_random(&mut self, rng: &mut Stream, weight: f64) {
+    /// Adds an atom, and gives its columns to be written.
+    pub(super) fn push_blank(&mut self, weight: f64) -> &mut [u16] {
         let start = self.columns.len();
         self.columns.resize(start + self.k, 0);
-        let (columns, mut local) = (&mut self.columns[start..], rng.clone());
-        for j in 1..columns.len() {
-            let other = below(&mut local, j + 1);
-            columns[j] = columns[other];
-            columns[other] = j as u16;
-        }
-        *rng = local;
         self.weights.push(weight);
+        &mut self.columns[start..]
+    }
+
+    pub(super) fn push_drawn(&mut self, rng: &mut Stream, law: &Mallows, weight: f64) {
+        law.draw(rng, self.push_blank(weight));
+    }
+
+    /// Adds a draw from `law` given that it passes through `cell`; `partial` is working space.
+    pub(super) fn push_through(
+        &mut self,
+        rng: &mut Stream,
+        law: &Mallows,
+        cell: (usize, u16),
+        weight: f64,
+        partial: &mut Partial,
+    ) {
+        let columns = self.push_blank(weight);
+        if law.is_uniform() {
+            law.draw(rng, columns);
+            let row = columns.iter().position(|&h| h == cell.1);
+            columns.swap(cell.0, row.expect("every column is taken"));
+        } else {
+            partial.set(law, &[cell]);
+            partial.complete(law, rng, 0, columns);
+        }
     }
 
     /// Adds a uniform completion of `partial`; `spare` is working space.
@@ -101,12 +126,11 @@ impl Atoms {
         self.weights.swap_remove(i);
     }
 
-    /// Writes the total weight through each cell, on top of `dust`.
-    pub fn mass(&self, dust: f64, mass: &mut [f64]) {
+    /// Adds the total weight through each cell.
+    pub fn add_to(&self, mass: &mut [f64]) {
         // A band of rows stays in the cache while all the atoms pass through it.
         let k = self.k;
         let height = (32_768 / k).max(32);
-        mass.fill(dust);
         for (band, rows) in mass.chunks_mut(height * k).enumerate() {
             for (columns, &weight) in self.columns.chunks_exact(k).zip(&self.weights) {
                 add(rows, k, &columns[band * height..], weight);
@@ -140,37 +164,35 @@ pub(super) fn along(table: &[f64], columns: &[u16]) -> f64 {
 
 /// Working space for splitting the counts.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Splitter {
+pub struct Splitter {
     order: Vec<(u64, u32)>,
     /// For each atom in `order` and each row, the weight through its cell of it and all lighter.
     below: Vec<f64>,
-    partial: Vec<u16>,
+    taken: Vec<u8>,
     hits: Vec<(usize, f64)>,
     /// The observations of each cell that no atom has taken.
     pub left: Vec<f64>,
 }
 
 impl Splitter {
-    /// Gives each observation to an atom through its cell, or to the dust, by weight.
+    /// Gives each observation to an atom through its cell, or to the residual mass, by weight.
     ///
-    /// `occupied` gets the position of each atom that takes any, how many it takes, and its
-    /// columns in the rows where it does.
+    /// `occupied` gets the position of each atom that takes any, how many it takes, and how
+    /// many in each row, counted up to 255.
     pub fn split(
         &mut self,
         rng: &mut Stream,
         atoms: &Atoms,
-        dust: f64,
-        counts: &[f64],
-        mut occupied: impl FnMut(usize, f64, &[u16]),
+        table: &Table,
+        mut occupied: impl FnMut(usize, f64, &[u8]),
     ) {
         let k = atoms.k;
         atoms.ascending(0.0, &mut self.order);
         self.below.resize(atoms.columns.len(), 0.0);
-        self.partial.resize(k, FREE);
+        self.taken.resize(k, 0);
         self.hits.resize(k, (0, 0.0));
         // Summed upwards, the weights lose no digits; spent downwards, the counts run out early.
-        self.left.clear();
-        self.left.resize(k * k, dust);
+        self.left.clone_from(&table.residual);
         for (&(_, i), below) in self.order.iter().zip(self.below.chunks_exact_mut(k)) {
             let (columns, weight) = (atoms.get(i as usize), atoms.weights[i as usize]);
             for ((row, &h), below) in self.left.chunks_exact_mut(k).zip(columns).zip(below) {
@@ -178,7 +200,7 @@ impl Splitter {
                 *below = row[usize::from(h)];
             }
         }
-        self.left.copy_from_slice(counts);
+        self.left.copy_from_slice(&table.counts);
         for (&(_, i), below) in self.order.iter().zip(self.below.chunks_exact(k)).rev() {
             let (columns, weight) = (atoms.get(i as usize), atoms.weights[i as usize]);
             // Most rows take nothing, as `binomial` finds; here that is settled without a branch.
@@ -190,16 +212,16 @@ impl Splitter {
             }
             *rng = local;
             let mut size = 0.0;
-            self.partial.fill(FREE);
+            self.taken.fill(0);
             for &(j, u) in &self.hits[..hits] {
                 let left = &mut self.left[j * k + usize::from(columns[j])];
                 let taken = inverted_binomial(rng, *left, (weight / below[j]).min(1.0), u);
                 *left -= taken;
                 size += taken;
-                self.partial[j] = if taken > 0.0 { columns[j] } else { FREE };
+                self.taken[j] = taken as u8;
             }
             if size > 0.0 {
-                occupied(i as usize, size, &self.partial);
+                occupied(i as usize, size, &self.taken);
             }
         }
     }

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::atoms::Atoms;
 use super::data::Data;
 use super::dense::Dense;
-use super::draws::Draw;
+use super::draws::{Draw, Expansion};
 use super::listed::Listing;
-use super::model::Model;
+use super::model::{Model, Parameters};
 use super::process::Process;
 use super::sparse::Sparse;
+use crate::numeric::variates::{Stream, stream};
 use crate::parallel::Control;
-use crate::random::{Stream, stream};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Phase {
@@ -27,9 +26,14 @@ pub(super) trait Kernel: Send + Sync {
     fn sweep(&mut self, rng: &mut Stream, phase: Phase);
 
     /// Takes other data, and draws their partition given all the atoms of a draw.
-    fn follow(&mut self, rng: &mut Stream, data: Arc<Data>, atoms: Atoms);
+    fn condition(&mut self, rng: &mut Stream, data: Arc<Data>, draw: &Expansion);
 
-    fn alpha(&self) -> f64;
+    fn parameters(&self) -> Parameters;
+
+    /// How many Hamiltonian trajectories have diverged since the warm-up.
+    fn divergences(&self) -> u64 {
+        0
+    }
 
     fn encode(&self, bytes: &mut Vec<u8>);
 
@@ -39,7 +43,7 @@ pub(super) trait Kernel: Send + Sync {
     fn anneal(
         &self,
         _: &mut Stream,
-        _from: Option<f64>,
+        _from: Option<Parameters>,
         _stages: usize,
         _: &Control,
     ) -> Option<Pass> {
@@ -47,11 +51,11 @@ pub(super) trait Kernel: Send + Sync {
     }
 }
 
-/// One annealing pass. Upwards, the mean of exp(`log_weight`) is the evidence given `alpha`;
-/// downwards, the mean of exp(-`log_weight`) is its reciprocal.
+/// One annealing pass. Upwards, the mean of exp(`log_weight`) is the evidence given the
+/// parameters; downwards, the mean of exp(-`log_weight`) is its reciprocal.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
-    pub alpha: f64,
+    pub parameters: Parameters,
     pub log_weight: f64,
 }
 
@@ -59,7 +63,7 @@ pub struct Pass {
 #[derive(Debug, Default)]
 pub struct Trace {
     pub partitions: Vec<Vec<u8>>,
-    /// For each, the concentration and then what `Kernel::monitor` gives.
+    /// For each, the parameters and then what `Kernel::monitor` gives.
     pub values: Vec<f64>,
 }
 
@@ -71,21 +75,21 @@ pub struct Chain {
 }
 
 impl Chain {
-    /// A chain that starts at the concentration `alpha`.
+    /// A chain that starts at these parameters.
     ///
     /// `sparse` chooses the sampler for weak data, and is then its step in log `alpha`.
     pub fn new(
         model: Arc<Model>,
         data: Arc<Data>,
-        alpha: f64,
+        start: Parameters,
         sparse: Option<f64>,
         seed: u64,
     ) -> Self {
         let mut rng = stream(seed);
         let kernel: Box<dyn Kernel> = match (&model.listed, sparse) {
-            (Some(_), _) => Box::new(Dense::<Listing>::new(model, data, alpha)),
-            (None, None) => Box::new(Dense::<Process>::new(model, data, alpha)),
-            (None, Some(step)) => Box::new(Sparse::new(&mut rng, model, data, alpha, step)),
+            (Some(_), _) => Box::new(Dense::<Listing>::new(model, data, start)),
+            (None, None) => Box::new(Dense::<Process>::new(model, data, start)),
+            (None, Some(step)) => Box::new(Sparse::new(&mut rng, model, data, start.alpha, step)),
         };
         Self { rng, kernel }
     }
@@ -118,7 +122,8 @@ impl Chain {
                 self.kernel.sweep(&mut self.rng, Phase::Sampling);
             }
             control.advance(thin as u64);
-            trace.values.push(self.kernel.alpha());
+            let Parameters { alpha, theta } = self.kernel.parameters();
+            trace.values.extend([alpha, theta]);
             self.kernel.monitor(cells, &mut trace.values);
             if keep {
                 bytes.clear();
@@ -129,9 +134,18 @@ impl Chain {
         trace
     }
 
-    /// A pass up from the prior with the concentration `from`, or else down from the chain's
+    pub fn divergences(&self) -> u64 {
+        self.kernel.divergences()
+    }
+
+    /// A pass up from the prior with the parameters `from`, or else down from the chain's
     /// next state. The sparse sampler makes none.
-    pub fn anneal(&mut self, from: Option<f64>, stages: usize, control: &Control) -> Option<Pass> {
+    pub fn anneal(
+        &mut self,
+        from: Option<Parameters>,
+        stages: usize,
+        control: &Control,
+    ) -> Option<Pass> {
         if from.is_none() {
             self.run(1, 10 + stages / 50, &[], false, control);
         }
@@ -139,9 +153,9 @@ impl Chain {
     }
 }
 
-/// An estimate of the log evidence given `alpha`, by seating the observations in `batches`,
+/// An estimate of the log evidence given `alpha`, from the observations in turn, in `batches`,
 /// each of them `tries` times. With one batch its exponential is unbiased.
-pub fn seated_log_evidence(
+pub fn sequential_log_evidence(
     (model, data): (Arc<Model>, Arc<Data>),
     alpha: f64,
     (batches, tries): (usize, usize),
@@ -149,50 +163,48 @@ pub fn seated_log_evidence(
     control: &Control,
 ) -> f64 {
     let rng = &mut stream(seed);
-    Sparse::new(rng, model, data, alpha, 0.0).step_through(rng, batches, tries, control)
+    Sparse::new(rng, model, data, alpha, 0.0).log_evidence(rng, batches, tries, control)
 }
 
 /// A chain whose data change between sweeps, having been moved given its current draw.
-pub struct Following {
+pub struct ConditionalChain {
     model: Arc<Model>,
     /// Boxed, since a Python object would not keep its alignment.
     chain: Box<Chain>,
-    atoms: Atoms,
+    expansion: Expansion,
     pub partition: Vec<u8>,
     pub seed: u64,
 }
 
-impl Following {
+impl ConditionalChain {
     /// Takes over a chain that has been warmed up.
     pub fn new(model: Arc<Model>, chain: Chain) -> Self {
-        let atoms = Atoms::new(model.k);
-        let mut following = Self {
+        let mut conditional = Self {
+            expansion: Expansion::new(model.k),
             model,
             chain: Box::new(chain),
-            atoms,
             partition: Vec::new(),
             seed: 0,
         };
-        following.draw();
-        following
+        conditional.draw();
+        conditional
     }
 
     pub fn step(&mut self, data: Data, sweeps: usize, tune: bool) {
         let Chain { rng, kernel } = &mut *self.chain;
-        let atoms = std::mem::replace(&mut self.atoms, Atoms::new(self.model.k));
-        kernel.follow(rng, Arc::new(data), atoms);
+        kernel.condition(rng, Arc::new(data), &self.expansion);
         for _ in 0..sweeps {
             kernel.sweep(rng, if tune { Phase::Tuning } else { Phase::Sampling });
         }
         self.draw();
     }
 
-    pub fn alpha(&self) -> f64 {
-        self.chain.kernel.alpha()
+    pub fn parameters(&self) -> Parameters {
+        self.chain.kernel.parameters()
     }
 
-    pub fn atoms(&self) -> &Atoms {
-        &self.atoms
+    pub fn expansion(&self) -> &Expansion {
+        &self.expansion
     }
 
     fn draw(&mut self) {
@@ -202,9 +214,9 @@ impl Following {
         let draw = Draw {
             model: &self.model,
             partition: &self.partition,
-            alpha: self.alpha(),
+            parameters: self.parameters(),
         };
-        draw.expand(self.seed, &mut self.atoms)
+        draw.expand(self.seed, &mut self.expansion)
             .expect("the partition was just written");
     }
 }

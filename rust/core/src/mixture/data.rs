@@ -1,10 +1,9 @@
 //! Observations on a k × k grid: counted cells, and rectangles that meet several cells.
 
-use super::variates::binomial;
 use crate::checkerboard::{Axis, Cover};
-use crate::random::Stream;
+use crate::numeric::variates::{Stream, below, binomial};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Data {
     pub(super) k: usize,
     pub(super) counts: Vec<f64>,
@@ -19,11 +18,19 @@ pub struct Data {
 }
 
 /// `count` observations, whose likelihood is the mean density over one rectangle.
-#[derive(Debug)]
-pub(super) struct Rectangle {
+#[derive(Clone, Debug)]
+pub struct Rectangle {
     k: usize,
     rows: Cover,
     columns: Cover,
+    pub count: f64,
+}
+
+/// So many observations of one rectangle, imputed to one cell.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Hidden {
+    pub rectangle: usize,
+    pub cell: usize,
     pub count: f64,
 }
 
@@ -58,22 +65,33 @@ impl Data {
     }
 
     /// Writes the counts, with each observation of a rectangle put in a cell drawn by `mass`.
-    pub(super) fn impute(&self, rng: &mut Stream, mass: &[f64], counts: &mut [f64]) {
+    /// Those cells are appended to `hidden`.
+    pub(super) fn impute(
+        &self,
+        rng: &mut Stream,
+        mass: &[f64],
+        counts: &mut [f64],
+        hidden: &mut Vec<Hidden>,
+    ) {
         counts.copy_from_slice(&self.counts);
-        self.scatter(rng, mass, counts, |_, count, _| count);
+        let add = |entry: Hidden| {
+            counts[entry.cell] += entry.count;
+            hidden.push(entry);
+        };
+        self.scatter(rng, mass, |_, count, _| count, add);
     }
 
-    /// Adds observations of each rectangle to cells drawn by `mass`: as many as `number` says,
+    /// Puts observations of each rectangle in cells drawn by `mass`: as many as `number` says,
     /// given the rectangle's count and its mean mass.
     pub(super) fn scatter(
         &self,
         rng: &mut Stream,
         mass: &[f64],
-        counts: &mut [f64],
         number: impl Fn(&mut Stream, f64, f64) -> f64,
+        mut visit: impl FnMut(Hidden),
     ) {
         let mut options = Vec::new();
-        for rectangle in &self.rectangles {
+        for (position, rectangle) in self.rectangles.iter().enumerate() {
             options.clear();
             let mut total = 0.0;
             rectangle.cells(|cell, share| {
@@ -82,14 +100,63 @@ impl Data {
             });
             let mut left = number(rng, rectangle.count, total);
             for &(cell, part, whole) in options.iter().rev() {
-                let taken = binomial(rng, left, part, whole);
-                counts[cell] += taken;
-                left -= taken;
+                let count = binomial(rng, left, part, whole);
+                if count > 0.0 {
+                    visit(Hidden {
+                        rectangle: position,
+                        cell,
+                        count,
+                    });
+                    left -= count;
+                }
                 if left == 0.0 {
                     break;
                 }
             }
         }
+    }
+
+    /// Takes the counts of `whole`, less one observation in each of the `cells`.
+    ///
+    /// Each is drawn among those counted in its cell and those that `hidden` has there. Afterwards
+    /// `hidden` has only those that were taken out.
+    pub(super) fn leave_out(
+        &mut self,
+        rng: &mut Stream,
+        whole: &Self,
+        cells: &[usize],
+        hidden: &mut Vec<Hidden>,
+    ) {
+        self.counts.copy_from_slice(&whole.counts);
+        for (rectangle, full) in self.rectangles.iter_mut().zip(&whole.rectangles) {
+            rectangle.count = full.count;
+        }
+        if !cells.is_empty() {
+            hidden.sort_unstable_by_key(|entry| (entry.cell, entry.rectangle));
+        }
+        let mut taken = Vec::new();
+        for &cell in cells {
+            let first = hidden.partition_point(|entry| entry.cell < cell);
+            let length = hidden[first..].partition_point(|entry| entry.cell == cell);
+            let here = &mut hidden[first..first + length];
+            let total = self.counts[cell] + here.iter().map(|entry| entry.count).sum::<f64>();
+            let mut level = below(rng, total as usize) as f64;
+            let reached = here.iter_mut().find(|entry| {
+                level -= entry.count;
+                level < 0.0
+            });
+            if let Some(entry) = reached {
+                entry.count -= 1.0;
+                self.rectangles[entry.rectangle].count -= 1.0;
+                taken.push(Hidden {
+                    count: 1.0,
+                    ..*entry
+                });
+            } else {
+                self.counts[cell] -= 1.0;
+            }
+        }
+        hidden.clone_from(&taken);
     }
 }
 

@@ -10,16 +10,18 @@ use rand::RngExt;
 
 use super::atoms::{Atoms, Splitter};
 use super::chain::{Kernel, Pass, Phase};
-use super::data::Data;
-use super::hmc::{Hamiltonian, Landscape, Leaps};
-use super::model::Model;
+use super::data::{Data, Hidden};
+use super::draws::Expansion;
+use super::hmc::{Density, Weights};
+use super::model::{Base, Model, Parameters};
 use super::table::{Table, log_product};
+use crate::mcmc::{Flow, Hamiltonian, StepSize, Transition};
+use crate::numeric::variates::Stream;
 use crate::parallel::Control;
-use crate::random::Stream;
 
 /// The prior, with weights that decay at `rate`, times the likelihood to the power `power`.
 #[derive(Clone, Copy, Debug)]
-pub struct Target {
+pub struct Posterior {
     pub k: f64,
     pub crowding: f64,
     pub alpha: f64,
@@ -31,7 +33,7 @@ pub struct Target {
     pub rate: f64,
 }
 
-impl Target {
+impl Posterior {
     /// Tempering keeps the weights on the scale that they have given all `n` observations.
     pub fn new(data: &Data, alpha: f64, n: f64, power: f64) -> Self {
         let (total, n) = (alpha + n, n * power);
@@ -72,13 +74,16 @@ impl Target {
     }
 }
 
-/// The weights, and the table whose masses they make.
+/// The parameters, the weights, and the table whose masses they make.
 #[derive(Clone, Debug)]
 pub struct State {
     pub alpha: f64,
+    pub base: Base,
     pub atoms: Atoms,
     pub table: Table,
     pub splitter: Splitter,
+    /// The cell of each observation that keeps its block in this sweep, and is not in the table.
+    pub frozen: Vec<usize>,
 }
 
 /// What depends on whether the permutations are listed. It holds the partition.
@@ -88,36 +93,35 @@ pub trait Family: Clone + Send + Sync {
     /// The least weight that an atom can have.
     fn floor(&self) -> f64;
 
-    /// The mass in each cell that stands for the atoms below `floor`.
-    fn dust(&self, alpha: f64) -> f64;
+    /// The weight that stands for the atoms below `floor`.
+    fn residual(&self, alpha: f64) -> f64;
 
-    /// Draws the concentration, and then the atoms, given the partition of `n` observations.
-    ///
-    /// If that fails, the sweep must leave the partition as it is.
-    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, tune: bool) -> bool;
+    /// Each atom's share of the concentration, if they are listed.
+    fn shares(&self) -> Option<&[f64]>;
 
-    /// Draws the atoms from the prior, at the target's rate.
-    fn draw_prior(&self, rng: &mut Stream, atoms: &mut Atoms, target: Target);
+    /// Moves the parameters, and then draws the atoms, given the partition of `n` observations.
+    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, tune: bool);
 
-    /// The log of the prior's normalising constant at the target's rate, over that at rate 1.
-    fn log_constant(&self, target: Target) -> f64;
-
-    /// Moves the atoms at a fixed concentration.
-    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target);
-
-    /// Moves the concentration together with the atoms.
-    fn resize(
-        &mut self,
-        _rng: &mut Stream,
-        _state: &mut State,
-        _data: &Data,
-        _n: f64,
-        _tune: bool,
-    ) {
+    /// Prepares for moves without a partition. Returns the log posterior probability of the
+    /// states that those can reach.
+    fn start_annealing(&mut self, _alpha: f64) -> f64 {
+        0.0
     }
 
+    /// Draws the atoms from the prior, at the target's rate.
+    fn draw_prior(&mut self, rng: &mut Stream, state: &mut State, target: Posterior);
+
+    /// The log of the prior's normalising constant at the target's rate, over that at rate 1.
+    fn log_constant(&self, target: Posterior) -> f64;
+
+    /// Moves the atoms at fixed parameters.
+    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Posterior);
+
+    /// Moves the learned parameters together with the atoms.
+    fn move_parameters(&mut self, _: &mut Stream, _: &mut State, _: &Data, _n: f64, _tune: bool) {}
+
     /// Draws the partition given the atoms.
-    fn allocate(&mut self, rng: &mut Stream, state: &mut State, dust: f64);
+    fn allocate(&mut self, rng: &mut Stream, state: &mut State);
 
     fn encode(&self, bytes: &mut Vec<u8>);
 }
@@ -128,169 +132,187 @@ pub struct Dense<F> {
     pub data: Arc<Data>,
     pub family: F,
     pub state: State,
-    hamiltonian: Hamiltonian,
-    step: f64,
+    /// The data without the frozen observations.
+    active: Data,
+    /// The cells that the observations of rectangles are in.
+    hidden: Vec<Hidden>,
+    weights: Weights,
+    step: StepSize,
+    divergences: u64,
     /// How many observations the partition holds; fewer than all, early in the warm-up.
     seen: f64,
-    /// Sweeps after the warm-up, and those of them in which the atoms could be drawn.
-    pub sweeps: [f64; 2],
 }
 
 impl<F: Family> Dense<F> {
-    pub fn new(model: Arc<Model>, data: Arc<Data>, alpha: f64) -> Self {
+    pub fn new(
+        model: Arc<Model>,
+        data: Arc<Data>,
+        Parameters { alpha, theta }: Parameters,
+    ) -> Self {
         let k = model.k;
-        let (atoms, table, splitter) = (Atoms::new(k), Table::new(k), Splitter::default());
         Self {
             family: F::new(&model, alpha),
             state: State {
                 alpha,
-                atoms,
-                table,
-                splitter,
+                base: Base::new(k, theta),
+                atoms: Atoms::new(k),
+                table: Table::new(k),
+                splitter: Splitter::default(),
+                frozen: Vec::new(),
             },
-            hamiltonian: Hamiltonian::new(k),
-            step: 0.3,
+            active: Data::clone(&data),
+            hidden: Vec::new(),
+            weights: Weights::new(k),
+            step: StepSize::new(0.3, 0.75, 1.5),
+            divergences: 0,
             seen: 0.0,
-            sweeps: [0.0; 2],
             model,
             data,
         }
     }
 
     /// Draws the atoms given the partition, and fills the table with their masses.
-    pub fn redraw(&mut self, rng: &mut Stream, tune: bool) -> bool {
-        let drawn = self.family.redraw(rng, &mut self.state, self.seen, tune);
-        if drawn {
-            self.state
-                .table
-                .fill(&self.state.atoms, self.family.dust(self.state.alpha));
-        }
-        drawn
+    pub fn redraw(&mut self, rng: &mut Stream, tune: bool) {
+        let state = &mut self.state;
+        self.family.redraw(rng, state, self.seen, tune);
+        (state.table).set_residual(self.family.residual(state.alpha), &state.base);
+        state.table.fill(&state.atoms);
     }
 
     /// One trajectory. With `whole`, the likelihood is that of the data and not of the table.
-    pub fn leap(
+    pub fn move_weights(
         &mut self,
         rng: &mut Stream,
-        target: Target,
-        count: usize,
+        posterior: Posterior,
+        steps: usize,
         whole: bool,
-    ) -> Option<f64> {
-        let State { atoms, table, .. } = &mut self.state;
-        let landscape = Landscape {
-            target,
-            shares: self.model.listed.as_ref().map(|listed| &listed.shares[..]),
+    ) -> Option<Transition> {
+        let State {
+            atoms, table, base, ..
+        } = &mut self.state;
+        // No atom can cross the threshold, so it has to vary.
+        let threshold = posterior.unit() * 0.2 * (-3.0 * rng.random::<f64>()).exp();
+        let density = Density {
+            posterior,
+            shares: self.family.shares(),
             counts: if whole {
-                &self.data.counts
+                &self.active.counts
             } else {
                 &table.counts
             },
-            rectangles: if whole { &self.data.rectangles } else { &[] },
+            rectangles: if whole { &self.active.rectangles } else { &[] },
             spread: &self.data.spread,
-        };
-        // No atom can cross the threshold, so it has to vary.
-        let threshold = target.unit() * 0.2 * (-3.0 * rng.random::<f64>()).exp();
-        let leaps = Leaps {
+            mean: &base.mean,
+            residual: &table.residual,
             threshold: threshold.max(self.family.floor()),
-            step: self.step * rng.random_range(0.5..1.0),
-            count,
         };
-        self.hamiltonian
-            .run(rng, atoms, &mut table.mass, table.dust, &landscape, leaps)
+        let hamiltonian = Hamiltonian {
+            flow: Flow::Straight,
+            step: self.step.value * rng.random_range(0.5..1.0),
+            steps,
+            power: 1.0,
+        };
+        (self.weights).transition(rng, atoms, &mut table.mass, &density, hamiltonian)
     }
 
     /// Lets in more of the data. Heavy atoms fitted to all of it at once would stay badly placed.
     fn admit(&mut self, rng: &mut Stream, progress: f64) {
-        let (
-            data,
-            State {
-                alpha,
-                atoms,
-                table,
-                ..
-            },
-        ) = (&self.data, &mut self.state);
-        let share = (data.k as f64 / data.n).min(1.0).powf(1.0 - progress);
-        data.impute(rng, &table.mass, &mut table.counts);
+        let (data, state) = (&self.data, &mut self.state);
+        let (table, share) = (&mut state.table, (data.k as f64 / data.n).min(1.0));
+        let share = share.powf(1.0 - progress);
+        state.frozen.clear();
+        self.hidden.clear();
+        data.impute(rng, &table.mass, &mut table.counts, &mut self.hidden);
         for (cell, count) in table.counts.iter_mut().enumerate() {
             // Each cell rounds at its own point, the same in every sweep.
             *count = (*count * share + (cell as f64 * 0.618_033_988_749_895).fract()).floor();
         }
-        let seen: f64 = table.counts.iter().sum();
-        let (floor, growth) = (self.family.floor(), (*alpha + seen) / (*alpha + self.seen));
-        for weight in &mut atoms.weights {
+        let (seen, floor) = (table.counts.iter().sum::<f64>(), self.family.floor());
+        let growth = (state.alpha + seen) / (state.alpha + self.seen);
+        for weight in &mut state.atoms.weights {
             *weight = floor + (*weight - floor) * growth;
         }
-        table.fill(atoms, table.dust);
+        table.fill(&state.atoms);
         self.seen = seen;
     }
 }
 
 impl<F: Family> Kernel for Dense<F> {
     fn sweep(&mut self, rng: &mut Stream, phase: Phase) {
-        let tune = phase != Phase::Sampling;
-        let drawn = self.redraw(rng, tune);
-        if !tune {
-            self.sweeps = [self.sweeps[0] + 1.0, self.sweeps[1] + f64::from(drawn)];
-        }
-        if !drawn {
-            return;
-        }
+        let (tune, data) = (phase != Phase::Sampling, self.data.clone());
+        self.redraw(rng, tune);
         let whole = match phase {
             Phase::Admitting(progress) => {
                 self.admit(rng, progress);
                 false
             }
-            _ if self.seen < self.data.n => {
+            _ if self.seen < data.n => {
                 self.admit(rng, 1.0);
                 false
             }
-            _ => true,
-        };
-        let (data, seen, share) = (self.data.clone(), self.seen, self.seen / self.data.n);
-        let target = |alpha| Target {
-            power: share,
-            ..Target::new(&data, alpha, seen, 1.0)
-        };
-        let load = target(self.state.alpha).load();
-        let rounds = if load < 150.0 { 1 } else { 2 };
-        // Long trajectories change the heavy weights, which bear on α and on little else. On a
-        // large grid with weak data, drawing the weights given the partition does as well.
-        let most = if self.model.learns() { 40.0 } else { 2.0 };
-        let weak = load * data.crowding < 3.0 && data.k >= 32 && data.counted > data.n / 2.0;
-        let leaps = 6 + (load.sqrt() / 4.0).min(most) as usize;
-        for round in 0..rounds {
-            let target = target(self.state.alpha);
-            if !weak
-                && let Some(chance) = self.leap(rng, target, leaps, whole)
-                && tune
-            {
-                self.step = (self.step * (0.1 * (chance - 0.75)).exp()).clamp(1e-4, 1.5);
+            _ => {
+                (self.active).leave_out(rng, &data, &self.state.frozen, &mut self.hidden);
+                true
             }
-            if whole && (round == 0 || !self.data.rectangles.is_empty()) {
+        };
+        let (seen, frozen) = (self.seen, self.hidden.len());
+        let target = Posterior {
+            power: seen / data.n,
+            ..Posterior::new(&data, self.state.alpha, seen, 1.0)
+        };
+        let load = target.load();
+        let rounds = if load < 150.0 { 1 } else { 2 };
+        // Long trajectories change the heavy weights, which bear on the parameters and on little
+        // else. On a large grid with weak data, drawing the weights given the partition does as well.
+        let learns = self.model.learns_alpha() || self.model.learns_theta();
+        let weak = load * data.crowding < 3.0 && data.k >= 32 && data.counted > data.n / 2.0;
+        let steps = 6 + if learns {
+            load.sqrt().min(80.0)
+        } else {
+            (load.sqrt() / 4.0).min(2.0)
+        } as usize;
+        for round in 0..rounds {
+            if !weak && let Some(transition) = self.move_weights(rng, target, steps, whole) {
+                if tune {
+                    self.step.adapt(transition.acceptance);
+                } else {
+                    self.divergences += u64::from(transition.divergent);
+                }
+            }
+            if whole && (round == 0 || !data.rectangles.is_empty()) {
                 let table = &mut self.state.table;
-                self.data.impute(rng, &table.mass, &mut table.counts);
+                self.hidden.truncate(frozen);
+                (self.active).impute(rng, &table.mass, &mut table.counts, &mut self.hidden);
             }
             self.family.explore(rng, &mut self.state, target);
         }
-        if self.model.learns() {
-            self.family.resize(rng, &mut self.state, &data, seen, tune);
-        }
-        let dust = self.family.dust(self.state.alpha);
-        self.family.allocate(rng, &mut self.state, dust);
+        (self.family).move_parameters(rng, &mut self.state, &data, seen, tune);
+        self.family.allocate(rng, &mut self.state);
     }
 
-    fn follow(&mut self, rng: &mut Stream, data: Arc<Data>, atoms: Atoms) {
-        let table = &mut self.state.table;
-        table.fill(&atoms, 0.0);
-        data.impute(rng, &table.mass, &mut table.counts);
-        self.state.atoms = atoms;
-        self.family.allocate(rng, &mut self.state, 0.0);
+    fn condition(&mut self, rng: &mut Stream, data: Arc<Data>, draw: &Expansion) {
+        let state = &mut self.state;
+        state.atoms.clone_from(&draw.atoms);
+        state.table.set_residual(draw.residual, &state.base);
+        state.table.fill(&state.atoms);
+        state.frozen.clear();
+        self.hidden.clear();
+        let table = &mut state.table;
+        data.impute(rng, &table.mass, &mut table.counts, &mut self.hidden);
+        self.family.allocate(rng, state);
+        self.active.clone_from(&data);
         (self.seen, self.data) = (data.n, data);
     }
 
-    fn alpha(&self) -> f64 {
-        self.state.alpha
+    fn parameters(&self) -> Parameters {
+        Parameters {
+            alpha: self.state.alpha,
+            theta: self.state.base.law.theta,
+        }
+    }
+
+    fn divergences(&self) -> u64 {
+        self.divergences
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) {
@@ -320,7 +342,7 @@ impl<F: Family> Kernel for Dense<F> {
     fn anneal(
         &self,
         rng: &mut Stream,
-        from: Option<f64>,
+        from: Option<Parameters>,
         stages: usize,
         control: &Control,
     ) -> Option<Pass> {

@@ -10,7 +10,7 @@ const MOST_TERMS: f64 = 1e7;
 ///
 /// Let a(N) be the sum over the partitions of a table N, divided by Π N!. Splitting off the block
 /// B of one observation, in any cell e, gives N[e] a(N) = α Σ B[e] (|B| - 1)! / Π B! b(B) a(N - B),
-/// where b(B) is the chance that a permutation from the base passes through all the cells of B.
+/// where b(B) is the probability that a permutation from the base passes through all the cells of B.
 pub fn log_evidence(model: &Model, counts: &[f64], alphas: &[f64]) -> Option<Vec<f64>> {
     let n: f64 = counts.iter().sum();
     let terms: f64 = counts
@@ -37,7 +37,7 @@ pub fn log_evidence(model: &Model, counts: &[f64], alphas: &[f64]) -> Option<Vec
             .collect()
     };
     let factorial = |m: usize| (1..=m).map(|i| i as f64).product::<f64>();
-    let chances = base_chances(model, &cells);
+    let probabilities = base_probabilities(model, &cells);
     let factor = |state| {
         let block = digits(state);
         let support = block
@@ -45,7 +45,7 @@ pub fn log_evidence(model: &Model, counts: &[f64], alphas: &[f64]) -> Option<Vec
             .rev()
             .fold(0, |support, &m| 2 * support + usize::from(m > 0));
         let orders = factorial(block.iter().sum::<usize>().saturating_sub(1));
-        chances[support]
+        probabilities[support]
             * block
                 .iter()
                 .fold(orders, |orders, &m| orders / factorial(m))
@@ -99,31 +99,31 @@ pub fn log_evidence(model: &Model, counts: &[f64], alphas: &[f64]) -> Option<Vec
 }
 
 /// b for each subset of `cells`, indexed by its bits.
-fn base_chances(model: &Model, cells: &[usize]) -> Vec<f64> {
-    let (k, mut chances) = (model.k, vec![0.0; 1 << cells.len()]);
+fn base_probabilities(model: &Model, cells: &[usize]) -> Vec<f64> {
+    let (k, mut probabilities) = (model.k, vec![0.0; 1 << cells.len()]);
     if let Some(listed) = &model.listed {
         for (columns, share) in listed.columns.chunks_exact(k).zip(&listed.shares) {
             let through = |cell: &usize| usize::from(usize::from(columns[cell / k]) == cell % k);
-            chances[cells
+            probabilities[cells
                 .iter()
                 .rev()
                 .fold(0, |set, cell| 2 * set + through(cell))] += share;
         }
         for bit in (0..cells.len()).map(|e| 1 << e) {
-            for set in (0..chances.len()).filter(|set| set & bit == 0) {
-                chances[set] += chances[set | bit];
+            for set in (0..probabilities.len()).filter(|set| set & bit == 0) {
+                probabilities[set] += probabilities[set | bit];
             }
         }
-        return chances;
+        return probabilities;
     }
-    chances[0] = 1.0;
-    for set in 1..chances.len() {
+    probabilities[0] = 1.0;
+    for set in 1..probabilities.len() {
         let (cell, rest) = (cells[set.trailing_zeros() as usize], set & (set - 1));
         let clash =
             |e: usize| rest >> e & 1 == 1 && (cells[e] / k == cell / k || cells[e] % k == cell % k);
-        if chances[rest] > 0.0 && !(0..cells.len()).any(clash) {
-            chances[set] = chances[rest] / (k - rest.count_ones() as usize) as f64;
+        if probabilities[rest] > 0.0 && !(0..cells.len()).any(clash) {
+            probabilities[set] = probabilities[rest] / (k - rest.count_ones() as usize) as f64;
         }
     }
-    chances
+    probabilities
 }

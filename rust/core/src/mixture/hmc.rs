@@ -4,171 +4,120 @@
 //! softplus(x): the scale is logarithmic for light atoms and linear for heavy ones.
 
 use multiversion::multiversion;
-use rand::RngExt;
-use rand_distr::StandardNormal;
 
 use super::atoms::{Atoms, add, along};
 use super::data::Rectangle;
-use super::dense::Target;
+use super::dense::Posterior;
 use super::table::{TINY, log_product};
-use crate::field::exp;
-use crate::random::{Stream, accept};
-use crate::scaling::vector::larger;
-use crate::weights::ln;
+use crate::mcmc::{Hamiltonian, Point, Target, Transition};
+use crate::numeric::variates::Stream;
+use crate::numeric::{exp, larger, ln};
 
 /// What the weights are drawn from: Π gˢʰᵃᵖᵉ⁻¹ exp(-rate g) times the likelihood.
-pub struct Landscape<'a> {
-    pub target: Target,
+pub struct Density<'a> {
+    pub posterior: Posterior,
     /// Each atom's share of the concentration, if they are listed; else every shape is 0.
     pub shares: Option<&'a [f64]>,
     pub counts: &'a [f64],
     pub rectangles: &'a [Rectangle],
     /// Rough counts, which set the units and so may not depend on the weights.
     pub spread: &'a [f64],
-}
-
-#[derive(Clone, Copy)]
-pub struct Leaps {
+    /// The base measure's mean table, and the mass that stands for the atoms not drawn.
+    pub mean: &'a [f64],
+    pub residual: &'a [f64],
+    /// Only the atoms above this weight move, and they stay above it.
     pub threshold: f64,
-    pub step: f64,
-    pub count: usize,
 }
 
+/// The atoms that move, and working space.
 #[derive(Clone, Debug)]
-pub struct Hamiltonian {
+pub struct Weights {
     moving: Atoms,
-    positions: Vec<usize>,
-    shapes: Vec<f64>,
+    places: Vec<usize>,
+    /// Each one's shape less 1.
+    exponents: Vec<f64>,
     units: Vec<f64>,
-    x: Vec<f64>,
-    momenta: Vec<f64>,
     slopes: Vec<f64>,
-    forces: Vec<f64>,
     /// The mass of the atoms that stay.
-    base: Vec<f64>,
+    fixed: Vec<f64>,
     mass: Vec<f64>,
-    pull: Vec<f64>,
+    /// The derivative of the log-likelihood in each cell's mass.
+    scores: Vec<f64>,
 }
 
-impl Hamiltonian {
+impl Weights {
     pub fn new(k: usize) -> Self {
         Self {
             moving: Atoms::new(k),
-            positions: Vec::new(),
-            shapes: Vec::new(),
+            places: Vec::new(),
+            exponents: Vec::new(),
             units: Vec::new(),
-            x: Vec::new(),
-            momenta: Vec::new(),
             slopes: Vec::new(),
-            forces: Vec::new(),
-            base: vec![0.0; k * k],
+            fixed: vec![0.0; k * k],
             mass: vec![0.0; k * k],
-            pull: vec![0.0; k * k],
+            scores: vec![0.0; k * k],
         }
     }
 
-    /// One trajectory. Returns its chance of acceptance, or `None` if no atom could move.
-    pub fn run(
+    /// One trajectory, unless no atom can move. `mass` is kept in step with the weights.
+    pub fn transition(
         &mut self,
         rng: &mut Stream,
         atoms: &mut Atoms,
         mass: &mut Vec<f64>,
-        dust: f64,
-        landscape: &Landscape,
-        leaps: Leaps,
-    ) -> Option<f64> {
-        let Leaps {
-            threshold,
-            step,
-            count,
-        } = leaps;
-        self.choose(atoms, dust, landscape, threshold);
-        if self.positions.is_empty() {
-            return None;
-        }
-        self.x.resize(self.positions.len(), 0.0);
-        positions(
-            &self.moving.weights,
-            &self.units,
-            threshold,
-            &mut self.x,
-            &mut self.slopes,
-        );
-        self.momenta.clear();
-        let normal = |_| rng.sample::<f64, _>(StandardNormal);
-        self.momenta.extend(self.x.iter().map(normal));
-        self.fill();
+        density: &Density,
+        hamiltonian: Hamiltonian,
+    ) -> Option<Transition> {
+        let position = self.choose(atoms, density)?;
+        let mut point = Point::new(&mut (&mut *self, density), position)?;
         mass.copy_from_slice(&self.mass);
-        let start = self.log_density(landscape);
-
-        self.kick(landscape, threshold, step / 2.0);
-        for leap in 1..=count {
-            for (x, momentum) in self.x.iter_mut().zip(&self.momenta) {
-                *x += step * momentum;
-            }
-            self.kick(
-                landscape,
-                threshold,
-                if leap < count { step } else { step / 2.0 },
-            );
-        }
-
-        exact_weights(
-            &self.x,
-            &self.units,
-            threshold,
-            &mut self.moving.weights,
-            &mut self.slopes,
-        );
-        self.fill();
-        let log_ratio = self.log_density(landscape) - start;
-        if accept(rng, log_ratio) {
+        let transition = hamiltonian.transition(&mut (&mut *self, density), &mut point, rng);
+        if transition.accepted {
             std::mem::swap(mass, &mut self.mass);
-            for (&i, &weight) in self.positions.iter().zip(&self.moving.weights) {
+            for (&i, &weight) in self.places.iter().zip(&self.moving.weights) {
                 atoms.weights[i] = weight;
             }
         }
-        Some(if log_ratio.is_nan() {
-            0.0
-        } else {
-            log_ratio.min(0.0).exp()
-        })
+        Some(transition)
     }
 
     /// Sets apart the atoms that move, each with a unit near its conditional standard deviation.
-    fn choose(&mut self, atoms: &Atoms, dust: f64, landscape: &Landscape, threshold: f64) {
-        let (k, target) = (atoms.k, landscape.target);
-        let (alpha, side) = (target.alpha, k as f64);
-        let per_count = target.per_count();
-        for (curvature, &count) in self.pull.iter_mut().zip(landscape.spread) {
+    /// Returns their x, if there are any.
+    fn choose(&mut self, atoms: &Atoms, density: &Density) -> Option<Vec<f64>> {
+        let (k, target) = (atoms.k, density.posterior);
+        let (alpha, per_count) = (target.alpha, target.per_count());
+        let cells = density.spread.iter().zip(density.mean);
+        for (curvature, (&count, mean)) in self.scores.iter_mut().zip(cells) {
             let count = count * target.power;
-            let expected = per_count * (count + alpha / side);
-            *curvature = count / (expected * expected);
+            let expected = per_count * (count + alpha * mean);
+            *curvature = count / larger(expected * expected, TINY);
         }
         self.moving.clear();
-        self.positions.clear();
-        self.shapes.clear();
+        self.places.clear();
+        self.exponents.clear();
         self.units.clear();
-        self.base.fill(dust);
+        self.fixed.copy_from_slice(density.residual);
         for (i, &weight) in atoms.weights.iter().enumerate() {
-            if weight > threshold {
-                let shape = landscape.shares.map_or(0.0, |shares| alpha * shares[i]);
+            if weight > density.threshold {
+                let shape = density.shares.map_or(0.0, |shares| alpha * shares[i]);
                 let prior = ((alpha + 1.0) / target.total).powi(2) / shape.max(1.0);
                 self.moving.push(atoms.get(i), weight);
-                self.positions.push(i);
-                self.shapes.push(shape);
-                self.units
-                    .push((prior + along(&self.pull, atoms.get(i))).sqrt().recip());
+                self.places.push(i);
+                self.exponents.push(shape - 1.0);
+                (self.units).push((prior + along(&self.scores, atoms.get(i))).sqrt().recip());
             } else {
-                add(&mut self.base, k, atoms.get(i), weight);
+                add(&mut self.fixed, k, atoms.get(i), weight);
             }
         }
-        self.slopes.resize(self.positions.len(), 0.0);
-        self.forces.resize(self.positions.len(), 0.0);
+        self.slopes.resize(self.places.len(), 0.0);
+        let mut x = vec![0.0; self.places.len()];
+        positions(&self.moving.weights, &self.units, density.threshold, &mut x);
+        (!x.is_empty()).then_some(x)
     }
 
-    fn fill(&mut self) {
-        self.mass.copy_from_slice(&self.base);
+    /// Fills the masses, and writes the gradient in x, from the weights and slopes at hand.
+    fn differentiate(&mut self, density: &Density, gradient: &mut [f64]) {
+        self.mass.copy_from_slice(&self.fixed);
         unrolled(
             self.moving.k,
             #[inline(always)]
@@ -179,59 +128,54 @@ impl Hamiltonian {
                 }
             },
         );
-    }
-
-    /// The log density of x and the momenta, from the weights, slopes and masses at hand.
-    fn log_density(&mut self, landscape: &Landscape) -> f64 {
-        let rectangles = landscape.rectangles.iter();
-        let straddling: f64 = rectangles.map(|r| r.count * r.mean(&self.mass).ln()).sum();
-        let kinetic: f64 = self.momenta.iter().map(|p| p * p).sum();
-        self.forces.fill(1.0);
-        let jacobian = log_product(&self.forces, &self.slopes);
-        for (power, shape) in self.forces.iter_mut().zip(&self.shapes) {
-            *power = shape - 1.0;
-        }
-        let prior = log_product(&self.forces, &self.moving.weights)
-            - landscape.target.rate * self.moving.total();
-        log_product(landscape.counts, &self.mass) + straddling + prior + jacobian - kinetic / 2.0
-    }
-
-    /// Adds `step` times the force at x to the momenta. Any function of x would keep the law.
-    fn kick(&mut self, landscape: &Landscape, threshold: f64, step: f64) {
-        rough_weights(
-            &self.x,
-            &self.units,
-            threshold,
-            &mut self.moving.weights,
-            &mut self.slopes,
-        );
-        self.fill();
-        ratios(landscape.counts, &self.mass, &mut self.pull);
-        for rectangle in landscape.rectangles {
-            let ratio = rectangle.count / rectangle.mean(&self.mass);
-            rectangle.cells(|cell, share| self.pull[cell] += share * ratio);
+        ratios(density.counts, &self.mass, &mut self.scores);
+        for rectangle in density.rectangles {
+            let ratio = rectangle.count / larger(rectangle.mean(&self.mass), TINY);
+            rectangle.cells(|cell, share| self.scores[cell] += share * ratio);
         }
         unrolled(
             self.moving.k,
             #[inline(always)]
             |k| {
-                let (pull, columns) = (&self.pull[..k * k], self.moving.columns.chunks_exact(k));
-                for (force, columns) in self.forces.iter_mut().zip(columns) {
-                    *force = along(pull, columns) - landscape.target.rate;
+                let (scores, columns) =
+                    (&self.scores[..k * k], self.moving.columns.chunks_exact(k));
+                for (entry, columns) in gradient.iter_mut().zip(columns) {
+                    *entry = along(scores, columns) - density.posterior.rate;
                 }
             },
         );
-        let length = self.momenta.len();
-        let (forces, shapes, units) = (
-            &self.forces[..length],
-            &self.shapes[..length],
-            &self.units[..length],
-        );
+        let length = gradient.len();
+        let (exponents, units) = (&self.exponents[..length], &self.units[..length]);
         let (weights, slopes) = (&self.moving.weights[..length], &self.slopes[..length]);
-        for (i, momentum) in self.momenta.iter_mut().enumerate() {
-            let on_weight = forces[i] + (shapes[i] - 1.0) / weights[i];
-            *momentum += step * (on_weight * units[i] * slopes[i] + 1.0 - slopes[i]);
+        for (i, entry) in gradient.iter_mut().enumerate() {
+            let in_weight = *entry + exponents[i] / weights[i];
+            *entry = in_weight * units[i] * slopes[i] + 1.0 - slopes[i];
         }
+    }
+}
+
+impl Target for (&mut Weights, &Density<'_>) {
+    fn log_density(&mut self, x: &[f64], gradient: &mut [f64]) -> Option<f64> {
+        let (own, density) = self;
+        let weights = &mut own.moving.weights;
+        exact_weights(x, &own.units, density.threshold, weights, &mut own.slopes);
+        gradient.fill(1.0);
+        let jacobian = log_product(gradient, &own.slopes);
+        own.differentiate(density, gradient);
+        let rectangles = density.rectangles.iter();
+        let straddling = rectangles.map(|r| r.count * larger(r.mean(&own.mass), TINY).ln());
+        let prior = log_product(&own.exponents, &own.moving.weights)
+            - density.posterior.rate * own.moving.total();
+        Some(log_product(density.counts, &own.mass) + straddling.sum::<f64>() + prior + jacobian)
+    }
+
+    /// Right to about four digits. Inside a trajectory, any function of x would keep the law.
+    fn gradient(&mut self, x: &[f64], gradient: &mut [f64]) -> Option<()> {
+        let (own, density) = self;
+        let weights = &mut own.moving.weights;
+        rough_weights(x, &own.units, density.threshold, weights, &mut own.slopes);
+        own.differentiate(density, gradient);
+        Some(())
     }
 }
 
@@ -256,14 +200,14 @@ fn ratios(counts: &[f64], mass: &[f64], out: &mut [f64]) {
     }
 }
 
-/// The x of each weight, and the slope of softplus there.
+/// The x of each weight.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn positions(weights: &[f64], units: &[f64], threshold: f64, x: &mut [f64], slopes: &mut [f64]) {
-    for ((x, slope), (weight, unit)) in x.iter_mut().zip(slopes).zip(weights.iter().zip(units)) {
+fn positions(weights: &[f64], units: &[f64], threshold: f64, x: &mut [f64]) {
+    for (x, (weight, unit)) in x.iter_mut().zip(weights.iter().zip(units)) {
         let height = (weight - threshold) / unit;
         // The second term takes over where the first has lost its digits.
-        *slope = larger(1.0 - exp(larger(-height, -100.0)), height / (1.0 + height));
-        *x = height + ln(*slope);
+        let slope = larger(1.0 - exp(larger(-height, -100.0)), height / (1.0 + height));
+        *x = height + ln(slope);
     }
 }
 
@@ -303,5 +247,44 @@ fn rough_weights(
         let lower = 1.0 / (1.0 + large);
         *weight = threshold + unit * (larger(x, 0.0) + bend);
         *slope = if x > 0.0 { 1.0 - lower } else { lower };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::data::Data;
+    use super::*;
+    use crate::mcmc::gradient_error;
+    use crate::numeric::variates::stream;
+    use crate::permutations::Mallows;
+
+    #[test]
+    fn the_gradient_agrees_with_finite_differences() {
+        let counts = vec![5.0, 1.0, 0.0, 2.0, 7.0, 1.0, 0.0, 3.0, 4.0];
+        let data = Data::new(3, counts, &[0.1, 0.8, 0.2, 0.5, 6.0]);
+        let (mut atoms, rng) = (Atoms::new(3), &mut stream(0));
+        for weight in [0.05, 0.3, 1.0, 4.0, 9.0, 20.0] {
+            atoms.push_drawn(rng, &Mallows::new(3, 1.0), weight);
+        }
+        for shares in [None, Some(&[0.1, 0.2, 0.05, 0.05, 0.5, 0.1][..])] {
+            let density = Density {
+                posterior: Posterior::new(&data, 4.0, data.n, 0.7),
+                shares,
+                counts: &data.counts,
+                rectangles: &data.rectangles,
+                spread: &data.spread,
+                mean: &[1.0 / 3.0; 9],
+                residual: &[0.1; 9],
+                threshold: 0.2,
+            };
+            let mut weights = Weights::new(3);
+            let x = weights.choose(&atoms, &density).unwrap();
+            let (target, mut exact, mut rough) =
+                (&mut (&mut weights, &density), [0.0; 5], [0.0; 5]);
+            assert!(gradient_error(target, &x, 1e-5) < 1e-7);
+            target.log_density(&x, &mut exact);
+            target.gradient(&x, &mut rough);
+            assert!(exact.iter().zip(rough).all(|(a, b)| (a - b).abs() < 1e-2));
+        }
     }
 }

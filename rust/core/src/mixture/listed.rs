@@ -6,13 +6,13 @@ use libm::lgamma;
 use rand::RngExt;
 
 use super::atoms::Atoms;
-use super::dense::{Family, State, Target};
-use super::model::{Listed, Model};
+use super::dense::{Family, Posterior, State};
+use super::model::{Listed, Model, by_inversions, walk_theta};
 use super::partition::write_listed;
 use super::relations::Relations;
 use super::table::TINY;
-use super::variates::{below, binomial};
-use crate::random::{Stream, accept, exponential, gamma};
+use crate::numeric::variates::{Stream, accept, below, binomial, exponential, gamma};
+use crate::permutations::Mallows;
 
 /// Above this load, local moves cross the weights that fit the data too slowly.
 const STRONG: f64 = 30.0;
@@ -22,6 +22,9 @@ pub struct Listing {
     model: Arc<Model>,
     /// How many observations each permutation holds.
     sizes: Vec<f64>,
+    /// Their shares of the concentration, and their inversions if those decide the shares.
+    shares: Vec<f64>,
+    inversions: Vec<u32>,
     /// The permutations that pass through each cell, and their running weight in one.
     through: Arc<Vec<Vec<u32>>>,
     relations: Arc<OnceLock<Relations>>,
@@ -37,6 +40,21 @@ impl Listing {
             .expect("the model lists its permutations")
     }
 
+    /// Brings the shares into line with a learned Mallows parameter.
+    fn set_shares(&mut self, law: &Mallows) {
+        let probabilities = by_inversions(law);
+        for (share, &count) in self.shares.iter_mut().zip(&self.inversions) {
+            *share = probabilities[count as usize];
+        }
+    }
+
+    /// The log probability of the partition, but for the factor of `log_scale`.
+    fn log_numerator(&self, alpha: f64) -> f64 {
+        let blocks = self.sizes.iter().zip(&self.shares).filter(|b| *b.0 > 0.0);
+        let rising = |(size, share)| lgamma(alpha * share + size) - lgamma(alpha * share);
+        blocks.map(rising).sum()
+    }
+
     fn draw(&self, rng: &mut Stream, atoms: &mut Atoms, shape: impl Fn(usize) -> f64, rate: f64) {
         if atoms.columns.is_empty() {
             atoms.columns.clone_from(&self.listed().columns);
@@ -49,7 +67,7 @@ impl Listing {
 
 /// Gives each of `levels` to the first of the `members` whose running sum reaches it.
 #[multiversion::multiversion(targets("x86_64+avx2+fma"))]
-fn deal(levels: &[f64], sums: &[f64], members: &[u32], sizes: &mut [f64]) {
+fn assign(levels: &[f64], sums: &[f64], members: &[u32], sizes: &mut [f64]) {
     const LANES: usize = 8;
     let mut dealt = 0;
     for (sums, members) in sums.chunks(LANES).zip(members.chunks(LANES)) {
@@ -70,16 +88,23 @@ fn deal(levels: &[f64], sums: &[f64], members: &[u32], sizes: &mut [f64]) {
 impl Family for Listing {
     fn new(model: &Arc<Model>, _alpha: f64) -> Self {
         let (k, mut through) = (model.k, vec![Vec::new(); model.k * model.k]);
-        let columns = model
+        let listed = model
             .listed
             .as_ref()
-            .map_or(&[][..], |listed| &listed.columns);
+            .expect("the model lists its permutations");
+        let (columns, learned) = (&listed.columns, model.learns_theta());
         for (at, &column) in columns.iter().enumerate() {
             through[at % k * k + usize::from(column)].push((at / k) as u32);
         }
         Self {
             model: model.clone(),
             sizes: vec![0.0; columns.len() / k],
+            shares: listed.shares.clone(),
+            inversions: if learned {
+                listed.inversions(k)
+            } else {
+                Vec::new()
+            },
             through: Arc::new(through),
             relations: Arc::default(),
             sums: Vec::new(),
@@ -91,55 +116,60 @@ impl Family for Listing {
         TINY
     }
 
-    fn dust(&self, _alpha: f64) -> f64 {
+    fn residual(&self, _alpha: f64) -> f64 {
         0.0
     }
 
-    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, _tune: bool) -> bool {
-        let shares = &self.listed().shares;
-        if n > 0.0 && self.model.learns() {
-            // Only equal shares have a learned concentration.
-            let occupied = || self.sizes.iter().filter(|&&size| size > 0.0);
-            let blocks = occupied().count() as f64;
-            state.alpha = self
-                .model
-                .walk(rng, state.alpha, n, 2.5 / blocks.sqrt(), |alpha| {
-                    let shape = alpha * shares[0];
-                    occupied().map(|size| lgamma(shape + size)).sum::<f64>()
-                        - blocks * lgamma(shape)
-                });
+    fn shares(&self) -> Option<&[f64]> {
+        Some(&self.shares)
+    }
+
+    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, _tune: bool) {
+        let occupied = self.sizes.iter().filter(|&&size| size > 0.0).count() as f64;
+        if n > 0.0 {
+            let step = 2.5 / occupied.sqrt();
+            state.alpha = (self.model)
+                .walk_alpha(rng, state.alpha, n, step, |alpha| self.log_numerator(alpha));
         }
-        self.draw(
-            rng,
-            &mut state.atoms,
-            |i| state.alpha * shares[i] + self.sizes[i],
-            1.0,
-        );
-        true
+        if self.model.learns_theta() {
+            let (k, alpha) = (self.model.k, state.alpha);
+            let theta = walk_theta(
+                rng,
+                state.base.law.theta,
+                k as f64 * alpha.min(n),
+                |theta| {
+                    self.set_shares(&Mallows::new(k, theta));
+                    self.log_numerator(alpha)
+                },
+            );
+            state.base.set(theta);
+            self.set_shares(&state.base.law);
+        }
+        let shape = |i| state.alpha * self.shares[i] + self.sizes[i];
+        self.draw(rng, &mut state.atoms, shape, 1.0);
     }
 
-    fn draw_prior(&self, rng: &mut Stream, atoms: &mut Atoms, target: Target) {
-        self.draw(
-            rng,
-            atoms,
-            |i| target.alpha * self.listed().shares[i],
-            target.rate,
-        );
+    fn draw_prior(&mut self, rng: &mut Stream, state: &mut State, target: Posterior) {
+        if self.model.learns_theta() {
+            self.set_shares(&state.base.law);
+        }
+        let shape = |i| target.alpha * self.shares[i];
+        self.draw(rng, &mut state.atoms, shape, target.rate);
     }
 
-    fn log_constant(&self, target: Target) -> f64 {
+    fn log_constant(&self, target: Posterior) -> f64 {
         -target.alpha * target.rate.ln()
     }
 
     /// A small shape puts most of a weight's law on values that hold no observation. These
     /// moves jump between those and the values that matter, which nothing local can do.
-    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target) {
+    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Posterior) {
         let State { atoms, table, .. } = state;
-        let (length, shares) = (atoms.len(), &self.listed().shares);
+        let (length, shares) = (atoms.len(), &self.shares);
         let (top, negligible) = (2.0 * target.unit(), 1e-3 * target.unit());
         if target.load() > STRONG {
-            let found = || Relations::new(atoms.k, self.listed());
-            let (relations, shape) = (self.relations.get_or_init(found), |i| {
+            let search = || Relations::new(atoms.k, self.listed());
+            let (relations, shape) = (self.relations.get_or_init(search), |i| {
                 target.alpha * shares[i]
             });
             relations.sweep(rng, atoms, table, shape, negligible);
@@ -182,7 +212,7 @@ impl Family for Listing {
         }
     }
 
-    fn allocate(&mut self, rng: &mut Stream, state: &mut State, _dust: f64) {
+    fn allocate(&mut self, rng: &mut Stream, state: &mut State) {
         self.sizes.fill(0.0);
         let (weights, mut local) = (&state.atoms.weights, rng.clone());
         for (members, &count) in self.through.iter().zip(&state.table.counts) {
@@ -200,7 +230,7 @@ impl Family for Listing {
                 self.levels.clear();
                 self.levels
                     .extend((0..count as usize).map(|_| total * local.random::<f64>()));
-                deal(&self.levels, &self.sums, members, &mut self.sizes);
+                assign(&self.levels, &self.sums, members, &mut self.sizes);
                 continue;
             }
             let mut left = count;

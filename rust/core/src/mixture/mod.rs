@@ -6,27 +6,30 @@
 
 mod anneal;
 mod atoms;
+mod blocks;
 mod chain;
 mod data;
 mod dense;
 mod draws;
 mod exact;
+mod gamma_process;
 mod hmc;
+mod importance;
 mod listed;
+mod mean_weights;
 mod model;
 mod moves;
 mod partition;
-mod pivot;
 mod process;
 mod relations;
-mod seating;
+mod restaurant;
 mod sparse;
 mod table;
-mod variates;
 
-pub use atoms::Atoms;
-pub use chain::{Chain, Following, Pass, Trace, seated_log_evidence};
+pub use chain::{Chain, ConditionalChain, Pass, Trace, sequential_log_evidence};
 pub use data::Data;
-pub use draws::{Draw, mean_weights};
+pub use draws::{Draw, Expansion};
 pub use exact::log_evidence;
-pub use model::{Listed, Model};
+pub use importance::{Importance, Weighted};
+pub use mean_weights::mean_weights;
+pub use model::{Listed, MALLOWS_LIMIT, MALLOWS_SCALE, Model, Parameters};

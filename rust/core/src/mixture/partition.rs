@@ -6,6 +6,10 @@
 //!
 //! On a small grid, a first byte of 0 says that each block's rows are instead the digits of one
 //! number in base k + 1, which are 0 if free and else one more than the column.
+//!
+//! Under a Mallows base measure, a block's size is followed by its number of known rows, unless the
+//! size is 1. Then come each such row and its column, and for more than one the key of their
+//! `Partial`. A number of 0 stands for a whole permutation, whose columns are packed as bits.
 
 use super::atoms::FREE;
 
@@ -54,6 +58,78 @@ pub fn write_partial(bytes: &mut Vec<u8>, k: usize, size: f64, cells: &[(usize, 
         passed = row + 1;
     }
     bytes.push(0);
+}
+
+pub fn write_single(bytes: &mut Vec<u8>, (row, column): (usize, u16)) {
+    for number in [1, row as u64, column.into()] {
+        write(bytes, number);
+    }
+}
+
+pub fn write_keyed(bytes: &mut Vec<u8>, size: f64, cells: &[(usize, u16)], key: u64) {
+    write(bytes, size as u64);
+    write(bytes, cells.len() as u64);
+    for &(row, column) in cells {
+        write(bytes, row as u64);
+        write(bytes, column.into());
+    }
+    if cells.len() > 1 {
+        write(bytes, key);
+    }
+}
+
+/// The bits of a column, and how many columns go in one number.
+fn packing(k: usize) -> (usize, usize) {
+    let bits = (k.next_power_of_two().ilog2() as usize).max(1);
+    (bits, 63 / bits)
+}
+
+pub fn write_whole(bytes: &mut Vec<u8>, size: f64, columns: &[u16]) {
+    write(bytes, size as u64);
+    bytes.push(0);
+    let (bits, length) = packing(columns.len());
+    for columns in columns.chunks(length) {
+        let packed = (columns.iter().rev()).fold(0, |packed, &h| packed << bits | u64::from(h));
+        write(bytes, packed);
+    }
+}
+
+/// Visits the size, the known cells and the key of each block under a Mallows base measure;
+/// `None` for damaged bytes.
+pub fn read_mallows(
+    mut bytes: &[u8],
+    k: usize,
+    mut visit: impl FnMut(f64, &[(usize, u16)], u64),
+) -> Option<()> {
+    let (mut cells, mut used, (bits, length)) = (Vec::new(), vec![false; k], packing(k));
+    while !bytes.is_empty() {
+        let size = read(&mut bytes).filter(|&size| size > 0)?;
+        let known = if size == 1 { 1 } else { read(&mut bytes)? };
+        let (mut packed, mut key) = (0, 0);
+        cells.clear();
+        for row in 0..if known == 0 { k } else { known as usize } {
+            if known > 0 {
+                cells.push((read(&mut bytes)? as usize, read(&mut bytes)? as u16));
+                continue;
+            }
+            if row % length == 0 {
+                packed = read(&mut bytes)?;
+            }
+            cells.push((row, (packed & ((1 << bits) - 1)) as u16));
+            packed >>= bits;
+        }
+        if known > 1 {
+            key = read(&mut bytes)?;
+        }
+        used.fill(false);
+        let mut next_row = 0;
+        for &(row, column) in &cells {
+            *used.get_mut(usize::from(column)).filter(|used| !**used)? = true;
+            next_row = (next_row..k).contains(&row).then(|| row + 1)?;
+        }
+        visit(size as f64, &cells, key);
+    }
+    Some(())
 }
 
 /// The size of the block of each of `length` listed permutations; `None` for damaged bytes.

@@ -1,47 +1,52 @@
-//! All k! permutations as a gamma process, of which only the atoms above a floor are held.
+//! All k! permutations as a gamma process, of which only the atoms above a floor are drawn.
 //!
-//! Nothing is truncated. Atoms below the floor that hold no observation integrate to 1, and those
-//! that hold one add the same dust to every cell. If one should hold more, the sweep leaves the
-//! partition as it is. So the floor sets the speed and has no effect on the law.
+//! Nothing is truncated. Atoms below the floor that hold no observation integrate to 1. Those that
+//! hold one add a multiple of the base measure's mean table to the masses: the residual mass. Those
+//! that hold more keep their observations through the sweep. So the floor sets the speed, and has
+//! no effect on the law.
 
 use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::atoms::{Atoms, FREE, add};
+use super::atoms::{Atoms, add};
+use super::blocks::{Blocks, Partition};
 use super::data::Data;
-use super::dense::{Family, State, Target};
-use super::model::{Model, log_scale};
+use super::dense::{Family, Posterior, State};
+use super::gamma_process::{gamma_process, points_above};
+use super::model::{Model, log_scale, walk_theta};
 use super::moves::Moves;
-use super::partition::write_partial;
-use super::pivot::pivot;
 use super::table::log_product;
-use super::variates::{gamma_process, points_above, poisson};
-use crate::random::{Stream, accept, exponential, gamma};
+use crate::mcmc::StepSize;
+use crate::numeric::add_scaled;
+use crate::numeric::variates::{Stream, accept, exponential, gamma, poisson};
+use crate::permutations::Partial;
+
+const FLOOR: f64 = 0.5;
 
 #[derive(Clone)]
 pub struct Process {
     model: Arc<Model>,
-    /// The occupied rows of each block, with its size in place of a weight.
-    blocks: Atoms,
+    partition: Partition,
+    /// The blocks that sit out this sweep, their atoms being below the floor.
+    frozen: Blocks,
     floor: f64,
+    /// The sweeps after the warm-up, and those in which `annealing_floor` would freeze no block.
+    sweeps: [f64; 2],
     /// A running mean of the concentration, which stays fixed after the warm-up.
     usual: f64,
     /// The weight, in units, up to which `thin` adds and removes atoms.
-    reach: f64,
-    /// The scale of `stretch`, as a multiple of its natural one.
-    stride: f64,
+    thinning: StepSize,
+    /// The scale of `rescale`, as a multiple of its natural one.
+    rescaling: StepSize,
     moves: Moves,
     proposed: Atoms,
     mass: Vec<f64>,
-    spare: Vec<u16>,
+    partial: Partial,
 }
 
-/// Rounds of pivots end when their number times the cube of the heavy atoms' passes this.
-const PIVOT_WORK: usize = 20_000;
-
-/// About α floor² / 4 of the sweeps are lost to an atom below the floor.
-fn floor_for(alpha: f64) -> f64 {
+/// Annealing has no blocks to freeze. Only about α floor² / 4 of the posterior would need one.
+fn annealing_floor(alpha: f64) -> f64 {
     (0.6 / alpha.sqrt()).min(0.3)
 }
 
@@ -49,15 +54,17 @@ impl Family for Process {
     fn new(model: &Arc<Model>, alpha: f64) -> Self {
         Self {
             model: model.clone(),
-            blocks: Atoms::new(model.k),
-            floor: floor_for(alpha),
+            partition: Partition::new(model.k),
+            frozen: Blocks::new(model.k),
+            floor: FLOOR,
+            sweeps: [1.0; 2],
             usual: alpha,
-            reach: 0.3,
-            stride: 2.0,
+            thinning: StepSize::new(0.3, 0.35, 2.0),
+            rescaling: StepSize::new(2.0, 0.35, 10.0),
             moves: Moves::default(),
             proposed: Atoms::new(model.k),
             mass: Vec::new(),
-            spare: Vec::new(),
+            partial: Partial::default(),
         }
     }
 
@@ -65,177 +72,217 @@ impl Family for Process {
         self.floor
     }
 
-    fn dust(&self, alpha: f64) -> f64 {
-        -alpha * (-self.floor).exp_m1() / self.model.k as f64
+    fn residual(&self, alpha: f64) -> f64 {
+        -alpha * (-self.floor).exp_m1()
     }
 
-    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, tune: bool) -> bool {
+    fn shares(&self) -> Option<&[f64]> {
+        None
+    }
+
+    fn redraw(&mut self, rng: &mut Stream, state: &mut State, n: f64, tune: bool) {
+        let (model, partition) = (&self.model, &mut self.partition);
         if n > 0.0 {
-            state.alpha =
-                self.model
-                    .walk_given_blocks(rng, state.alpha, n, self.blocks.len() as f64);
+            let blocks = partition.len() as f64;
+            state.alpha = model.walk_alpha_given_blocks(rng, state.alpha, n, blocks);
+            partition.update(rng, &mut state.base, model.learns_theta());
         }
         if tune {
             self.usual += 0.03 * (state.alpha - self.usual);
-            self.floor = floor_for(self.usual);
         }
-        let weights = &mut self.proposed.weights;
-        weights.clear();
-        for &size in &self.blocks.weights {
-            let weight = gamma(rng, size);
-            if weight <= self.floor && size > 1.0 {
-                return false;
-            }
-            weights.push(weight);
-        }
-        let atoms = &mut state.atoms;
+        let (k, law, atoms) = (model.k, &state.base.law, &mut state.atoms);
         atoms.clear();
-        for (i, &weight) in weights.iter().enumerate().filter(|(_, w)| **w > self.floor) {
-            atoms.push_completed(rng, self.blocks.get(i), weight, &mut self.spare);
+        self.frozen.clear();
+        state.frozen.clear();
+        let mut lightest = f64::INFINITY;
+        for (columns, counts, size) in partition.blocks.iter() {
+            let weight = gamma(rng, size);
+            lightest = lightest.min(weight);
+            if weight > self.floor {
+                atoms.push(columns, weight);
+                continue;
+            }
+            self.frozen.push(columns, counts, size);
+            for (row, (&column, &count)) in columns.iter().zip(counts).enumerate() {
+                let cell = row * k + usize::from(column);
+                state.frozen.extend(std::iter::repeat_n(cell, count.into()));
+            }
+        }
+        for &cell in &partition.singles {
+            let weight = exponential(rng);
+            if weight > self.floor {
+                let cell = (cell / k, (cell % k) as u16);
+                atoms.push_through(rng, law, cell, weight, &mut self.partial);
+            }
         }
         gamma_process(rng, state.alpha, self.floor, |rng, g| {
-            atoms.push_random(rng, g)
+            atoms.push_drawn(rng, law, g)
         });
-        true
+        if !tune {
+            self.sweeps[0] += 1.0;
+            self.sweeps[1] += f64::from(lightest > annealing_floor(state.alpha));
+        }
     }
 
-    fn draw_prior(&self, rng: &mut Stream, atoms: &mut Atoms, target: Target) {
+    fn start_annealing(&mut self, alpha: f64) -> f64 {
+        self.floor = annealing_floor(alpha);
+        (self.sweeps[1] / self.sweeps[0]).ln()
+    }
+
+    fn draw_prior(&mut self, rng: &mut Stream, state: &mut State, target: Posterior) {
+        let (atoms, law) = (&mut state.atoms, &state.base.law);
         atoms.clear();
-        let emit = |rng: &mut Stream, g| atoms.push_random(rng, g / target.rate);
+        let emit = |rng: &mut Stream, g| atoms.push_drawn(rng, law, g / target.rate);
         gamma_process(rng, target.alpha, self.floor * target.rate, emit);
     }
 
-    fn log_constant(&self, target: Target) -> f64 {
+    fn log_constant(&self, target: Posterior) -> f64 {
         target.alpha * (points_above(self.floor * target.rate) - points_above(self.floor))
     }
 
-    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Target) {
-        let State { atoms, table, .. } = state;
+    fn explore(&mut self, rng: &mut Stream, state: &mut State, target: Posterior) {
         let (slack, strength) = (target.slack(), target.load() * target.crowding);
-        let strong = strength > 3.0;
+        let (strong, annealing) = (strength > 3.0, target.rate < 1.0);
         // In the posterior, redrawing the atoms already renews those that hold few observations.
         let top = 2.0 * target.unit();
-        if top > 2.0 * self.floor && (strong || target.rate < 1.0) {
+        if top > 2.0 * self.floor && (strong || annealing) {
             let bottom = if rng.random_ratio(1, 4) {
                 0.0
             } else {
                 top / 30.0
             };
             let tries = 2 + (2.0 * target.alpha) as usize;
-            self.moves.turn_over(
-                rng,
-                atoms,
-                table,
-                target,
-                bottom.max(self.floor)..top,
-                tries,
-            );
+            let weights = bottom.max(self.floor)..top;
+            self.moves.birth_death(rng, state, target, weights, tries);
         }
-        let passes = if strong || target.rate < 1.0 {
-            2
-        } else {
-            (atoms.k / 16).clamp(1, 6)
+        let passes = match strong || annealing {
+            true => 2,
+            false if self.model.is_symmetric() => (state.atoms.k / 16).clamp(1, 6),
+            false => 1,
         };
         for pass in 0..passes {
-            // Under strong data heavy atoms seldom move alone, but one pass gives them the chance.
+            // Under strong data heavy atoms seldom move alone, but one pass lets them try.
             let most = if strong && pass > 0 {
                 2.0 * target.widest_slack()
             } else {
                 f64::INFINITY
             };
-            let least = if strong { 0.15 } else { 0.5 } * slack;
-            let near = rng.random_bool(0.4);
-            self.moves.swap_rows(rng, atoms, table, least..most, near);
+            let least = if strong { 0.15 } else { 0.5 };
+            self.moves.swap_rows(rng, state, least * slack..most);
         }
         if strong {
-            let passes = strength.sqrt().min(7.0) as usize;
-            self.moves.trade_cycles(rng, atoms, table, target, passes);
-        }
-        // A pivot gives heavy atoms new weights, and so new partners to trade with.
-        for round in 1..=(strength.sqrt() / 10.0).min(5.0) as usize {
-            let count = pivot(rng, atoms, self.floor.max(0.1 * slack));
-            if count.is_none_or(|count| round * count.pow(3) > PIVOT_WORK) {
-                break;
-            }
-            self.moves.trade_cycles(rng, atoms, table, target, 2);
-        }
-        // Atoms share patterns only where few cells of a row are in use.
-        if strength > 10.0 && target.k < 10.0 * target.crowding {
-            let tries = ((strength.sqrt() / 3.0).min(8.0) * target.k) as usize;
-            self.moves
-                .redeal(rng, atoms, table, target, 0.3 * slack, tries);
+            let passes = strength
+                .sqrt()
+                .min(if self.model.is_symmetric() { 7.0 } else { 2.0 })
+                as usize;
+            self.moves.exchange_cycles(rng, state, target, passes);
         }
     }
 
-    fn resize(&mut self, rng: &mut Stream, state: &mut State, data: &Data, n: f64, tune: bool) {
-        let usual = Target::new(data, self.usual, n, 1.0);
-        let gain = |moved: bool| {
-            if tune {
-                (0.1 * (f64::from(moved) - 0.35)).exp()
-            } else {
-                1.0
-            }
-        };
+    fn move_parameters(
+        &mut self,
+        rng: &mut Stream,
+        state: &mut State,
+        data: &Data,
+        n: f64,
+        tune: bool,
+    ) {
+        let usual = Posterior::new(data, self.usual, n, 1.0);
+        let load = usual.load();
+        if self.model.learns_theta() && load > 3.0 && !state.base.law.is_uniform() {
+            self.move_theta(rng, state, load.ln() as usize);
+        }
+        if !self.model.learns_alpha() {
+            return;
+        }
         let mut fit = state.table.log_likelihood();
-        let stretches = match usual.load() {
+        let rescalings = match load {
             ..2.0 => 4,
             2.0..20.0 => 1,
             _ => 0,
         };
-        for _ in 0..stretches {
-            let moved = self.stretch(rng, state, n, &mut fit);
-            self.stride = (self.stride * gain(moved)).clamp(0.1, 10.0);
+        for _ in 0..rescalings {
+            let moved = self.rescale(rng, state, n, &mut fit);
+            if tune {
+                self.rescaling.adapt(moved.into());
+            }
         }
-        for _ in 0..if usual.load() > 1.0 { 8 } else { 0 } {
-            let moved = self.thin(rng, state, n, self.reach * usual.unit(), &mut fit);
-            self.reach = (self.reach * gain(moved)).clamp(1e-4, 2.0);
+        for _ in 0..if load > 1.0 { 8 } else { 0 } {
+            let moved = self.thin(rng, state, n, self.thinning.value * usual.unit(), &mut fit);
+            if tune {
+                self.thinning.adapt(moved.into());
+            }
         }
     }
 
-    fn allocate(&mut self, rng: &mut Stream, state: &mut State, dust: f64) {
-        let (k, blocks) = (self.model.k, &mut self.blocks);
+    fn allocate(&mut self, rng: &mut Stream, state: &mut State) {
+        let Partition {
+            blocks, singles, ..
+        } = &mut self.partition;
+        let (k, atoms) = (self.model.k, &state.atoms);
         blocks.clear();
-        let occupied = |_, size, partial: &[u16]| blocks.push(partial, size);
-        state
-            .splitter
-            .split(rng, &state.atoms, dust, &state.table.counts, occupied);
-        for (cell, &left) in state
-            .splitter
-            .left
-            .iter()
-            .enumerate()
-            .filter(|(_, n)| **n > 0.0)
-        {
-            self.spare.clear();
-            self.spare.resize(k, FREE);
-            self.spare[cell / k] = (cell % k) as u16;
-            (0..left as usize).for_each(|_| blocks.push(&self.spare, 1.0));
+        singles.clear();
+        if !state.frozen.is_empty() {
+            std::mem::swap(blocks, &mut self.frozen);
+        }
+        let occupied = |i: usize, size: f64, counts: &[u8]| {
+            if size > 1.0 {
+                blocks.push(atoms.get(i), counts, size);
+            } else if let Some(row) = counts.iter().position(|&count| count > 0) {
+                singles.push(row * k + usize::from(atoms.get(i)[row]));
+            }
+        };
+        state.splitter.split(rng, atoms, &state.table, occupied);
+        for (cell, &left) in state.splitter.left.iter().enumerate() {
+            singles.extend(std::iter::repeat_n(cell, left as usize));
         }
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) {
-        let mut cells = vec![(0, 0); self.model.k];
-        for (i, &size) in self.blocks.weights.iter().enumerate() {
-            let mut occupied = 0;
-            for (row, &column) in self.blocks.get(i).iter().enumerate() {
-                cells[occupied] = (row, column);
-                occupied += usize::from(column != FREE);
-            }
-            write_partial(bytes, self.model.k, size, &cells[..occupied]);
-        }
+        self.partition.encode(bytes, self.model.is_symmetric());
     }
 }
 
 impl Process {
+    /// Alternates swaps in every atom with steps of the Mallows parameter, which suits strong data.
+    ///
+    /// Light atoms then have no free rows. They bear on no mass, but pin the parameter as hard as
+    /// heavy ones do.
+    fn move_theta(&mut self, rng: &mut Stream, state: &mut State, rounds: usize) {
+        if state.frozen.is_empty() {
+            self.frozen.clear();
+        }
+        let (count, residual) = (
+            state.atoms.len() + self.frozen.len(),
+            self.residual(state.alpha),
+        );
+        let mut total = state.atoms.inversions() + self.frozen.atoms.inversions();
+        for _ in 0..rounds {
+            total += self.moves.swap_rows(rng, state, 0.0..f64::INFINITY);
+            let State { base, table, .. } = state;
+            add_scaled(&mut table.mass, -residual, &base.mean);
+            let theta = walk_theta(rng, base.law.theta, (count * table.k) as f64, |theta| {
+                base.set(theta);
+                self.mass.clear();
+                let cells = table.mass.iter().zip(&base.mean);
+                (self.mass).extend(cells.map(|(mass, mean)| mass.max(0.0) + residual * mean));
+                base.law.log_probability(count as f64, total)
+                    + log_product(&table.counts, &self.mass)
+            });
+            base.set(theta);
+            table.set_residual(residual, base);
+            table.fill(&state.atoms);
+        }
+    }
+
     /// Changes α with the randomness behind the atoms held fixed, which suits weak data.
     ///
     /// The atoms of a gamma process of scale s are s e exp(-t / α), for the times t of a unit
     /// Poisson process and exponential marks e. With s = 1 + n / α, the total stays near α + n.
-    fn stretch(&mut self, rng: &mut Stream, state: &mut State, n: f64, fit: &mut f64) -> bool {
-        let (old, floor) = (state.alpha, self.floor);
-        let step =
-            |alpha: f64| (self.stride * (alpha / (self.model.k as f64 * n + 1.0)).sqrt()).min(1.0);
-        let Some(new) = self.model.propose(rng, old, step(old)) else {
+    fn rescale(&mut self, rng: &mut Stream, state: &mut State, n: f64, fit: &mut f64) -> bool {
+        let (old, floor, k) = (state.alpha, self.floor, self.model.k as f64);
+        let step = |alpha: f64| (self.rescaling.value * (alpha / (k * n + 1.0)).sqrt()).min(1.0);
+        let Some(new) = self.model.propose_alpha(rng, old, step(old)) else {
             return false;
         };
         let jump = (new / old).ln();
@@ -255,19 +302,21 @@ impl Process {
         }
         gamma_process(rng, new, floor / new_scale, |rng, g| {
             if old_scale * remap(rng, g, new / old) <= floor {
-                proposed.push_random(rng, new_scale * g);
+                proposed.push_drawn(rng, &state.base.law, new_scale * g);
             }
         });
-        let excess = |alpha: f64, atoms: &Atoms| {
+        let log_weight = |alpha: f64, atoms: &Atoms| {
             let scale = 1.0 + n / alpha;
             log_scale(alpha, n) + alpha * (points_above(floor / scale) - points_above(floor))
                 - atoms.total() * (1.0 - 1.0 / scale)
         };
         let log_ratio =
-            excess(new, proposed) - excess(old, &state.atoms) + density(new) - density(old);
-        self.mass.resize(state.table.mass.len(), 0.0);
-        self.proposed.mass(self.dust(new), &mut self.mass);
-        self.settle(rng, state, new, log_ratio, fit)
+            log_weight(new, proposed) - log_weight(old, &state.atoms) + density(new) - density(old);
+        let residual = self.residual(new);
+        self.mass.clear();
+        (self.mass).extend(state.base.mean.iter().map(|mean| residual * mean));
+        self.proposed.add_to(&mut self.mass);
+        self.decide(rng, state, new, log_ratio, fit)
     }
 
     /// Changes α by adding or thinning atoms below `top`, which suits strong data.
@@ -280,19 +329,13 @@ impl Process {
         fit: &mut f64,
     ) -> bool {
         let (k, old, top) = (self.model.k, state.alpha, top.max(self.floor));
-        let heavy = state
-            .atoms
-            .weights
-            .iter()
-            .filter(|&&weight| weight > top)
-            .count() as f64;
-        let Some(new) = self.model.propose(rng, old, 1.5 / (heavy + 1.0).sqrt()) else {
+        let heavy = state.atoms.weights.iter().filter(|&&g| g > top).count() as f64;
+        let Some(new) = (self.model).propose_alpha(rng, old, 1.5 / (heavy + 1.0).sqrt()) else {
             return false;
         };
-        let (span, shift) = ((top / self.floor).ln(), self.dust(new) - state.table.dust);
-        self.mass.clear();
-        self.mass
-            .extend(state.table.mass.iter().map(|mass| mass + shift));
+        let (span, shift) = ((top / self.floor).ln(), self.residual(new - old));
+        self.mass.clone_from(&state.table.mass);
+        add_scaled(&mut self.mass, shift, &state.base.mean);
         self.proposed.clear();
         for (i, &weight) in state.atoms.weights.iter().enumerate() {
             if weight > top || new > old || rng.random::<f64>() * old < new {
@@ -302,23 +345,21 @@ impl Process {
             }
         }
         for _ in 0..poisson(rng, (new - old) * span) {
-            let weight = self.floor * (span * rng.random::<f64>()).exp();
-            self.proposed.push_random(rng, weight);
-            add(
-                &mut self.mass,
-                k,
-                self.proposed.get(self.proposed.len() - 1),
-                weight,
+            let (weight, i) = (
+                self.floor * (span * rng.random::<f64>()).exp(),
+                self.proposed.len(),
             );
+            self.proposed.push_drawn(rng, &state.base.law, weight);
+            add(&mut self.mass, k, self.proposed.get(i), weight);
         }
         let log_ratio = log_scale(new, n) - log_scale(old, n) + heavy * (new / old).ln()
             - (new - old) * (points_above(self.floor) - span)
             - (self.proposed.total() - state.atoms.total());
-        self.settle(rng, state, new, log_ratio, fit)
+        self.decide(rng, state, new, log_ratio, fit)
     }
 
-    /// Accepts or refuses the proposed atoms; `log_ratio` lacks only the likelihoods.
-    fn settle(
+    /// Accepts or refuses the proposed atoms; `log_ratio` lacks the frozen blocks and the fit.
+    fn decide(
         &mut self,
         rng: &mut Stream,
         state: &mut State,
@@ -327,11 +368,14 @@ impl Process {
         fit: &mut f64,
     ) -> bool {
         let new_fit = log_product(&state.table.counts, &self.mass);
-        let accepted = accept(rng, log_ratio + new_fit - *fit);
+        let frozen = self.frozen.len() * usize::from(!state.frozen.is_empty());
+        let blocks = frozen as f64 * (alpha / state.alpha).ln();
+        let accepted = accept(rng, log_ratio + blocks + new_fit - *fit);
         if accepted {
             std::mem::swap(&mut state.atoms, &mut self.proposed);
             std::mem::swap(&mut state.table.mass, &mut self.mass);
-            (state.alpha, state.table.dust, *fit) = (alpha, self.dust(alpha), new_fit);
+            state.table.set_residual(self.residual(alpha), &state.base);
+            (state.alpha, *fit) = (alpha, new_fit);
         }
         accepted
     }

@@ -8,7 +8,7 @@ use rand::RngExt;
 use super::atoms::Atoms;
 use super::model::Listed;
 use super::table::{TINY, Table};
-use crate::random::{Stream, accept, beta_shares, stream};
+use crate::numeric::variates::{Stream, accept, beta_shares, stream};
 
 /// The longest lists whose pairs, and whose triples, are compared.
 const MOST_PAIRED: usize = 120;
@@ -142,7 +142,7 @@ fn exchange(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::gamma;
+    use crate::numeric::variates::gamma;
 
     #[test]
     fn the_prior_is_kept_and_the_table_follows_the_weights() {
@@ -162,9 +162,10 @@ mod tests {
         for _ in 0..4000 {
             let before: Vec<f64> = (0..24).map(|i| gamma(rng, shape(i))).collect();
             atoms.weights.clone_from(&before);
-            table.fill(&atoms, 0.0);
+            table.fill(&atoms);
             relations.sweep(rng, &mut atoms, &mut table, shape, 1e-3);
-            atoms.mass(0.0, &mut mass);
+            mass.fill(0.0);
+            atoms.add_to(&mut mass);
             assert!(
                 mass.iter()
                     .zip(&table.mass)

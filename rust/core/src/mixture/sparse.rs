@@ -1,17 +1,17 @@
-//! The sampler for weak data, whose cost depends on n and hardly on k or the concentration.
+//! The sampler for weak data under a uniform base, whose cost depends on n and hardly on k or α.
 
 use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::atoms::Atoms;
 use super::chain::{Kernel, Phase};
 use super::data::Data;
-use super::model::{Model, log_scale};
-use super::seating::{Point, Seating};
-use super::variates::shuffle;
+use super::draws::Expansion;
+use super::model::{Model, Parameters, log_scale};
+use super::partition::write_partial;
+use super::restaurant::{Point, Restaurant};
+use crate::numeric::variates::{Stream, accept, shuffle};
 use crate::parallel::Control;
-use crate::random::{Stream, accept};
 
 #[derive(Clone)]
 pub struct Sparse {
@@ -21,34 +21,34 @@ pub struct Sparse {
     /// The step of log α when all the points are seated anew.
     step: f64,
     /// How many such moves the warm-up tried, and how many it accepted.
-    reseatings: [f64; 2],
-    seating: Seating,
-    spare: Seating,
+    proposals: [f64; 2],
+    restaurant: Restaurant,
+    spare: Restaurant,
 }
 
 /// Seats the points of `range` in turn, after those before it. Returns the log of the product of
 /// k times their total weights, which `log_scale` turns into their predictive density.
 fn seat_in_turn(
     rng: &mut Stream,
-    seating: &mut Seating,
+    restaurant: &mut Restaurant,
     range: std::ops::Range<usize>,
     (k, alpha): (usize, f64),
 ) -> f64 {
     let mut product = LogProduct::default();
     for i in range {
-        let choices = seating.weigh(seating.points[i].row, seating.points[i].column);
+        let choices = restaurant.weigh(restaurant.points[i].row, restaurant.points[i].column);
         product.times(k as f64 * choices.total(alpha / k as f64));
-        seating.seat(rng, i, i, choices, alpha / k as f64);
+        restaurant.seat(rng, i, i, choices, alpha / k as f64);
     }
     product.log()
 }
 
 /// A product whose logarithm is taken only when it nears the end of the range.
 #[derive(Default)]
-struct LogProduct(f64, Option<f64>);
+pub struct LogProduct(f64, Option<f64>);
 
 impl LogProduct {
-    fn times(&mut self, factor: f64) {
+    pub fn times(&mut self, factor: f64) {
         let product = self.1.unwrap_or(1.0) * factor;
         self.1 = Some(product);
         if !(1e-200..1e200).contains(&product) {
@@ -56,7 +56,7 @@ impl LogProduct {
         }
     }
 
-    fn log(&self) -> f64 {
+    pub fn log(&self) -> f64 {
         self.0 + self.1.map_or(0.0, f64::ln)
     }
 }
@@ -65,17 +65,19 @@ impl LogProduct {
 ///
 /// Seated in this order, points of one cell meet before the blocks have grown, and so the
 /// product of the weights varies least.
-fn points_of(rng: &mut Stream, k: usize, counts: &[f64]) -> Vec<Point> {
-    let mut cells: Vec<usize> = (0..k * k).filter(|&cell| counts[cell] > 0.0).collect();
+pub fn points_of(rng: &mut Stream, k: usize, mut cells: Vec<(usize, f64)>) -> Vec<Point> {
     shuffle(rng, &mut cells);
-    cells.sort_by_key(|&cell| counts[cell] < 2.0);
-    let repeated = |cell: usize| {
-        std::iter::repeat_n(
-            Point::new((cell / k, cell % k), None),
-            counts[cell] as usize,
-        )
+    cells.sort_by_key(|cell| cell.1 < 2.0);
+    let repeated = |(cell, count): (usize, f64)| {
+        std::iter::repeat_n(Point::new((cell / k, cell % k), None), count as usize)
     };
     cells.into_iter().flat_map(repeated).collect()
+}
+
+/// The cells that hold observations, and their counts.
+pub fn occupied(counts: &[f64]) -> Vec<(usize, f64)> {
+    let cells = counts.iter().copied().enumerate();
+    cells.filter(|cell| cell.1 > 0.0).collect()
 }
 
 impl Sparse {
@@ -87,7 +89,7 @@ impl Sparse {
         step: f64,
     ) -> Self {
         let k = model.k;
-        let mut points = points_of(rng, k, &data.counts);
+        let mut points = points_of(rng, k, occupied(&data.counts));
         for (rectangle, position) in data.rectangles.iter().zip(0..) {
             let point = |_| {
                 Point::new(
@@ -97,55 +99,60 @@ impl Sparse {
             };
             points.extend((0..rectangle.count as usize).map(point));
         }
-        let mut seating = Seating::new(k, points);
-        let spare = seating.clone();
-        seat_in_turn(rng, &mut seating, 0..spare.points.len(), (k, alpha));
+        let mut restaurant = Restaurant::new(k, points);
+        let spare = restaurant.clone();
+        seat_in_turn(rng, &mut restaurant, 0..spare.points.len(), (k, alpha));
         Self {
             model,
             data,
             alpha,
             step,
-            reseatings: [0.0; 2],
-            seating,
+            proposals: [0.0; 2],
+            restaurant,
             spare,
         }
     }
 
     /// Seats each of the first `count` points again, given the others among them.
     fn gibbs(&mut self, rng: &mut Stream, count: usize) {
-        let (seating, opening) = (&mut self.seating, self.alpha / self.model.k as f64);
-        seating.refresh();
+        let (restaurant, opening) = (&mut self.restaurant, self.alpha / self.model.k as f64);
+        restaurant.refresh();
         for i in 0..count {
-            seating.leave(i);
-            let point = seating.points[i];
-            let mut choices = seating.weigh(point.row, point.column);
+            restaurant.leave(i);
+            let point = restaurant.points[i];
+            let mut choices = restaurant.weigh(point.row, point.column);
             if let Some(position) = point.rectangle {
                 let cell =
                     self.data.rectangles[position as usize].cell_at(rng.random(), rng.random());
                 let moved = Point::new(cell, point.rectangle);
-                let others = seating.weigh(moved.row, moved.column);
+                let others = restaurant.weigh(moved.row, moved.column);
                 if rng.random::<f64>() * choices.total(opening) < others.total(opening) {
-                    (seating.points[i], choices) = (moved, others);
+                    (restaurant.points[i], choices) = (moved, others);
                 } else {
-                    seating.weigh(point.row, point.column);
+                    restaurant.weigh(point.row, point.column);
                 }
             }
-            seating.seat(rng, i, count, choices, opening);
+            restaurant.seat(rng, i, count, choices, opening);
         }
     }
 
-    /// Proposes another concentration with a whole new seating, made in turn.
+    /// Proposes another concentration with a whole new partition, made in turn.
     ///
     /// Given the number of blocks, α is all but fixed; this move is limited only by the data.
-    fn reseat(&mut self, rng: &mut Stream) -> bool {
-        let (k, n, old) = (self.model.k, self.seating.points.len(), self.alpha);
-        let step = if self.model.learns() { self.step } else { 0.0 };
-        let Some(new) = self.model.propose(rng, old, step) else {
+    fn propose_partition(&mut self, rng: &mut Stream) -> bool {
+        let (k, n, old) = (self.model.k, self.restaurant.points.len(), self.alpha);
+        let step = if self.model.learns_alpha() {
+            self.step
+        } else {
+            0.0
+        };
+        let Some(new) = self.model.propose_alpha(rng, old, step) else {
             return false;
         };
-        let (mut product, mut labels) = (LogProduct::default(), vec![None; self.seating.labels()]);
-        self.spare.reset(&self.seating.points);
-        for (i, point) in self.seating.points.iter().enumerate() {
+        let (mut product, mut labels) =
+            (LogProduct::default(), vec![None; self.restaurant.labels()]);
+        self.spare.reset(&self.restaurant.points);
+        for (i, point) in self.restaurant.points.iter().enumerate() {
             product.times(
                 k as f64
                     * self
@@ -156,28 +163,28 @@ impl Sparse {
             let block = *labels[point.block as usize].get_or_insert_with(|| self.spare.open());
             self.spare.join(i, block);
         }
-        self.spare.reset(&self.seating.points);
+        self.spare.reset(&self.restaurant.points);
         let proposed =
             seat_in_turn(rng, &mut self.spare, 0..n, (k, new)) + log_scale(new, n as f64);
         let accepted = accept(rng, proposed - product.log() - log_scale(old, n as f64));
         if accepted {
-            std::mem::swap(&mut self.seating, &mut self.spare);
+            std::mem::swap(&mut self.restaurant, &mut self.spare);
             self.alpha = new;
         }
         accepted
     }
 
     /// The evidence as a product over batches of points, each batch's density being averaged
-    /// over `tries` seatings of the earlier ones.
-    pub fn step_through(
+    /// over `tries` partitions of the earlier ones.
+    pub fn log_evidence(
         mut self,
         rng: &mut Stream,
         batches: usize,
         tries: usize,
         control: &Control,
     ) -> f64 {
-        let (k, n) = (self.model.k, self.seating.points.len());
-        self.seating.reset(&self.spare.points);
+        let (k, n) = (self.model.k, self.restaurant.points.len());
+        self.restaurant.reset(&self.spare.points);
         let (mut total, mut first) = (log_scale(self.alpha, n as f64), 0);
         for batch in 1..=batches {
             // The variance grows with the number seated, so the later batches are smaller.
@@ -185,7 +192,7 @@ impl Sparse {
             let (mut sum, mut kept) = (f64::NEG_INFINITY, Vec::new());
             for _ in (0..tries).take_while(|_| !control.stopped()) {
                 self.gibbs(rng, first);
-                for point in &mut self.seating.points[first..last] {
+                for point in &mut self.restaurant.points[first..last] {
                     if let Some(position) = point.rectangle {
                         let rectangle = &self.data.rectangles[position as usize];
                         *point = Point::new(
@@ -194,13 +201,13 @@ impl Sparse {
                         );
                     }
                 }
-                let log = seat_in_turn(rng, &mut self.seating, first..last, (k, self.alpha));
+                let log = seat_in_turn(rng, &mut self.restaurant, first..last, (k, self.alpha));
                 sum = sum.max(log) + (-(sum - log).abs()).exp().ln_1p();
                 // One of the tries goes on, chosen by its weight.
                 if accept(rng, log - sum) {
-                    kept.clone_from(&self.seating.points);
+                    kept.clone_from(&self.restaurant.points);
                 }
-                (first..last).for_each(|i| self.seating.leave(i));
+                (first..last).for_each(|i| self.restaurant.leave(i));
                 control.advance(1);
             }
             if control.stopped() {
@@ -220,37 +227,40 @@ impl Sparse {
             .map(|point| point.block as usize + 1)
             .max();
         let mut labels = vec![None; length.unwrap_or(0)];
-        self.seating.reset(points);
+        self.restaurant.reset(points);
         for (i, point) in points[..count].iter().enumerate() {
-            let block = *labels[point.block as usize].get_or_insert_with(|| self.seating.open());
-            self.seating.join(i, block);
+            let block = *labels[point.block as usize].get_or_insert_with(|| self.restaurant.open());
+            self.restaurant.join(i, block);
         }
     }
 }
 
 impl Kernel for Sparse {
     fn sweep(&mut self, rng: &mut Stream, phase: Phase) {
-        let n = self.seating.points.len();
+        let n = self.restaurant.points.len();
         self.gibbs(rng, n);
-        self.alpha =
-            self.model
-                .walk_given_blocks(rng, self.alpha, n as f64, self.seating.blocks() as f64);
+        self.alpha = self.model.walk_alpha_given_blocks(
+            rng,
+            self.alpha,
+            n as f64,
+            self.restaurant.blocks() as f64,
+        );
         // The move costs more than the rest, so it is dropped if the warm-up finds it useless.
-        let [tried, accepted] = self.reseatings;
-        if self.model.learns() && accepted + 1.0 > 0.02 * tried {
-            let moved = self.reseat(rng);
+        let [tried, accepted] = self.proposals;
+        if self.model.learns_alpha() && accepted + 1.0 > 0.02 * tried {
+            let moved = self.propose_partition(rng);
             if phase != Phase::Sampling {
-                self.reseatings = [tried + 1.0, accepted + f64::from(moved)];
+                self.proposals = [tried + 1.0, accepted + f64::from(moved)];
             }
         }
     }
 
-    fn follow(&mut self, rng: &mut Stream, data: Arc<Data>, atoms: Atoms) {
-        let k = self.model.k;
+    fn condition(&mut self, rng: &mut Stream, data: Arc<Data>, draw: &Expansion) {
+        let (k, atoms) = (self.model.k, &draw.atoms);
         let (mut mass, mut counts) = (vec![0.0; k * k], vec![0.0; k * k]);
-        atoms.mass(0.0, &mut mass);
-        data.impute(rng, &mass, &mut counts);
-        let mut points = points_of(rng, k, &counts);
+        atoms.add_to(&mut mass);
+        data.impute(rng, &mass, &mut counts, &mut Vec::new());
+        let mut points = points_of(rng, k, occupied(&counts));
         for point in &mut points {
             let row = usize::from(point.row);
             let mut level = rng.random::<f64>() * mass[row * k + usize::from(point.column)];
@@ -266,24 +276,30 @@ impl Kernel for Sparse {
         self.data = data;
     }
 
-    fn alpha(&self) -> f64 {
-        self.alpha
+    fn parameters(&self) -> Parameters {
+        Parameters {
+            alpha: self.alpha,
+            theta: 0.0,
+        }
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) {
-        self.seating.encode(bytes);
+        let write = |size, cells: &[_]| write_partial(bytes, self.model.k, size, cells);
+        self.restaurant.blocks_by_row(write);
     }
 
     /// The means given the partition stand for the values, and the number of blocks for the fit.
     fn monitor(&mut self, cells: &[usize], out: &mut Vec<f64>) {
         let (k, total) = (self.model.k, self.alpha + self.data.n);
-        let rho = self.seating.moment(|j| (j as f64 + 0.5) / k as f64 - 0.5);
+        let rho = self
+            .restaurant
+            .moment(|j| (j as f64 + 0.5) / k as f64 - 0.5);
         out.extend([
             12.0 * rho / (k as f64 * total),
-            self.seating.blocks() as f64,
+            self.restaurant.blocks() as f64,
         ]);
         for &cell in cells {
-            let choices = self.seating.weigh((cell / k) as u16, (cell % k) as u16);
+            let choices = self.restaurant.weigh((cell / k) as u16, (cell % k) as u16);
             out.push(choices.total(self.alpha / k as f64) / total);
         }
     }

@@ -3,8 +3,8 @@
 use multiversion::multiversion;
 
 use super::atoms::Atoms;
-use crate::scaling::vector::{dot, larger};
-use crate::weights::ln;
+use super::model::Base;
+use crate::numeric::{dot, larger, ln};
 
 /// Masses are kept above this, so that an empty cell of no mass adds 0 and not NaN.
 pub const TINY: f64 = 1e-200;
@@ -16,9 +16,11 @@ pub struct Table {
     pub k: usize,
     /// Tempering makes these fractional.
     pub counts: Vec<f64>,
-    /// The weight of the atoms through each cell, plus `dust`.
+    /// The weight of the atoms through each cell, plus `residual`.
     pub mass: Vec<f64>,
-    pub dust: f64,
+    /// The mass that stands for the atoms that are not drawn, and the least of it.
+    pub residual: Vec<f64>,
+    least: f64,
     /// Counts and masses, gathered so that their logarithms vectorise, and their gains.
     gathered: [Vec<f64>; 3],
 }
@@ -30,25 +32,35 @@ impl Table {
             k,
             counts: vec![0.0; k * k],
             mass: vec![0.0; k * k],
-            dust: 0.0,
+            residual: vec![0.0; k * k],
+            least: TINY,
             gathered,
         }
     }
 
-    pub fn fill(&mut self, atoms: &Atoms, dust: f64) {
-        self.dust = dust;
-        atoms.mass(dust, &mut self.mass);
+    /// Spreads a total `weight` as the base measure's mean table does.
+    pub fn set_residual(&mut self, weight: f64, base: &Base) {
+        for (residual, mean) in self.residual.iter_mut().zip(&base.mean) {
+            *residual = weight * mean;
+        }
+        // The least probable cell is in a corner.
+        self.least = larger(self.residual[0].min(self.residual[self.k - 1]), TINY);
+    }
+
+    pub fn fill(&mut self, atoms: &Atoms) {
+        self.mass.copy_from_slice(&self.residual);
+        atoms.add_to(&mut self.mass);
     }
 
     pub fn log_likelihood(&self) -> f64 {
         log_product(&self.counts, &self.mass)
     }
 
-    /// Adds `change` to a cell; rounding never takes it below the dust.
+    /// Adds `change` to a cell; rounding never takes it below the least residual mass.
     #[inline(always)]
     pub fn add(&mut self, row: usize, column: u16, change: f64) {
         let mass = &mut self.mass[row * self.k + usize::from(column)];
-        *mass = larger(*mass + change, self.dust);
+        *mass = larger(*mass + change, self.least);
     }
 
     pub fn add_along(&mut self, columns: &[u16], change: f64) {
@@ -60,7 +72,7 @@ impl Table {
     /// The change in log-likelihood from adding `change` to one cell.
     #[inline(always)]
     pub fn cell_gain(&self, row: usize, column: u16, change: f64) -> f64 {
-        let (cell, least) = (row * self.k + usize::from(column), self.dust.max(TINY));
+        let (cell, least) = (row * self.k + usize::from(column), self.least);
         let mass = larger(self.mass[cell], least);
         self.counts[cell] * (larger(mass + change, least) / mass).ln()
     }
@@ -81,7 +93,7 @@ impl Table {
             &counts[..k.next_multiple_of(LANES)],
             masses,
             [change; 2],
-            self.dust.max(TINY),
+            self.least,
             out,
         );
         out[..k].iter().sum()
@@ -116,7 +128,7 @@ impl Table {
             &counts[..usize::next_multiple_of(length, LANES)],
             masses,
             [-weight, weight],
-            self.dust.max(TINY),
+            self.least,
             out,
         );
         out[..length].as_chunks().0

@@ -1,10 +1,16 @@
-//! Permutations of 0..k in lexicographic order.
+//! Permutations of 0..k: their lexicographic order, and the Mallows law.
 
+mod inversions;
+mod mallows;
 mod mass;
+mod partial;
 mod rank;
 mod table;
 
+pub use inversions::{Padded, inversions};
+pub use mallows::Mallows;
 pub use mass::mass;
+pub use partial::Partial;
 pub use rank::{radices, rank, unrank};
 pub use table::table;
 
@@ -35,7 +41,7 @@ fn runs<T: Copy + Ord>(
 }
 
 /// Steps to the next permutation; the last stays as it is.
-fn advance<T: Ord>(items: &mut [T]) {
+pub fn advance<T: Ord>(items: &mut [T]) {
     if let Some(pivot) = items.windows(2).rposition(|pair| pair[0] < pair[1]) {
         items[pivot + 1..].reverse();
         let larger = items[pivot + 1..].partition_point(|item| *item < items[pivot]);

@@ -1,4 +1,5 @@
-//! A partition of single observations, with the weights and the unoccupied rows integrated out.
+//! The Chinese restaurant process: a partition of single observations, with the weights and the
+//! unoccupied rows integrated out.
 //!
 //! An observation joins a block that already has its cell in proportion to the block's size, one
 //! that has neither its row nor its column in proportion to the size over the number of free rows,
@@ -6,9 +7,7 @@
 
 use rand::RngExt;
 
-use super::partition::write_partial;
-use super::variates::below;
-use crate::random::Stream;
+use crate::numeric::variates::{Stream, below};
 
 const NOWHERE: u32 = u32::MAX;
 
@@ -35,7 +34,7 @@ impl Point {
 #[derive(Clone, Copy, Debug, Default)]
 struct Block {
     /// The size over the number of free rows; 0 if there is none.
-    pull: f64,
+    weight: f64,
     size: u32,
     rows: u32,
 }
@@ -53,10 +52,12 @@ struct Entry {
 pub struct Choices {
     same_cell: f64,
     free: f64,
+    /// What the weight of each block that has the cell has been divided by.
+    density: f64,
 }
 
 #[derive(Clone, Debug)]
-pub struct Seating {
+pub struct Restaurant {
     pub points: Vec<Point>,
     blocks: Vec<Block>,
     vacant: Vec<u32>,
@@ -65,19 +66,28 @@ pub struct Seating {
     /// The blocks that clash with the cell last weighed carry `stamp` here.
     marks: Vec<u64>,
     stamp: u64,
-    pull: f64,
+    weight: f64,
     /// No block with a free row has more occupied rows than this.
     widest: u32,
     inverses: Vec<f64>,
 }
 
 impl Choices {
+    /// The choices if a permutation is so many times as likely to pass through the cell.
+    pub fn given(self, density: f64) -> Self {
+        Self {
+            same_cell: self.same_cell / density,
+            density,
+            ..self
+        }
+    }
+
     pub fn total(&self, opening: f64) -> f64 {
         self.same_cell + self.free + opening
     }
 }
 
-impl Seating {
+impl Restaurant {
     pub fn new(k: usize, points: Vec<Point>) -> Self {
         let inverse = |rows| {
             if rows < k {
@@ -94,7 +104,7 @@ impl Seating {
             by_column: vec![Vec::new(); k],
             marks: Vec::new(),
             stamp: 0,
-            pull: 0.0,
+            weight: 0.0,
             widest: 0,
             inverses: (0..=k).map(inverse).collect(),
         }
@@ -112,7 +122,7 @@ impl Seating {
         self.marks.clear();
         self.by_row.iter_mut().for_each(Vec::clear);
         self.by_column.iter_mut().for_each(Vec::clear);
-        (self.pull, self.widest) = (0.0, 0);
+        (self.weight, self.widest) = (0.0, 0);
     }
 
     pub fn blocks(&self) -> usize {
@@ -126,8 +136,8 @@ impl Seating {
 
     /// Clears the rounding error of the running total, and tightens the bound on the widths.
     pub fn refresh(&mut self) {
-        let open = self.blocks.iter().filter(|block| block.pull > 0.0);
-        self.pull = open.clone().map(|block| block.pull).sum();
+        let open = self.blocks.iter().filter(|block| block.weight > 0.0);
+        self.weight = open.clone().map(|block| block.weight).sum();
         self.widest = open.map(|block| block.rows).max().unwrap_or(0);
     }
 
@@ -138,16 +148,17 @@ impl Seating {
         for entry in &self.by_row[usize::from(row)] {
             let block = self.blocks[entry.block as usize];
             self.marks[entry.block as usize] = self.stamp;
-            clashing += block.pull;
+            clashing += block.weight;
             same_cell += u32::from(entry.column == column) * block.size;
         }
         for &block in &self.by_column[usize::from(column)] {
             let mark = std::mem::replace(&mut self.marks[block as usize], self.stamp);
-            clashing += f64::from(mark != self.stamp) * self.blocks[block as usize].pull;
+            clashing += f64::from(mark != self.stamp) * self.blocks[block as usize].weight;
         }
         Choices {
             same_cell: same_cell.into(),
-            free: (self.pull - clashing).max(0.0),
+            free: (self.weight - clashing).max(0.0),
+            density: 1.0,
         }
     }
 
@@ -164,6 +175,7 @@ impl Seating {
         let Point { row, column, .. } = self.points[i];
         let mut level = rng.random::<f64>() * choices.total(opening);
         let block = if level < choices.same_cell {
+            level *= choices.density;
             let same = self.by_row[usize::from(row)]
                 .iter()
                 .filter(|entry| entry.column == column);
@@ -180,7 +192,7 @@ impl Seating {
         self.join(i, block);
     }
 
-    /// A block that does not clash, by its pull; `level` is uniform up to their total.
+    /// A block that does not clash, by its weight; `level` is uniform up to their total.
     fn free_block(&self, rng: &mut Stream, among: usize, mut level: f64) -> Option<u32> {
         // The block of a random observation is drawn by size, which is nearly right.
         let most = self.inverses[self.widest as usize];
@@ -197,7 +209,7 @@ impl Seating {
         (0..self.blocks.len() as u32)
             .filter(|&b| self.marks[b as usize] != self.stamp)
             .find(|&b| {
-                level -= self.blocks[b as usize].pull;
+                level -= self.blocks[b as usize].weight;
                 level < 0.0
             })
     }
@@ -268,9 +280,9 @@ impl Seating {
         let block = &mut self.blocks[label as usize];
         block.size = block.size.wrapping_add_signed(points);
         block.rows = block.rows.wrapping_add_signed(rows);
-        let pull = f64::from(block.size) * self.inverses[block.rows as usize];
-        self.pull += pull - std::mem::replace(&mut block.pull, pull);
-        if pull > 0.0 {
+        let weight = f64::from(block.size) * self.inverses[block.rows as usize];
+        self.weight += weight - std::mem::replace(&mut block.weight, weight);
+        if weight > 0.0 {
             self.widest = self.widest.max(block.rows);
         }
     }
@@ -291,11 +303,12 @@ impl Seating {
                 .blocks
                 .iter()
                 .zip(sums)
-                .map(|(block, [a, b])| block.pull * a * b)
+                .map(|(block, [a, b])| block.weight * a * b)
                 .sum::<f64>()
     }
 
-    pub fn encode(&self, bytes: &mut Vec<u8>) {
+    /// Visits the size of each block, and its cells in rising order of row.
+    pub fn blocks_by_row(&self, mut visit: impl FnMut(f64, &[(usize, u16)])) {
         let mut filled = 0;
         let mut ends: Vec<usize> = (self.blocks.iter())
             .map(|block| {
@@ -317,7 +330,7 @@ impl Seating {
             .filter(|(block, _)| block.size > 0)
         {
             let cells = &cells[end - block.rows as usize..end];
-            write_partial(bytes, self.by_row.len(), block.size.into(), cells);
+            visit(block.size.into(), cells);
         }
     }
 }
