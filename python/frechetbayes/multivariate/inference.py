@@ -1,0 +1,152 @@
+"""From margins and rows to posterior draws."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from ..data.design import Design
+from ..data.pairs import Column
+from ..data.reader import Data
+from ..draws.copula import spread
+from ..draws.margin import Margin, MarginDraws
+from ..inference import design as designs
+from ..inference.mcmc import Diagnostics, Settings
+from ..margins.protocol import MarginModel, Observed, Variable
+from ..report.misfit import margin_findings
+from .draws import Joints, category_codes, stacked_rows
+from .margins import in_family, matched, sampler_scores, with_gaps
+from .sampler import Prior, sample_posterior
+
+MAX_VARIABLES = 40
+MAX_VALUES = 4 * 10**7
+#: Over all the unordered categories.
+MAX_LEVELS = 500
+
+#: The design effect on the copula is measured on so many products of variables.
+_PRODUCTS = 20
+#: A margin is checked against so many rows.
+_CHECKED_ROWS = 20_000
+
+
+class Fit(NamedTuple):
+    """Posterior draws, with what a summary says of the design and of any misfit."""
+
+    joints: Joints
+    diagnostics: Diagnostics
+    notes: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+
+
+def titles(data: Data) -> list[str]:
+    """What messages call the columns."""
+    return [f"column {j if name is None else name!r}" for j, name in enumerate(data.names)]
+
+
+def check_size(data: Data) -> None:
+    """Refuse data beyond the limits."""
+    width = len(data.columns)
+    if width > MAX_VARIABLES:
+        raise ValueError(f"the data must have at most {MAX_VARIABLES} columns, not {width}")
+    if width * data.size > MAX_VALUES:
+        raise ValueError(
+            f"the data must have at most {MAX_VALUES:,} values, not {data.size:,} rows of {width}"
+        )
+    levels = [0 if coding.ordered else len(coding.labels) for coding in data.codings]
+    if sum(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"the unordered categories must have at most {MAX_LEVELS} levels in all, and "
+            f"{titles(data)[np.argmax(levels)]} has {max(levels):,}; merge its rare levels, or "
+            "drop it if it only names the rows"
+        )
+
+
+def _representatives(column: Column) -> Array:
+    """One number for each row, and NaN at a gap."""
+    return np.where(column.missing, np.nan, np.where(column.high < np.inf, column.high, column.low))
+
+
+def _powers(data: Data, design: Design) -> tuple[Array, list[Array | None], list[str]]:
+    """The power of each row's likelihood for the copula and for each margin, and notes on them.
+
+    The powers follow the sampling weights, and add up to the effective sample size.
+    """
+    from scipy.stats import rankdata
+
+    columns = list(map(_representatives, data.columns))
+    sampling, pattern = designs.resolve(design, columns)
+    if sampling is None:
+        return np.ones(data.size), [None] * len(columns), designs.notes(design, pattern, None)
+    ranks = [rankdata(column, nan_policy="omit") for column in columns]
+    centred = [np.nan_to_num(own / (np.sum(own > 0) + 1) - 0.5) for own in ranks]
+    pairs = np.transpose(np.triu_indices(len(columns), 1))
+    products = [centred[j] * centred[k] for j, k in pairs[spread(len(pairs), _PRODUCTS)]]
+    size = sampling.effective_size(np.column_stack(products))
+    sizes = [min(sampling.effective_size(own[:, None]), size) for own in centred]
+    powers = sampling.weights / data.size
+    return powers * size, [powers * own for own in sizes], designs.notes(design, pattern, size)
+
+
+def observed(data: Data, j: int, weights: Array | None = None) -> Observed:
+    """The values that column ``j`` has, as its margin takes them."""
+    present = ~data.columns[j].missing
+    low, high = data.columns[j].take(present)
+    column = Column(low, low if np.array_equal(low, high) else high)
+    own = None if weights is None else weights[present]
+    return Observed(column, name=titles(data)[j], coding=data.codings[j], weights=own)
+
+
+def _misfits(margin: Margin, column: Column, name: str, weights: Array | None) -> list[str]:
+    # Rows that are missing at random need not leave the rest with the margin's law.
+    if column.missing.any():
+        return []
+    rows = spread(len(column.low), _CHECKED_ROWS)
+    if weights is None:
+        return margin_findings(margin, column.take(rows), name, len(rows))
+    size = min(weights.sum(), weights[rows].sum() ** 2 / np.sum(weights[rows] ** 2))
+    return margin_findings(margin, column.take(rows), name, size, weights[rows])
+
+
+def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: Settings) -> Fit:
+    """The posterior given all the rows; the prior if there are none."""
+    powers, margin_powers, notes = _powers(data, design)
+    variables: dict[int, Variable] = {}
+    findings: list[str] = []
+    for j, (margin, column) in enumerate(zip(margins, data.columns, strict=True)):
+        if margin.known is None and data.size and column.missing.all():
+            raise ValueError(f"{titles(data)[j]} has no value at all, and its margin is not known")
+        own = observed(data, j, margin_powers[j])
+        margin.check(own.column, own)
+        if margin.known is not None:
+            findings += _misfits(margin.known, column, own.name, margin_powers[j])
+        if data.codings[j].ordered:
+            variables[j] = margin.observe(own)
+    alone = {j: variable.sample(settings.size, settings.rng) for j, variable in variables.items()}
+    categories = [j for j in range(len(margins)) if j not in variables]
+    levels = tuple(len(data.codings[j].labels) for j in categories)
+    scores = [sampler_scores(draws, data.columns[j]) for j, draws in alone.items()]
+    rows = stacked_rows(scores, [category_codes(data.columns[j]) for j in categories], data.size)
+    sampled = sample_posterior(Prior(), rows, levels, powers, settings)
+
+    draws: dict[int, MarginDraws] = {}
+    for position, (j, variable) in enumerate(variables.items()):
+        draws[j] = variable.completed(alone[j], settings.rng)
+        if variable.moves and data.size:
+            missing = np.average(data.columns[j].missing, weights=powers)
+            draws[j] = matched(draws[j], sampled, position, powers.sum() * (1 - missing))
+            if missing:
+                draws[j] = with_gaps(draws[j], sampled, position, missing)
+            if missing and alone[j].parameters:
+                draws[j] = in_family(draws[j], variable, settings.rng)
+    shares = {
+        c: np.diff(known.cdf(np.arange(levels[c], dtype=float)), prepend=0.0)
+        for c, known in enumerate(margins[j].known for j in categories)
+        if known is not None
+    }
+    in_order = tuple(map(draws.get, range(len(margins))))
+    joints = Joints(sampled.copulas.raked(shares), in_order, data.names, data.codings, data.library)
+    components = float(np.count_nonzero(joints.copulas.weights > 0.01) / joints.size)
+    diagnostics = replace(sampled.diagnostics, choices={"components": round(components, 1)})
+    return Fit(joints, diagnostics, tuple(notes), tuple(findings))

@@ -1,0 +1,154 @@
+"""The chains on the mixture of many variables, for the shared driver."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import multivariate as kernels
+from .._types import Array
+from ..data.numbers import seeds
+from ..draws.copula import plain, spread
+from ..inference.mcmc import MIN_ESS, Diagnostics, Settings, Tick, Trace, run_chains
+from .copulas import Mixtures, Rows
+
+#: Warm-up starts on about this many rows of a large table, and takes four times as many each stage.
+_FIRST_STAGE = 1500
+
+#: A chain stops unconverged at the larger of two caps, each a number of sweeps and of values
+#: visited: small tables get many sweeps, and large ones a few thousand.
+_CAPS = (10**5, 1.2e8), (4000, 1e9)
+
+#: The sweeps, over all chains, that a small table usually needs.
+_USUAL_SWEEPS = 8000
+
+
+class Prior(NamedTuple):
+    """The constants of the prior. Triples are for a regression's intercept, skew and slopes.
+
+    Attributes
+    ----------
+    components
+        The most components; those that the data do not need get next to no weight.
+    concentration
+        The prior mean of the Dirichlet concentration of their weights.
+    tail
+        The scale of the variance of the components' log scale, which is Gamma(1/2).
+    centre, spread
+        The scales of the coefficients that components share, and of their departures from them.
+    degrees
+        Of the Student law of a coefficient; fewer degrees of freedom make the slopes sparser.
+    """
+
+    components: int = 24
+    concentration: float = 1.0
+    tail: float = 0.8
+    centre: tuple[float, float, float] = (0.3, 0.05, 0.03)
+    spread: tuple[float, float, float] = (1.0, 0.15, 0.1)
+    degrees: float = 2.0
+
+
+class Sampled(NamedTuple):
+    """Posterior draws, and the location and log slopes of each ordered variable's warp in each."""
+
+    copulas: Mixtures
+    warps: Array
+    diagnostics: Diagnostics
+
+
+def _regression_order(rows: Rows) -> Array:
+    """The variables as Prim's algorithm adds them to the tree of the strongest correlations.
+
+    Each then follows its nearest neighbour, so that few slopes are needed. The order does not
+    depend on that of the columns.
+    """
+    low, high = (np.clip(end[0, spread(end.shape[1], 20_000)], -2.5, 2.5) for end in rows[:2])
+    scores = (low + high) / 2
+    gram = scores.T @ scores + np.eye(scores.shape[1])
+    strength = gram**2 / np.outer(np.diag(gram), np.diag(gram))
+    order: list[int] = []
+    for _ in strength:
+        links = strength[order].max(axis=0) if order else strength.sum(axis=0)
+        links[order] = -1
+        order.append(int(links.argmax()))
+    return np.array(order, np.intp)
+
+
+class MixtureSampler:
+    """The chains given one layer of ``rows``, each of which counts ``weights`` times."""
+
+    def __init__(
+        self, prior: Prior, rows: Rows, levels: tuple[int, ...], weights: Array, settings: Settings
+    ) -> None:
+        self._prior, self._levels, self._count = prior, levels, settings.chains
+        size, order = len(weights), _regression_order(rows)
+        self.positions = np.argsort(order)
+        shuffled = settings.rng.permutation(size)
+        low, high = (plain(end[0].T[np.ix_(order, shuffled)]) for end in rows[:2])
+        columns = Rows(low, high, np.ascontiguousarray(rows.codes[0, shuffled].T))
+        own = seeds(settings.rng, settings.chains).tolist()
+        self._chains = kernels.Chains(
+            prior, columns, levels, plain(weights[shuffled]), own, settings.threads
+        )
+        self._stages = [(size, 500)]
+        while self._stages[0][0] > 2 * _FIRST_STAGE:
+            self._stages[:1] = [(self._stages[0][0] // 4, 500), (self._stages[0][0], 150)]
+        self.warmup = sum(sweeps for _, sweeps in self._stages)
+        # The components' own updates cost as much as 200 rows.
+        values = (size + 200) * (len(order) + len(levels))
+        self.max_sweeps = int(max(min(sweeps, most / values) for sweeps, most in _CAPS))
+        usual = min(_USUAL_SWEEPS, self.max_sweeps)
+        self.thin = max(usual // max(settings.size, 4 * MIN_ESS), 1)
+
+    def warm_up(self, tick: Tick) -> None:
+        for rows, sweeps in self._stages:
+            self._chains.warm_up(rows, sweeps, tick)
+
+    def run(self, draws: int, thin: int, tick: Tick) -> Trace:
+        width, own = len(self.positions), (self._count, draws, self._prior.components)
+        trace = {
+            "tails": np.zeros(own[:2]),
+            "weights": np.zeros(own),
+            "moments": np.zeros((*own, width * (width + 5) // 2), np.float32),
+            "probabilities": np.zeros((*own, sum(self._levels))),
+            "warps": np.zeros((*own[:2], width, kernels.KNOTS + 1)),
+        }
+        self._chains.run(tuple(trace.values()), thin, tick)
+        flat = {key: a.reshape(self._count * draws, *a.shape[2:]) for key, a in trace.items()}
+        return trace | {"monitor": _monitor(self.copulas(flat)).reshape(*own[:2], -1)}
+
+    def copulas(self, trace: Trace) -> Mixtures:
+        """The draws of a trace whose chains have been merged."""
+        return Mixtures(
+            trace["tails"],
+            trace["weights"],
+            trace["moments"],
+            len(self.positions),
+            tuple(self.positions.tolist()),
+            trace["probabilities"],
+            self._levels,
+        )
+
+
+def _monitor(copulas: Mixtures) -> Array:
+    """Summaries of each draw's copula that do not depend on how its components are numbered."""
+    ordered = np.argsort(copulas.variables)[spread(len(copulas.variables), 4)]
+    few = copulas.marginal(ordered.tolist())
+    pairs = np.triu_indices(len(ordered), 1)
+    columns = [copulas.shares(c)[:, :1] for c in range(len(copulas.levels))][:2]
+    if len(ordered) > 1:
+        # Correlations of squared ranks say how far the variables are extreme together.
+        rho, extremes = np.moveaxis(few.rank_correlations()[..., *pairs], 1, 0)
+        columns += [rho, extremes.mean(axis=1, keepdims=True)]
+    return np.column_stack(columns)
+
+
+def sample_posterior(
+    prior: Prior, rows: Rows, levels: tuple[int, ...], weights: Array, settings: Settings
+) -> Sampled:
+    """Draws given one layer of ``rows``, each of which counts ``weights`` times."""
+    sampler = MixtureSampler(prior, rows, levels, weights, settings)
+    trace, diagnostics = run_chains(sampler, settings)
+    used = np.count_nonzero(trace["weights"].any(axis=0))
+    for key in "weights", "moments", "probabilities":
+        trace[key] = np.ascontiguousarray(trace[key][:, :used])
+    return Sampled(sampler.copulas(trace), trace["warps"][:, sampler.positions], diagnostics)

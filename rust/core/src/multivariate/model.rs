@@ -1,0 +1,86 @@
+//! The prior's constants, and the parameters that the likelihood depends on.
+
+use super::dense::inner;
+use super::triangle;
+use super::warp::Warp;
+
+/// The greatest variance of the log scale; a Student law with 2 degrees of freedom has 1.6.
+const HEAVIEST: f64 = 2.0;
+
+/// The constants of the prior. Arrays of three are for intercepts, skews and slopes.
+#[derive(Clone, Copy)]
+pub struct Prior {
+    pub components: usize,
+    /// The mean of the concentration of the weights, which is Gamma(2).
+    pub concentration: f64,
+    /// The variance of the log scale is this times a Gamma(1/2) variable.
+    pub tail: f64,
+    /// The scales of the coefficients that the components share...
+    pub centre: [f64; 3],
+    /// ...and of a component's departures from them, in units of its residual sd.
+    pub spread: [f64; 3],
+    /// The degrees of freedom of a coefficient's Student law; fewer make it sparser.
+    pub degrees: f64,
+}
+
+impl Prior {
+    pub(super) fn log_tail_density(&self, tail: f64) -> f64 {
+        match tail > 0.0 && tail < HEAVIEST {
+            true => -0.5 * tail.ln() - tail / self.tail,
+            false => f64::NEG_INFINITY,
+        }
+    }
+}
+
+/// Where the coefficients of variable `j` start. It has `j + 2`: the intercept, the skew, and a
+/// slope on each earlier variable.
+pub const fn start(j: usize) -> usize {
+    triangle(j) + j
+}
+
+/// A component as a chain of regressions: z_j = b_j · (1, w - 1, z_0, ..) + √(w / precision_j) ε.
+#[derive(Clone)]
+pub struct Component {
+    pub log_weight: f64,
+    /// Whether the weight is large enough to matter. If not, the rest is stale.
+    pub live: bool,
+    pub coefficients: Vec<f64>,
+    pub precisions: Vec<f64>,
+    /// Of the levels of all categories.
+    pub probabilities: Vec<f64>,
+}
+
+impl Component {
+    pub fn regression(&self, j: usize) -> &[f64] {
+        &self.coefficients[start(j)..start(j + 1)]
+    }
+
+    /// The mean, the skew and the packed Cholesky factor of the covariance, one after the other.
+    pub fn moments(&self) -> Vec<f64> {
+        let width = self.precisions.len();
+        let mut moments = vec![0.0; 2 * width + triangle(width)];
+        let (means, rest) = moments.split_at_mut(width);
+        let (skews, factor) = rest.split_at_mut(width);
+        for j in 0..width {
+            let (own, slopes) = self.regression(j).split_at(2);
+            means[j] = own[0] + inner(slopes, means);
+            skews[j] = own[1] + inner(slopes, skews);
+            let (above, row) = factor.split_at_mut(triangle(j));
+            for (l, slope) in slopes.iter().enumerate() {
+                for (entry, earlier) in row.iter_mut().zip(&above[triangle(l)..triangle(l + 1)]) {
+                    *entry += slope * earlier;
+                }
+            }
+            row[j] = self.precisions[j].sqrt().recip();
+        }
+        moments
+    }
+}
+
+#[derive(Clone)]
+pub struct Model {
+    /// The variance of the log scale.
+    pub tail: f64,
+    pub warps: Vec<Warp>,
+    pub components: Vec<Component>,
+}

@@ -1,0 +1,132 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from support import assert_within
+
+import frechetbayes as fb
+
+JOBS = {"clerk": 0.5, "nurse": 0.3, "pilot": 0.2}
+MARGINS = {"job": fb.Empirical(list(JOBS), list(JOBS.values())), "age": stats.norm(40, 10)}
+
+
+def people(size, rng):
+    """Pay rises with age and differs by job, and is missing for most of the old."""
+    job, age = rng.choice(3, size, p=list(JOBS.values())), rng.normal(40, 10, size)
+    frame = pd.DataFrame(
+        {
+            "pay": np.array([30, 20, 45])[job] + 0.6 * (age - 40) + rng.normal(0, 3, size),
+            "job": np.array(list(JOBS))[job],
+            "age": age,
+            "children": rng.poisson(age / 25),
+        },
+        index=[f"p{i}" for i in range(size)],
+    )
+    return frame.assign(pay=frame.pay.mask((age > 42) & (rng.random(size) < 0.75))), frame.pay
+
+
+FRAME, PAY = people(200, np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return fb.fit(FRAME, margins=MARGINS, nan_policy="keep", draws=25, rng=0)
+
+
+@given(draw=st.integers(0, 99), age=st.floats(10, 70))
+def test_every_draw_has_the_known_margins(posterior, draw, age):
+    law = posterior[draw]
+    assert law.marginal("age").cdf([age]) == pytest.approx(MARGINS["age"].cdf(age), abs=1e-5)
+    shares = law.marginal("job").pdf([[job] for job in JOBS])
+    np.testing.assert_allclose(shares, list(JOBS.values()), atol=1e-10)
+
+
+def test_gaps_that_depend_on_another_column_leave_no_bias(posterior):
+    law = posterior.expect(lambda pay, *_: pay)
+    assert FRAME.pay.mean() < 29
+    assert_within(law.mean(), 30, law.std(), 3)
+    assert law.std() < 1
+
+
+def test_means_by_category_are_found(posterior):
+    for job, mean in zip(JOBS, [30, 20, 45], strict=True):
+        law = posterior.given({"job": job}).expect(lambda pay, *_: pay)
+        assert_within(law.mean(), mean, law.std(), 3)
+        assert law.std() < 2
+
+
+def test_imputations_keep_what_was_observed_and_cover_the_rest(posterior):
+    copies, gaps = posterior.impute(FRAME[FRAME.columns[::-1]], size=40, rng=0), FRAME.pay.isna()
+    pd.testing.assert_frame_equal(copies[0][~gaps].astype(FRAME.dtypes), FRAME[~gaps])
+    low, high = np.quantile([copy.pay[gaps] for copy in copies], [0.05, 0.95], axis=0)
+    assert np.mean((low < PAY[gaps]) & (PAY[gaps] < high)) > 0.7
+    assert np.mean(high - low) < 0.6 * 3.3 * PAY.std()
+
+
+def test_answers_carry_the_names(posterior):
+    rows = posterior.rvs(50, rng=0)
+    assert list(rows) == list(FRAME)
+    assert set(rows.job) == set(JOBS)
+    assert (rows.children % 1 == 0).all()
+    rho = posterior.spearman_rho()
+    assert rho.to_frame().loc[("age", "pay"), "low"] > 0.3
+    pair = posterior.marginal("age", "pay")
+    np.testing.assert_allclose((pair.spearman_rho() - rho[1, 0]).draws, 0, atol=1e-9)
+    summary = posterior.summary()
+    assert "Spearman's rho of pay and age" in summary
+    assert f"taken as at random: {FRAME.pay.isna().sum()}" in summary
+    assert posterior.predictive_check(replicates=50, rng=0).p_value.min() > 0
+    assert posterior.plot().axes[-1].get_xlabel() == "children"
+
+
+def test_a_saved_or_pickled_posterior_answers_alike(posterior, tmp_path):
+    for part in posterior, posterior[3], posterior.copula:
+        fb.save(part, tmp_path / "saved")
+        for again in fb.load(tmp_path / "saved"), pickle.loads(pickle.dumps(part)):
+            pd.testing.assert_frame_equal(again.rvs(20, rng=1), part.rvs(20, rng=1))
+    pair = posterior.marginal("age", "pay")
+    fb.save(pair, tmp_path / "saved")
+    assert fb.load(tmp_path / "saved").cdf(40, 30).mean() == pair.cdf(40, 30).mean()
+
+
+def test_unknown_margins_err_together():
+    rng = np.random.default_rng(1)
+    rows = rng.normal(size=(100, 1)) + 0.4 * rng.normal(size=(100, 3))
+    law = fb.fit(rows, draws=100, rng=0).expect(lambda *x: sum(x))
+    # Margins that erred independently would give 0.6 of this.
+    assert law.std() == pytest.approx(stats.sem(rows.sum(axis=1)), rel=0.2)
+
+
+def test_a_prior_has_its_margins_and_learns_from_censored_rows():
+    prior = fb.Joint(fb.Smooth(), [stats.expon()] * 3).with_draws(40, rng=0)
+    np.testing.assert_allclose(prior.cdf([1, np.inf, np.inf]).draws, 1 - np.exp(-1), atol=1e-5)
+    rng = np.random.default_rng(2)
+    x, y, z = stats.expon.ppf(
+        stats.norm.cdf(0.8 * rng.normal(size=80) + 0.6 * rng.normal(size=(3, 80)))
+    )
+    capped = fb.Interval(np.minimum(z, 1), np.where(z > 1, np.inf, z))
+    posterior = prior.update({"x": x, "y": y, "z": capped}, draws=25, rng=0)
+    rho = posterior.spearman_rho()
+    assert_within(rho.mean()[0, 2], 0.62, rho.std()[0, 2], 3)
+    assert (posterior.impute(size=1, rng=0)[0]["z"][z > 1] > 1).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        (FRAME, {}, "'pay' has a missing value"),
+        (FRAME.dropna(), {"margins": {"wage": None}}, "margins names 'wage'"),
+        (FRAME.dropna(), {"margins": [None] * 3}, "3 margins, but 4 columns"),
+        (FRAME.dropna(), {"margins": {"age": stats.uniform()}}, "'age' has .* cannot produce"),
+        (FRAME.assign(pay=np.nan), {"nan_policy": "keep"}, "'pay' has no value at all"),
+        (np.zeros((5, 41)), {}, "at most 40 columns"),
+        ({"a": range(600), "b": [f"id{i}" for i in range(600)]}, {}, "'b' has 600"),
+    ],
+)
+def test_bad_data_are_refused_by_name(data, options, words):
+    with pytest.raises(ValueError, match=words):
+        fb.fit(data, **options)
