@@ -78,6 +78,11 @@ class Axis:
             return self.coordinates.places(self.points(z), rows)
         return self.variable.exact.covered(rows).take(None)
 
+    def normal_scores(self, z: Array, rows: Column) -> Array:
+        """Of the middle of each row's place."""
+        middles = np.nan_to_num(np.mean(self.places(z, rows), axis=0))
+        return special.ndtri(np.clip(middles, 1e-9, 1 - 1e-9))
+
     def around(self, z: Array) -> Array:
         """The coordinates from whose values `slopes` are read."""
         return z + _STEP * np.vstack([np.eye(self.size), -np.eye(self.size)])
@@ -121,19 +126,16 @@ class Straightened:
         self._axis, self._centre = axis, centre
         order = np.argsort(np.where(np.isfinite(rows.low), rows.low, rows.high))
         self._probes = rows.take(order[spread(len(order), 2 * _PROBES)[len(order) > 1 :: 2]])
-        self._scores = self._normal_scores(centre[None])
-        self._slopes = axis.slopes(self._normal_scores(axis.around(centre)))
+        self._scores = axis.normal_scores(centre[None], self._probes)
+        self._slopes = axis.slopes(axis.normal_scores(axis.around(centre), self._probes))
         gram = self._slopes.T @ self._slopes
         self._inverse = linalg.solve(
             gram + (1e-3 * np.trace(gram) + 1e-12) * np.eye(axis.size), self._slopes.T
         )
 
-    def _normal_scores(self, z: Array) -> Array:
-        middles = np.nan_to_num(np.mean(self._axis.places(z, self._probes), axis=0))
-        return special.ndtri(np.clip(middles, 1e-9, 1 - 1e-9))
-
     def __call__(self, z: Array) -> Array:
-        bend = self._normal_scores(z) - self._scores - (z - self._centre) @ self._slopes.T
+        moved = self._axis.normal_scores(z, self._probes) - self._scores
+        bend = moved - (z - self._centre) @ self._slopes.T
         return z + bend @ self._inverse.T
 
 

@@ -20,7 +20,7 @@ from ...warnings import ConvergenceWarning, warn
 from .. import smc
 from ..design import Sampling
 from ..mcmc import Settings
-from ..newton import Gaussian
+from ..newton import Gaussian, laplace
 from ..protocol import Approximation, CopulaModel, Fit
 from .expansion import Axis, Cells, Expansion, Straightened, expand
 
@@ -36,6 +36,12 @@ _LEAST_PRECISION, _LEAST_WITH_GAPS = 0.4, 0.01
 
 #: In standard deviations given a margin's own column.
 _TRUSTED = 12.0
+
+#: No step moves the rows by much more than this, in normal scores.
+_LONGEST_STEP = 0.3
+
+#: The pairs on which a start is sought.
+_START_ROWS = 256
 
 
 class _Mode(NamedTuple):
@@ -61,9 +67,12 @@ class JointApproximation:
         self._observed = x.observed
         self._cells = Cells.of(*self._axes, x.observed.weights)
         self._parts = slice(0, self._axes[0].size), slice(self._axes[0].size, None)
-        gaps = any(v.moves and v.observed.column.missing.any() for v in (x, y))
-        self._least = _LEAST_WITH_GAPS if gaps else _LEAST_PRECISION
-        mode = self._fit_at(np.zeros(sum(axis.size for axis in self._axes)), 1)
+        gaps = np.repeat(
+            [v.observed.column.missing.any() for v in (x, y)], [axis.size for axis in self._axes]
+        )
+        self._least = _LEAST_WITH_GAPS if gaps.any() else _LEAST_PRECISION
+        self._longest = _LONGEST_STEP * np.sqrt(self._cells.weights[self._cells.paired].sum())
+        mode = self._fit_at(self._start(gaps) if gaps.any() else np.zeros(len(gaps)), 1)
         while not self._settled(mode) and mode.fits < MOST_FITS:
             mode = self._fit_at(mode.mean, mode.fits + 1)
         self._mode = mode
@@ -71,10 +80,36 @@ class JointApproximation:
     @staticmethod
     def _settled(mode: _Mode) -> bool:
         step = mode.mean - mode.centre
-        return bool(step @ step <= 2 * len(step) + 6)
+        # A step that is short under the joint law is settled too, however it looks to the margins.
+        return bool(min(step @ step, 8 * step @ mode.precision @ step) <= 2 * len(step) + 6)
 
     def _own(self, z: Array) -> Array:
         return self._axes[0].own(z[:, self._parts[0]]) + self._axes[1].own(z[:, self._parts[1]])
+
+    def _start(self, free: Array) -> Array:
+        """The mode under a Gaussian copula, since gaps may put a margin's own mode far off."""
+        cells = self._cells
+        sums = np.cumsum(cells.weights * cells.paired)
+        count = min(_START_ROWS, 2 * np.count_nonzero(cells.paired))
+        classes = cells.classes[
+            :, np.searchsorted(sums, (np.arange(count) + 0.5) / count * sums[-1])
+        ]
+        rows = [axis.typical.take(own) for axis, own in zip(self._axes, classes, strict=True)]
+
+        def log_density(points: Array) -> Array:
+            z, rho = np.zeros((len(points), len(free))), np.tanh(points[:, -1:].clip(-4, 4))
+            z[:, free] = points[:, :-1]
+            a, b = (
+                axis.normal_scores(z[: len(z) if free[part].any() else 1, part], own)
+                for axis, part, own in zip(self._axes, self._parts, rows, strict=True)
+            )
+            logs = b**2 - (b - rho * a) ** 2 / (1 - rho**2) - np.log1p(-(rho**2))
+            return self._own(z) + sums[-1] * logs.mean(axis=1) / 2 - points[:, -1] ** 2 / 2
+
+        root = np.diag(np.append(np.ones(free.sum()), sums[-1] ** -0.5))
+        start = np.zeros(len(free))
+        start[free] = laplace(log_density, Gaussian(np.zeros(len(root)), root), 30).mean[:-1]
+        return start
 
     def _fit_at(self, centre: Array, fits: int) -> _Mode:
         centres, (_, paired, *_, weights) = [centre[part] for part in self._parts], self._observed
@@ -101,7 +136,8 @@ class JointApproximation:
         )
         gains = steps @ expansion.gradient - (steps @ (precision + hessian) * steps).sum(axis=1) / 2
         gains += self._own(centre + steps) - self._own(centre[None])
-        step = steps[np.argmax(gains >= 0)] * (gains >= 0).any()
+        good = (gains >= 0) & (np.abs(steps).max(axis=1, initial=0) < max(self._longest, 3))
+        step = steps[np.argmax(good)] * good.any()
         return _Mode(
             centre,
             data,
