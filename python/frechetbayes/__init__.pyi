@@ -1,4 +1,5 @@
 from . import permutations as permutations
+from . import sklearn as sklearn
 from .copulas.base import Copula as Copula
 from .copulas.checkerboard import Checkerboard as Checkerboard
 from .copulas.extremes import Comonotone as Comonotone
@@ -22,6 +23,8 @@ from .margins.pitman_yor import PitmanYor as PitmanYor
 from .margins.polya_tree import PolyaTree as PolyaTree
 from .margins.random import RandomMargin as RandomMargin
 from .margins.vector import Vector as Vector
+from .multivariate.posterior import Multivariate as Multivariate
+from .multivariate.questions import MultivariateCoupling as MultivariateCoupling
 from .permutations.weights import posterior_weights as posterior_weights
 from .posterior import Posterior as Posterior
 from .priors.brownian.prior import Brownian as Brownian

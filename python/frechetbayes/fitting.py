@@ -1,9 +1,12 @@
 """`fit`: a posterior with no choices to make."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ._types import Seed
+from .data.reader import read
 from .joint import Joint
+from .multivariate.posterior import Multivariate, is_multivariate
 from .posterior import Posterior
 from .priors.smooth.prior import Smooth
 
@@ -12,7 +15,7 @@ def fit(
     x: Any,
     y: Any = None,
     *,
-    margins: Any = (None, None),
+    margins: Any = None,
     draws: int = 1000,
     chains: int = 4,
     rng: Seed = None,
@@ -24,24 +27,54 @@ def fit(
     strata: Any = None,
     clusters: Any = None,
     serial: bool | None = None,
-) -> Posterior:
-    """The posterior over the joint law of x and y, under the `Smooth` prior.
+) -> Posterior | Multivariate:
+    """The posterior over the joint law of some variables, in which every known margin is exact.
 
-    This is ``Joint(Smooth(), margins).update(x, y, ...)``; see `Joint.update` for the options.
+    For two ordered variables this is ``Joint(Smooth(), margins).update(x, y, ...)``.
 
-    Args:
-        x: One column of values; without ``y``, an array or frame of two.
-        y: The other column.
-        margins: For x and for y, as in `Joint`. By default both are unknown: the copula is
-            learned from the ranks, ties included, and the margins' uncertainty is counted.
+    Parameters
+    ----------
+    x, y : array_like, Series or Interval
+        Two variables. Without ``y``, ``x`` is an array or a frame of two or more columns.
+    margins : sequence or mapping, optional
+        One for each variable, or by column name. A known margin is a SciPy distribution,
+        `Empirical`, `Grouped` or `Mixture`; `Parametric` learns a family's parameters. None, and
+        any margin that is left out, is unknown. The uncertainty of a learned margin is counted.
+    draws, chains : int
+        The posterior has ``draws * chains`` draws.
+    rng : int or numpy.random.Generator, optional
+        A seed or a generator. It fixes the result at any number of threads.
+    threads : int, optional
+        By default, the variable FRECHETBAYES_THREADS, or else every core.
+    progress : bool, optional
+        Whether to show a bar; by default, on long runs in terminals and notebooks.
+    nan_policy : {"raise", "omit", "keep"}
+        At a missing value: raise ValueError, drop its row, or use what the row has.
+    method : {"auto", "mcmc"}
+        ``"mcmc"`` asks for exact chains whatever they cost. ``diagnostics.method`` says what ran.
+    weights, strata, clusters : array_like, optional
+        One value for each row of a survey: its sampling weight in any unit, its stratum, and the
+        cluster in which it was sampled.
+    serial : bool, optional
+        Whether the rows are a time series, in order. By default the data decide.
 
+    Returns
+    -------
+    Posterior or Multivariate
+        The second for three or more variables, or if one is an unordered category. Both answer
+        every question with a `Law`.
+
+    Examples
+    --------
     >>> import numpy as np
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 200))
     >>> low, high = fit(x, x + noise, rng=0).kendall_tau().interval(0.95)
     >>> bool(0.35 < low < 0.5 < high < 0.65)
     True
     """
-    return Joint(Smooth(), margins).update(
+    many = is_multivariate(x, y, margins)
+    prior = Multivariate(margins) if many else Joint(Smooth(), _of_pair(x, y, margins))
+    return prior.update(
         x,
         y,
         draws=draws,
@@ -56,3 +89,14 @@ def fit(
         clusters=clusters,
         serial=serial,
     )
+
+
+def _of_pair(x: Any, y: Any, margins: Any) -> Any:
+    """The margins of two variables, in their order."""
+    if not isinstance(margins, Mapping):
+        return (None, None) if margins is None else margins
+    names = read(x, y, nan_policy="keep", width=2).names
+    keys = [position if name is None else name for position, name in enumerate(names)]
+    if strange := [key for key in margins if key not in keys]:
+        raise ValueError(f"margins names {strange[0]!r}, but the columns are {keys}")
+    return [margins.get(key) for key in keys]

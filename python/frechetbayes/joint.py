@@ -1,5 +1,6 @@
 """`Joint`, which builds a joint law, or a prior on joint laws, from a copula and margins."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .copulas.foreign import as_copula
@@ -9,7 +10,9 @@ from .inference.model import Model
 from .inference.protocol import CopulaModel
 from .margins.models import margin_model
 from .margins.vector import Vector
+from .multivariate.posterior import Multivariate
 from .posterior import Posterior, RandomJoint, Updatable
+from .priors.smooth.prior import Smooth
 from .sklar import FixedJoint
 from .vector import VectorJoint, of_vector
 
@@ -36,6 +39,7 @@ class Joint(Updatable, Questions[Any]):
     margins : tuple
         For x and for y. A known margin is a SciPy distribution, `Empirical`, `Grouped`, `Mixture`
         or `Vector`. One to be learned is `Parametric` or a `RandomMargin`. None is unknown.
+        Under `Smooth` there may be more than two, and the result is a `Multivariate`.
 
     Attributes
     ----------
@@ -55,8 +59,15 @@ class Joint(Updatable, Questions[Any]):
     margins: tuple[Any, Any]
 
     def __new__(cls, copula: Any, margins: Any) -> "Joint":
+        if _beyond_pairs(margins):
+            if not isinstance(copula, Smooth):
+                raise TypeError(
+                    f"copula must be Smooth() for three or more variables, for an unordered "
+                    f"category, or for margins by name, not {copula!r}"
+                )
+            return Multivariate(margins).seeded(copula.size, copula.seed)  # type: ignore[return-value]
         if not isinstance(margins, list | tuple) or len(margins) != 2:
-            raise TypeError(f"margins must be a pair, for x and for y, not {margins!r}")
+            raise TypeError(f"margins must have one for x and one for y, not {margins!r}")
         if isinstance(margins[1], Vector):
             raise TypeError("only margins[0] may be a Vector; make the vector x, and the number y")
         if isinstance(vector := margins[0], Vector):
@@ -73,8 +84,15 @@ class Joint(Updatable, Questions[Any]):
         def __getattr__(self, name: str) -> Any: ...
 
 
-for kind in FixedJoint, JointPrior, Posterior, VectorJoint:
+for kind in FixedJoint, JointPrior, Posterior, VectorJoint, Multivariate:
     Joint.register(kind)
+
+
+def _beyond_pairs(margins: Any) -> bool:
+    if not isinstance(margins, list | tuple):
+        return isinstance(margins, Mapping)
+    codings = filter(None, (getattr(margin, "coding", None) for margin in margins))
+    return len(margins) > 2 or any(not (coding.ordered or coding.numeric) for coding in codings)
 
 
 def _joined(copula: Any, margins: Any) -> Any:

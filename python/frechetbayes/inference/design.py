@@ -198,10 +198,10 @@ def _in_strata(design: Design, weights: Array) -> Sampling:
     return Sampling(weights, unit, stratum, degrees)
 
 
-def effective_size(sampling: Sampling, columns: Sequence[Array]) -> float:
-    """How many independent rows would tell as much of the dependence between two columns.
+def effective_sizes(sampling: Sampling, columns: Sequence[Array]) -> list[float]:
+    """How many independent rows would tell as much of two columns' dependence, and of each.
 
-    It rests on the products of the first three Legendre polynomials of their ranks.
+    They rest on the products of the ranks' first three Legendre polynomials, and on the ranks.
     """
     classes = []
     for column in columns:
@@ -211,7 +211,8 @@ def effective_size(sampling: Sampling, columns: Sequence[Array]) -> float:
     middles = np.append((2 * np.arange(_CLASSES) + 1) / _CLASSES - 1, 0.0)
     terms = np.polynomial.legendre.legvander(middles, 3)[:, 1:] * (middles != 0)[:, None]
     group = classes[0] * (_CLASSES + 1) + classes[1]
-    return sampling.effective_size(np.kron(terms, terms), group)
+    margins = [sampling.effective_size(terms[:, :1], own) for own in classes]
+    return [sampling.effective_size(np.kron(terms, terms), group), *margins]
 
 
 def notes(design: Design, pattern: str, size: float | None) -> list[str]:

@@ -14,7 +14,7 @@ from ..draws.margin import UNIFORM
 from ..margins.observed import observed_intervals
 from ..margins.protocol import Known, MarginModel, Observed, Variable
 from ..report.data_summary import NO_ROWS, DataSummary
-from .design import Sampling, effective_size, resolve
+from .design import Sampling, effective_sizes, resolve
 from .protocol import CopulaModel
 from .serial import Pattern
 
@@ -138,8 +138,12 @@ class Sample(NamedTuple):
             judged, rows = later._replace(serial=design.serial), new
         numbers = _numbers(rows)
         sampling, pattern = resolve(judged, numbers)
-        size = sampling and effective_size(sampling, numbers) * design.rows / judged.rows
-        return self._replace(design=design, pattern=pattern, effective_size=size)
+        size = least = None
+        if sampling:
+            sizes = [s * design.rows / judged.rows for s in effective_sizes(sampling, numbers)]
+            size, least = sizes[0], min(sizes)
+        summary = self.summary._replace(effective_size=least)
+        return self._replace(summary=summary, design=design, pattern=pattern, effective_size=size)
 
     def with_counts(self, model: Model, cells: Observations) -> Self:
         """This sample and some more counted cells of the copula's grid."""
