@@ -91,6 +91,13 @@ def test_names_and_unknown_margins():
         posterior.predictive().logpdf(1, 0)
 
 
+def test_draws_that_rule_a_condition_out_are_left_out():
+    prior = fb.PermutationMixture(4, concentration=1e-3).with_draws(200, rng=0)
+    with pytest.warns(fb.AccuracyWarning, match="of the draws rule out"):
+        law = prior.given(lambda x, y: (x > 0.75) & (y > 0.75)).quantile(lambda x, y: y, 0.5)
+    assert law.draws == pytest.approx(0.875, abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("condition", "message"),
     [

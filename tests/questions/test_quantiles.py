@@ -63,6 +63,13 @@ def test_each_draw_gets_its_own_answer(question, concentration):
     assert law.draws[checked] == pytest.approx(alone, abs=0.06 * law.std())
 
 
+def test_a_quantile_beyond_the_sample_follows_each_draws_own_tail():
+    x, y = stats.lomax(2).rvs((2, 1000), random_state=0)
+    posterior = fb.Joint(fb.Independence(), (None, None)).update(x, y, draws=50, rng=0)
+    expected = posterior.conditional_ppf(0.9999, y=1.0).draws
+    assert posterior.quantile(lambda x, y: x, 0.9999).draws == pytest.approx(expected, rel=0.03)
+
+
 @pytest.mark.parametrize("q", [0, 1, -0.1, np.nan, 1e-20])
 def test_bad_levels_are_refused(q):
     with pytest.raises(ValueError, match="q must"):

@@ -135,7 +135,11 @@ class Axis(ABC):
 def _heavy_steps(margin: Margin) -> Array:
     """The levels on either side of the heaviest atoms, which then get panels to themselves."""
     low, high = margin.spans(np.unique(margin.ppf(special.expit(_first_ends(3)))))
-    heavy = np.argsort(low - high)[: min(64, np.count_nonzero(high - low > 1e-6))]
+    notable = high - low > 1e-6
+    if np.count_nonzero(notable) > 64:
+        # Among many atoms, only one that would fill much of its panel is worth a panel.
+        notable &= high - low > 0.04 * np.minimum(high, 1 - low)
+    heavy = np.argsort((low - high) * notable)[: min(64, np.count_nonzero(notable))]
     return np.concatenate([low[heavy], high[heavy]])
 
 

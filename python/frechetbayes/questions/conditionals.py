@@ -157,7 +157,9 @@ class _Regression:
         self._bins, self._tolerance = Bins.of(draws.y, edges, cells), tolerance
         edges = self._bins.edges
         grid = Gridded(independence(), WHOLE, edges, Ignored(), draws.y.reference)
-        value = checked_function(lambda y: 1.0 * y, "the mean of labels", codings=[coding])
+        self._value = value = checked_function(
+            lambda y: 1.0 * y, "the mean of labels", codings=[coding]
+        )
         rule = adapt(grid, lambda _, y: value(y), tolerance / 100)
         low, high = rule.mesh.y.spans(rule.y)
         bins = np.searchsorted(edges[1:-1], (low + high) / 2)
@@ -183,9 +185,9 @@ class _Regression:
         sums = [copulas.conditional_expectation(spans, levels, c) for c in self._parts.T]
         values = sums[0] if len(sums) == 1 else from_signed_parts(np.stack(sums, axis=-1))
         if copulas.direction:
-            values = np.where(
-                spans.low == spans.high, _ppf(draws, np.full((1, 1), 0.5), at), values
-            )
+            exact = _ppf(draws, np.full((1, 1), 0.5), at)
+            exact = self._value(exact.ravel()).reshape(exact.shape)
+            values = np.where(spans.low == spans.high, exact, values)
         return values, np.zeros(at.size)
 
     def estimate(self, draws: JointDraws, at: Array) -> Estimate:

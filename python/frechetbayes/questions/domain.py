@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .._types import Array
 from ..draws.binned import NO_CUTS, BinnedDraws, Bins, ConditionalBins
@@ -18,6 +19,8 @@ from .mesh import Function, Gridded
 #: Values of x and of y at which the grid must have an edge.
 Cuts = tuple[Array, Array]
 
+_PILOTS = 256
+_TAIL_CUTS = 24
 _SCANNED = 2**15
 _MAX_SCANNED_ATOMS = 2**18
 _MAX_CUTS = 4096
@@ -105,6 +108,27 @@ class Domain(NamedTuple):
             for own, (values, _), sizes, count in zip(self.cuts, scans, jumps, kept, strict=True)
         )
         return self._replace(cuts=(x, y))
+
+    def cut_near(self, draws: JointDraws, function: Function, level: float) -> "Domain":
+        """This domain, with cuts in the tails of random margins that decide a far quantile.
+
+        The draws' tails differ in shape there, so wide bins would make them too much alike.
+        """
+        tail, cuts = min(level, 1 - level), list(self.cuts)
+        if draws.known_margins or tail > 0.05:
+            return self
+        levels = np.array([tail, 1 - tail, 0.5])
+        x, y = (margin.reference.ppf(levels) for margin in draws[1:])
+        table = function(x.repeat(3), np.tile(y, 3)).reshape(3, 3) * np.sign(level - 0.5)
+        for axis, margin in enumerate(draws.pilots(_PILOTS)[1:]):
+            outward = np.moveaxis(table, axis, 0)
+            for side in np.flatnonzero((outward[:2] > outward[2]).any(axis=1)):
+                if margin.size > 1 and axis != self.given:
+                    tails = tail * np.array([[2.0, 1.0, 0.5]])
+                    values = np.sort(margin.ppf(1 - tails if side else tails), axis=None)
+                    ranks = special.ndtr(np.linspace(-2.9, 2.9, _TAIL_CUTS)) * len(values)
+                    cuts[axis] = np.append(cuts[axis], values[ranks.astype(int)])
+        return self._replace(cuts=(cuts[0], cuts[1]))
 
 
 def _scan(margin: Margin) -> tuple[Array, Array]:

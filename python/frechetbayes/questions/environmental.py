@@ -18,7 +18,7 @@ from .._types import Array
 from ..draws.copula import CopulaDraws
 from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
-from ..draws.margin import Margin, MarginDraws
+from ..draws.margin import MarginDraws
 
 #: Normal scores go no further than this, beyond which a level rounds to 1.
 _LAST_SCORE = 8.0
@@ -79,10 +79,10 @@ def _smoothed_log_density(margin: MarginDraws, name: str) -> Array:
 
 def _margin_log_density(margin: MarginDraws, name: str) -> Callable[[Array], Array]:
     """Each draw's log density, up to a constant, as a function of the level."""
-    if isinstance(margin, Margin) and margin.spans(margin.ppf(np.full(1, 0.5))).points:
-        scores = np.linspace(-_LAST_SCORE, _LAST_SCORE, 2049)
-        values = margin.quantile(special.ndtr(scores), special.ndtr(-scores))
-        table = np.clip(np.nan_to_num(margin.log_density(values), nan=-np.inf), -700, 700)[None]
+    if margin.spans(margin.reference.ppf(np.full((1, 1), 0.5))).points:
+        scores = np.linspace(-_LAST_SCORE, _LAST_SCORE, 2049) if margin.size == 1 else _TABLE
+        values = margin.log_density(margin.ppf(special.ndtr(scores)[None]))
+        table = np.clip(np.nan_to_num(values, nan=-np.inf), -700, 700)
     else:
         table = _smoothed_log_density(margin, name)
     steps = table.shape[1] - 1

@@ -102,9 +102,9 @@ def _rejection(draws: JointDraws, domain: Domain, size: int, rng: np.random.Gene
     weights = np.zeros(len(rule.x))
     for part in blocks(grid.copulas.size, grid.copulas.footprint + len(weights)):
         density = grid.copulas.take(part).density(u.take(None), v.take(None))
-        integrals.require_possible(probabilities := density @ rule.integrals)
-        weights += (1 / probabilities) @ density
-    accepted = weights @ rule.integrals
+        probabilities = density @ rule.integrals
+        weights += (1 / np.where(probabilities > 1e-200, probabilities, np.inf)) @ density
+    integrals.possible(np.array([accepted := weights @ rule.integrals]))
     weights *= mesh.x.panels.mass[rule.x] * mesh.y.panels.mass[rule.y]
     rate, parts, missing = accepted / weights.sum(), [np.empty((0, 2))], size
     while missing > 0:
@@ -117,5 +117,5 @@ def _rejection(draws: JointDraws, domain: Domain, size: int, rng: np.random.Gene
         parts.append(np.column_stack([x, y])[event(x, y) > 0])
         missing -= len(parts[-1])
         if missing == size and len(parts) > 20:
-            integrals.require_possible(np.zeros(1))
+            integrals.possible(np.zeros(1))
     return np.concatenate(parts)[:size]

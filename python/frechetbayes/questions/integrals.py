@@ -8,14 +8,18 @@ import numpy as np
 from .._types import Array
 from ..data.numbers import require
 from ..draws.joint import JointDraws
+from ..warnings import AccuracyWarning, warn
 from .cubature import integrate
 from .domain import Domain
-from .mesh import Function
+from .mesh import Function, Gridded
 from .points import check_rows_beyond
 from .quantiles import tail_measures
 from .question import Answer, Question
 from .requests import Integral, finite
 from .resolution import Estimate, converged
+
+#: A condition that is rarer than this in a draw is lost in rounding.
+_LEAST_PROBABILITY = 1e-290
 
 
 def _refuse_unseen(draws: JointDraws, event: Function) -> None:
@@ -47,14 +51,29 @@ def _require_rows(draws: JointDraws, levels: Array) -> None:
     check_rows_beyond(draws.x if draws.x.sample_range else draws.y, tails)
 
 
-def require_possible(probabilities: Array) -> None:
-    """Refuse a condition that some draws rule out, as they have no conditional law."""
-    if impossible := np.count_nonzero(probabilities <= 0):
-        where = "" if impossible == len(probabilities) else " in some of the draws"
+def possible(probabilities: Array) -> Array:
+    """The positions of the draws that allow a condition; it is refused if there are none."""
+    if not (probabilities > _LEAST_PROBABILITY).any():
         raise ValueError(
-            f"condition has probability 0{where}; to condition on a value of a continuous variable "
+            "condition has probability 0; to condition on a value of a continuous variable "
             "give a mapping, such as {'x': 2.5}, and otherwise widen the event"
         )
+    return np.flatnonzero(probabilities > _LEAST_PROBABILITY)
+
+
+def _filled(values: Array) -> Array:
+    """The answers, with other draws' in place of the NaN of any that rule a condition out."""
+    missing = np.isnan(values)
+    if missing.mean() > 0.5:
+        warn(
+            f"{missing.mean():.0%} of the draws rule out the condition, so the answer rests on the "
+            f"other {np.count_nonzero(~missing)}",
+            AccuracyWarning,
+        )
+    if missing.any():
+        donors = np.random.default_rng(0).permutation(values[~missing])
+        values[missing] = np.resize(donors, np.count_nonzero(missing))
+    return values
 
 
 def _one(
@@ -62,20 +81,32 @@ def _one(
 ) -> Answer:
     """The answer for one function and one level."""
     domain, tolerance = domain.cut_for(draws, function), request.tolerance
+    domain = domain if level is None else domain.cut_near(draws, function, level)
     bounded = request.name == "probability"
 
     def estimate(part: JointDraws, cells: int) -> Estimate:
-        grid, given = domain.grid(part, cells), None
-        if domain.event is not None:
-            given = integrate(grid, domain.event, tolerance.relative / 2, bounded=True)
-            require_possible(given.values)
+        grid = domain.grid(part, cells)
+        if domain.event is None:
+            return on_grid(grid, None, tolerance.relative)
+        given = integrate(grid, domain.event, tolerance.relative / 2, bounded=True)
+        values = np.full(part.size, np.nan)
+        if part.size < draws.size and not (given.values > _LEAST_PROBABILITY).any():
+            return given._replace(values=values)
+        kept = possible(given.values)
+        grid = grid._replace(copulas=grid.copulas.take(kept)) if len(kept) < part.size else grid
+        result = on_grid(grid, given._replace(values=given.values[kept]), tolerance.relative / 2)
+        values[kept] = result.values
+        return result._replace(values=values)
+
+    def on_grid(grid: Gridded, given: Estimate | None, relative: float) -> Estimate:
         if level is not None:
             return tail_measures(request.name, grid, function, level, tolerance, domain, given)
-        relative = tolerance.relative / (1 if given is None else 2)
         total = integrate(grid, domain.restricted(function), relative, bounded)
         return total if given is None else _ratio(total, given)
 
     answer = converged(draws, estimate, tolerance, domain.is_exact(draws))
+    if domain.event is not None:
+        answer = Answer.of(_filled(answer.values()), answer.error)
     if not bounded:
         return answer
     values = np.clip(answer.values(), 0.0, 1.0)

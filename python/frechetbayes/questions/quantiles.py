@@ -77,6 +77,20 @@ class _Solver:
         above = (self.low > bounds[1].max()) @ masses
         return band.values[_passing(masses, band.leaf, band.share, tails - above[:, None])]
 
+    def _widened(self, lower: Array, upper: Array, share: float) -> tuple[float, float]:
+        """A band that holds these values, and a ``share`` of their range more on either side.
+
+        Under a heavy tail that could take in the whole law, so the mass that it adds is limited.
+        """
+        margin, least = share * (upper.max() - lower.min()), lower.min()
+        probability, low = self.mesh.probability(self.leaves), least - margin
+        limit = (1 + 12 * share) * probability[self.high >= least].sum()
+        inside = np.flatnonzero(self.low >= low)
+        if probability[inside].sum() > limit:
+            inside = inside[np.argsort(-self.low[inside])]
+            low = self.low[inside[np.searchsorted(np.cumsum(probability[inside])[:-1], limit)]]
+        return float(low), float(upper.max() + margin)
+
     def _tail_error(self, level: float) -> float:
         """The error of the mass above a level."""
         across = (self.low <= level) & (self.high >= level) & (self.low < self.high)
@@ -147,7 +161,7 @@ class _Solver:
             whole = np.arange(count)
             # Two splits of each leaf cut the error to about a third.
             for _ in range(int(np.clip(1.5 * np.log2(error / max(allowed, 1e-300)), 1, 4))):
-                whole = whole[self._split(*_widened(lower, upper), tail)[: len(whole)]]
+                whole = whole[self._split(*self._widened(lower, upper, 0.2), tail)[: len(whole)]]
             if len(self.low) == count:
                 break
             masses = np.concatenate([masses[whole], self._masses(pilots, len(whole))])
@@ -168,16 +182,21 @@ class _Solver:
         The same terms follow for the integral of each of the ``parts``. These leave out a share
         that rises smoothly to 1 over a distance above the top threshold, which is returned too.
         """
-        low, high = _widened(levels, levels, 0.6)
+        low, high = self._widened(levels, levels, 0.6)
         band = self._nodes(low, high)
         inside = (band.values >= low) & (band.values <= high)
-        weight = np.cumsum((self.mesh.probability(self.leaves)[band.leaf] * band.share)[inside])
-        picked = np.searchsorted(weight, np.linspace(0, weight[-1], _THRESHOLDS))
+        probability = self.mesh.probability(self.leaves)
+        weight = np.cumsum(probability[band.leaf] * band.share)[inside]
+        # The thresholds are evenly spaced in the logarithm of the mass above them.
+        weight = np.log(weight + probability[self.low > high].sum() + 1e-4 * weight[-1] + 1e-300)
+        picked = np.searchsorted(weight[:-1], np.linspace(weight[0], weight[-1], _THRESHOLDS))
         marks = np.unique(np.concatenate([band.values[inside][picked], levels]))[::-1]
         passed = np.searchsorted(-marks, -band.values)
         step = 2 * passed + (marks[np.minimum(passed, len(marks) - 1)] == band.values)
         on, above = step < 2 * len(marks), np.flatnonzero(self.low > high)
-        used, row = np.unique(np.concatenate([band.leaf[on], above]), return_inverse=True)
+        needed, used = np.concatenate([band.leaf[on], above]), np.zeros(len(self.low), bool)
+        used[needed] = True
+        used, row = np.flatnonzero(used), (np.cumsum(used) - 1)[needed]
         leaves = self.leaves.take(used)
         share = np.concatenate([band.share[on], np.ones(len(above))]) * self.mesh.mass(leaves)[row]
         column = np.concatenate([step[on], np.zeros(len(above), int)])
@@ -218,11 +237,6 @@ def _passing(masses: Array, leaf: Array, share: Array, tails: Array) -> Array:
     running = np.cumsum(masses[leaf[at], pilot[..., None]] * share[at], axis=-1)
     within = (running <= (tails - before[run, pilot])[..., None]).sum(axis=-1)
     return np.minimum(_RUN * run + within, last)
-
-
-def _widened(lower: Array, upper: Array, share: float = 0.2) -> tuple[float, float]:
-    margin = share * (upper.max() - lower.min())
-    return float(lower.min() - margin), float(upper.max() + margin)
 
 
 class _Crossings(NamedTuple):
@@ -319,7 +333,9 @@ def tail_measures(
         solved[chosen], errors = True, np.array([pilots.error, pilots.scale, 0.0])
         if beyond:
             answers += (crossings.area(marks, sums) + beyond[0].values) / tail
-            errors += np.array([beyond[0].error, beyond[0].scale, beyond[0].beyond]) / tail.mean()
+            # One share of an infinite shortfall may still be finite.
+            judged = next((b for b in beyond if np.isfinite(b.values).any()), beyond[0])
+            errors += np.array([judged.error, judged.scale, judged.beyond]) / tail.mean()
             simulated |= beyond[0].simulated
         if parts:
             shares = [

@@ -43,7 +43,11 @@ class Tolerance(NamedTuple):
         """The absolute error allowed in the draws ``values`` of a quantity of size ``scale``."""
         if self.strict:
             return self.relative * scale
-        return np.maximum(self.relative * scale, SD_SHARE * finite(values).std(axis=0))
+        usable = np.isfinite(values)
+        counts = np.maximum(usable.sum(axis=0), 1)
+        deviations = (finite(values) - finite(values).sum(axis=0) / counts) * usable
+        sd = np.sqrt((deviations**2).sum(axis=0) / counts)
+        return np.maximum(self.relative * scale, SD_SHARE * sd)
 
 
 class Integral(NamedTuple):

@@ -68,7 +68,7 @@ def converged(
         history, correction = [coarse], np.zeros(())
         while True:
             # The error falls between once and twice as fast as the step.
-            change = finite(fine - finite(coarse)) / 2
+            change = finite(fine - np.where(np.isinf(coarse), 0.0, coarse)) / 2
             bias, noise = np.abs(change.mean(axis=0)), change.std(axis=0)
             if draws.size == 1 and not result.simulated:
                 history.append(fine)
