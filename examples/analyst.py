@@ -13,7 +13,8 @@ import frechetbayes as fb
 radius, concavity = load_breast_cancer().data[:, [0, 6]].T
 
 # With no margins given, both are unknown, and their uncertainty is part of every answer.
-post = fb.fit(radius, concavity, rng=0)
+# The rows are separate patients, so their order in the file is no time series.
+post = fb.fit(radius, concavity, serial=False, rng=0)
 print(post.summary(), end="\n\n")
 print(post.predictive_check(rng=0), end="\n\n")
 
@@ -30,12 +31,7 @@ right.set_ylim(top=0.5)
 right.legend(frameon=False, loc="upper left")
 figure.savefig("regression.png", dpi=110)
 
-# Priors are compared under the same margins; here the 569 cases are taken as the population.
-margins = fb.Empirical(radius), fb.Empirical(concavity)
-priors = {
-    "smooth": fb.Smooth(),
-    "4 × 4": fb.PermutationMixture(4),
-    "8 × 8": fb.PermutationMixture(8),
-}
-fits = {name: fb.Joint(p, margins).update(radius, concavity, rng=0) for name, p in priors.items()}
+# Priors are compared on the same data, under the same margins.
+coarse = fb.Joint(fb.PermutationMixture(4), margins=(None, None))
+fits = {"smooth": post, "4 × 4": coarse.update(radius, concavity, serial=False, draws=250, rng=0)}
 print(fb.compare(fits))

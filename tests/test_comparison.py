@@ -70,3 +70,18 @@ def test_tied_draws_are_compared(y, draws):
         assert scores[1e-3].loo == pytest.approx(3 * np.log(2), abs=0.02)
     elif draws == 1000:
         assert scores[1e-3].unreliable_rows
+
+
+@pytest.mark.filterwarnings("ignore:The rows are serially")
+def test_repeating_the_rows_in_time_adds_no_evidence():
+    rng = np.random.default_rng(0)
+    pairs = fb.Checkerboard([[0.35, 0.15], [0.15, 0.35]]).rvs(200, rng=rng)
+    held = np.clip(np.repeat(pairs, 10, axis=0) + 1e-6 * rng.normal(size=(2000, 2)), 0, 1)
+    once, repeated = (
+        fb.compare({a: fb.PermutationMixture(2, a).update(rows, rng=0) for a in (2, 1e5)})
+        for rows in (pairs, held)
+    )
+    for field in "log_evidence", "loo":
+        assert 0.5 < getattr(repeated[2], field) / getattr(once[2], field) < 2
+    assert 0.7 < repeated[1e5].loo_difference_error / once[1e5].loo_difference_error < 1.4
+    assert "no random sample" in repr(repeated) and "no random sample" not in repr(once)

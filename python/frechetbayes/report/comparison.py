@@ -15,7 +15,6 @@ from ..draws.margin import UNIFORM, Margin
 from ..posterior import Updatable
 from ..tables.prior import TablePosterior
 from .checks import pointwise_log_likelihood
-from .data_summary import DataSummary
 from .summary import Summary
 
 #: Above this Pareto shape, a row's leave-one-out score cannot be trusted.
@@ -110,21 +109,43 @@ def _same_margin(first: Any, second: Any) -> bool:
     return repr(first) == repr(second)
 
 
-class _Pairs:
-    """A posterior on joint laws, with the rows on which it is scored."""
+def _counts_design(posterior: Any) -> bool:
+    return "effective_size" in posterior.diagnostics.choices
 
-    def __init__(self, posterior: Any, rows: DataSummary) -> None:
-        self._draws, self._rows = posterior.batch, rows
-        self.total, self.counted = posterior.sample.summary.total, rows.counted > 0
-        self.data: object = posterior.sample.summary.digest
+
+class _Pairs:
+    """A posterior on joint laws, scored on the rows of ``first``, which has the same data.
+
+    ``total`` is the effective number of rows, and ``weights`` add up to it. ``excess`` is how
+    many times more the posterior took the rows to be worth.
+    """
+
+    def __init__(self, posterior: Any, first: Any) -> None:
+        own, rows = posterior.sample.summary, first.sample.summary
+        self._draws, self._rows, self._sample = posterior.batch, rows, first.sample
+        self.total = self._sample.effective_size or rows.total
+        self.excess = 1.0 if _counts_design(posterior) else rows.total / self.total
+        self.independent_rows = self._sample.effective_size is None
+        self._counts = _counts_design(first)
+        self.data: object = own.digest
+        self.design = posterior.sample.design.options
         self.margins = [margin.known or margin for margin in posterior.model.margins]
-        if self.counted:
+        if rows.counted:
             cells = posterior.sample.placed
             self._draws = self._draws._replace(x=UNIFORM, y=UNIFORM)
             self._rows = self._rows.with_rows(Column(*cells.u), Column(*cells.v))
             self.weights = cells.weights
         else:
             self.weights = self.total * rows.row_weights / rows.row_weights.sum()
+
+    def error(self, deviations: Array) -> float:
+        """The standard error of the weighted sum of scores, from their deviations."""
+        rows, design = self._rows, self._sample.design
+        if self._counts and len(deviations) == rows.total == design.rows:
+            variance = self._sample.sampling().variance(deviations[:, None]).item()
+            return float(np.sqrt(variance) * self.total / rows.total)
+        seen = self.total if rows.counted else min(self.total, rows.worth)
+        return float(np.sqrt(self.weights @ deviations**2 * self.total / seen))
 
     def log_likelihood(self, rows: slice) -> Array:
         chosen = self._rows.with_rows(self._rows.x.take(rows), self._rows.y.take(rows))
@@ -134,16 +155,21 @@ class _Pairs:
 class _Cells:
     """A posterior on tables, whose rows are its occupied cells."""
 
-    counted = True
+    excess = 1.0
 
     def __init__(self, posterior: TablePosterior, counts: Array) -> None:
         self._posterior, self._cells = posterior, np.flatnonzero(counts)
         self.weights = counts.ravel()[self._cells]
-        self.total, self.data = round(counts.sum()), counts.tolist()
+        self.total, self.data = counts.sum(), counts.tolist()
+        self.independent_rows = not _counts_design(posterior)
+        self.design = posterior.sample.design.options
         self.margins = [
             (margin.axes, (margin.values / margin.values.sum()).round(8).tolist(), margin.size)
             for margin in posterior.layout.margins
         ]
+
+    def error(self, deviations: Array) -> float:
+        return float(np.sqrt(self.weights @ deviations**2))
 
     def log_likelihood(self, rows: slice) -> Array:
         return self._posterior.log_likelihood(self._cells[rows])
@@ -153,21 +179,29 @@ def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
     if not isinstance(posteriors, Mapping) or not posteriors:
         raise TypeError("posteriors must be a mapping from names to at least one posterior")
     models: dict[Any, _Pairs | _Cells] = {}
-    rows = None
+    # All are scored on one's rows, in whatever order their own came; it knows their design best.
+    pairs = [p for p in posteriors.values() if isinstance(p, Updatable)]
+    pairs.sort(
+        key=lambda p: (
+            not p.sample.summary.total,
+            not _counts_design(p),
+            not p.sample.effective_size,
+        )
+    )
     for name, posterior in posteriors.items():
         if isinstance(posterior, TablePosterior) and posterior.observed is not None:
             models[name] = _Cells(posterior, posterior.observed)
         elif isinstance(posterior, Updatable) and posterior.sample.summary.total:
-            # All are scored on the first one's rows, in whatever order their own came.
-            rows = rows or posterior.sample.summary
-            models[name] = _Pairs(posterior, rows)
+            models[name] = _Pairs(posterior, pairs[0])
         else:
             raise TypeError(f"posteriors[{name!r}] must be a posterior, from update on pairs")
         (first, ours), theirs = next(iter(models.items())), models[name]
         if ours.data != theirs.data:
+            raise ValueError(f"posteriors {first!r} and {name!r} were given different data")
+        if set(ours.design) - {"serial"} != set(theirs.design) - {"serial"}:
             raise ValueError(
-                f"posteriors {first!r} and {name!r} were given different data "
-                f"({ours.total} and {theirs.total} observations)"
+                f"posteriors {first!r} and {name!r} were given different designs, with the "
+                f"options {ours.design} and {theirs.design}"
             )
         for position, (one, other) in enumerate(zip_longest(ours.margins, theirs.margins)):
             if not _same_margin(one, other):
@@ -209,6 +243,9 @@ def _leave_one_out(model: _Pairs | _Cells, draws: int) -> tuple[Array, int]:
         # Rows in one cell of a grid share their likelihood, which is smoothed only once.
         _, first, group = np.unique(pointwise.sum(axis=0), return_index=True, return_inverse=True)
         score, reliable = _importance_sampled(pointwise[:, first].T)
+        # Draws that are too close together understate how much a row flatters its own fit.
+        fitted = special.logsumexp(pointwise[:, first], axis=0) - np.log(draws)
+        score -= (model.excess - 1) * (fitted - score)
         scores.append(score[group])
         unreliable += int((~reliable[group]).sum())
     return np.concatenate(scores), unreliable
@@ -219,7 +256,8 @@ def compare(posteriors: Mapping[Any, RandomCoupling | TablePosterior]) -> Compar
 
     The evidence judges the prior as a whole; the leave-one-out score, by Pareto-smoothed
     importance sampling, judges how the posterior predicts. Beyond 5000 rows that score is
-    estimated from an even selection of them.
+    estimated from an even selection of them. Rows that are weighted, clustered or serial count
+    for their effective size, in the scores and in their errors.
 
     Parameters
     ----------
@@ -244,21 +282,26 @@ def compare(posteriors: Mapping[Any, RandomCoupling | TablePosterior]) -> Compar
     weights, total = first.weights, first.total
     loo = {name: _leave_one_out(model, len(posteriors[name])) for name, model in models.items()}
     order = sorted(loo, key=lambda name: -(weights @ loo[name][0]))
-    evidence = max(posterior.log_evidence for posterior in posteriors.values())
+    evidence = {name: p.log_evidence / models[name].excess for name, p in posteriors.items()}
     scores, notes = {}, []
+    if not first.independent_rows:
+        notes.append(f"The rows are no random sample, and count as {total:,.0f} independent ones.")
     for name in order:
-        (pointwise, unreliable), posterior = loo[name], posteriors[name]
+        (pointwise, unreliable), excess = loo[name], models[name].excess
         gaps = pointwise - loo[order[0]][0]
-        variance = weights @ (gaps - weights @ gaps / total) ** 2 / total
         scores[name] = Score(
-            posterior.log_evidence,
-            posterior.log_evidence_error,
-            posterior.log_evidence - evidence,
+            evidence[name],
+            posteriors[name].log_evidence_error / excess,
+            evidence[name] - max(evidence.values()),
             float(weights @ pointwise),
             float(weights @ gaps),
-            float(total * np.sqrt(variance / (total if first.counted else len(gaps)))),
+            first.error(gaps - weights @ gaps / total),
             unreliable,
         )
+        if excess > 1:
+            notes.append(
+                f"{name}: its evidence is rough, as it was scaled down to the effective size."
+            )
         if unreliable:
             notes.append(f"{name}: the score is rough on {unreliable} of the rows.")
     return Comparison(scores, notes)
