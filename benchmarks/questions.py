@@ -78,21 +78,28 @@ def posteriors(name: str, rows: int, draws: int) -> Iterator[Any]:
             yield fb.Joint(copula, margins())
 
 
+def peak() -> float:
+    """The most memory that this process has held, in MiB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+
+
+def forked(work: Callable[[], Any]) -> Any:
+    """The result of ``work`` in a process of its own, whose peak memory starts afresh."""
+    receiver, sender = multiprocessing.Pipe()
+    multiprocessing.get_context("fork").Process(target=lambda: sender.send(work())).start()
+    sender.close()
+    return receiver.recv()
+
+
 def measured(post: Any, points: int) -> list[float]:
     """Each question's CPU seconds, and then the MiB by which a forked process grew for them."""
 
-    def peak() -> float:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-
-    def ask_all() -> None:
+    def ask_all() -> list[float]:
         before, at = peak(), np.linspace(1.0, 2.0, points)
         times = [timed(lambda ask=ask: ask(post, at), cpu=True)[1] for ask in QUESTIONS.values()]
-        sender.send([*times, peak() - before])
+        return [*times, peak() - before]
 
-    receiver, sender = multiprocessing.Pipe()
-    multiprocessing.get_context("fork").Process(target=ask_all).start()
-    sender.close()
-    return receiver.recv()
+    return forked(ask_all)
 
 
 def questions(name: str) -> None:
@@ -137,6 +144,33 @@ def shortfall() -> None:
     )
 
 
+def curves() -> None:
+    """Conditional questions at 10⁴ points, with their means and intervals, from 4000 draws."""
+    scores = stats.multivariate_normal(cov=[[1, 0.5], [0.5, 1]]).rvs(1000, random_state=0)
+    margins, at = (stats.norm(), stats.gamma(2.0)), np.linspace(-2.5, 2.5, 10_000)
+    x, y = scores[:, 0], margins[1].ppf(stats.norm.cdf(scores[:, 1]))
+    asked: dict[str, Callable[[Any], Any]] = {
+        "conditional_mean": lambda post: post.conditional_mean(x=at),
+        "conditional_ppf": lambda post: post.conditional_ppf(0.9, x=at),
+        "conditional_cdf": lambda post: post.conditional_cdf(2.0, x=at),
+    }
+
+    def cost(post: Any, ask: Callable[[Any], Any]) -> list[float]:
+        before, (law, made) = peak(), timed(lambda: ask(post), cpu=True)
+        mean, interval = (timed(read, cpu=True)[1] for read in (law.mean, law.interval))
+        return [made + mean, made + mean + interval, peak() - before]
+
+    posts = {"known": fb.fit(x, y, margins=margins, rng=0), "unknown": fb.fit(x, y, rng=0)}
+    table(
+        ["question", "margins", "CPU s: mean", "and interval", "MiB (the answer has 305)"],
+        (
+            [name, kind, *forked(partial(cost, post, ask))]
+            for name, ask in asked.items()
+            for kind, post in posts.items()
+        ),
+    )
+
+
 def imports() -> None:
     def cost(code: str) -> float:
         return best_time(lambda: subprocess.run([sys.executable, "-c", code], check=True))
@@ -149,6 +183,7 @@ def imports() -> None:
 PARTS = {
     **{name: partial(questions, name) for name in PRIORS},
     "shortfall": shortfall,
+    "curves": curves,
     "imports": imports,
 }
 

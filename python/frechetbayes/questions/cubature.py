@@ -233,6 +233,11 @@ def from_signed_parts(totals: Array) -> Array:
     return np.select([rising, falling], [np.inf, -np.inf], totals[..., 0])
 
 
+def _unit(grid: Gridded) -> float:
+    """The mass in which the errors of one copula are measured."""
+    return 1.0 if grid.units is None else float(grid.units[0])
+
+
 def _over_cells(grid: Gridded, rule: Rule) -> tuple[Array, Array, Array, Array]:
     """One copula's cell masses and edges, and the `signed_parts` of the mean over each cell."""
     _, x_edges, y_edges = grid.copulas.resolved(0)
@@ -248,7 +253,9 @@ def _extrapolated(grid: Gridded, rule: Rule, tolerance: float) -> Estimate:
     """The integral under one copula whose source is not resolved beyond the grid."""
     masses, x_edges, y_edges, parts = _over_cells(grid, rule)
     totals = [(table * masses).sum() for table in functionals(parts, x_edges, y_edges)]
-    values, beyond, rising = limit(np.array(totals)[:, None], 0.01 * tolerance * rule.scale)
+    values, beyond, rising = limit(
+        np.array(totals)[:, None], 0.01 * tolerance * rule.scale * _unit(grid)
+    )
     if np.isnan(values).any():
         raise ValueError(_UNDEFINED)
     if rule.bounded:
@@ -260,7 +267,7 @@ def _extrapolated(grid: Gridded, rule: Rule, tolerance: float) -> Estimate:
             line = adapt(grid.diagonal(direction, WHOLE, np.ones(1)), rule.function, 0.01)
             if (line.integrals == rising * np.inf).any():
                 values, beyond = rising * np.inf, np.zeros(1)
-    return Estimate(values, rule.error, rule.scale, rule.simulated, float(beyond[0]))
+    return Estimate(values, rule.error, rule.scale, rule.simulated, float(beyond[0] / _unit(grid)))
 
 
 def _mass_on_jumps(grid: Gridded, rule: Rule) -> float:
@@ -314,12 +321,12 @@ def integrate(
             )
             if masses.any():
                 rest[cell, cell[::direction]] -= masses
-                lines.append(grid.diagonal(direction, edges, masses))
+                lines.append(grid.diagonal(direction, edges, masses)._replace(units=grid.units))
         grid = grid._replace(copulas=GridDraws(rest[None], edges, edges))
     rule = verified_rule(grid, function, tolerance, bounded)
     total = evaluated(grid, [rule], tolerance)[0][0]
     if singular:
-        total = total._replace(beyond=total.beyond + _mass_on_jumps(grid, rule))
+        total = total._replace(beyond=total.beyond + _mass_on_jumps(grid, rule) / _unit(grid))
     for line in lines:
         part = integrate(line, function, tolerance, bounded)
         total = total._replace(

@@ -136,10 +136,10 @@ def _scan(margin: Margin) -> tuple[Array, Array]:
     if margin.atoms is not None:
         chosen = spread(len(margin.atoms.values), _MAX_SCANNED_ATOMS)
         return margin.atoms.values[chosen], np.add.reduceat(margin.atoms.mass, chosen)
-    values, counts = np.unique(
-        margin.ppf((np.arange(_SCANNED) + 0.5) / _SCANNED), return_counts=True
-    )
-    return values, counts / _SCANNED
+    tail = np.geomspace(1e-12, 32 / _SCANNED, 1024)
+    levels = np.concatenate([tail, np.arange(33, _SCANNED - 32) / _SCANNED, 1 - tail[::-1]])
+    values, which = np.unique(margin.ppf(levels), return_inverse=True)
+    return values, np.bincount(which, np.gradient(levels))
 
 
 def _jumps(functions: Sequence[Function], scans: list[tuple[Array, Array]], axis: int) -> Array:
@@ -151,7 +151,9 @@ def _jumps(functions: Sequence[Function], scans: list[tuple[Array, Array]], axis
     rng, (values, mass) = np.random.default_rng(0), scans[axis]
     points = [np.repeat(v, rng.multinomial(_SCANNED, p / p.sum())) for v, p in scans]
     points[1] = rng.permutation(points[1])
-    jumps = np.zeros(len(values) - 1)
+    jumps, far = np.zeros(len(values) - 1), np.abs(np.cumsum(mass)[:-1] - 0.5) > 0.499
+    if not len(jumps):
+        return jumps
     for function in functions:
         sizes = np.nan_to_num(function(*points), posinf=0.0, neginf=0.0)
         sizes = np.abs(sizes - np.median(sizes))
@@ -165,5 +167,10 @@ def _jumps(functions: Sequence[Function], scans: list[tuple[Array, Array]], axis
         means /= np.abs(means).max() or 1.0
         variance = (mass @ (means - mass @ means) ** 2).mean()
         agreed = np.diff(means, axis=0).prod(axis=1) / (variance + 1e-20)
-        jumps = np.maximum(jumps, np.where(agreed > 0.25, agreed, 0.0))
+        agreed[agreed < 0.25] = 0.0
+        # Far in a tail, steady growth is no jump, and only the few largest jumps can matter.
+        padded = np.pad(agreed, 1, "edge")
+        agreed[far & (agreed < 4 * np.minimum(padded[:-2], padded[2:]))] = 0.0
+        agreed[np.flatnonzero(far)[np.argsort(-agreed[far])[4:]]] = 0.0
+        jumps = np.maximum(jumps, agreed)
     return jumps

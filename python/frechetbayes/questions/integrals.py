@@ -19,7 +19,7 @@ from .requests import Integral, finite
 from .resolution import Estimate, converged
 
 #: A condition that is rarer than this in a draw is lost in rounding.
-_LEAST_PROBABILITY = 1e-290
+_LEAST_PROBABILITY = 1e-100
 
 
 def _refuse_unseen(draws: JointDraws, event: Function) -> None:
@@ -93,8 +93,15 @@ def _one(
         if part.size < draws.size and not (given.values > _LEAST_PROBABILITY).any():
             return given._replace(values=values)
         kept = possible(given.values)
-        grid = grid._replace(copulas=grid.copulas.take(kept)) if len(kept) < part.size else grid
-        result = on_grid(grid, given._replace(values=given.values[kept]), tolerance.relative / 2)
+        grid, unit = grid._replace(units=given.values), given.values[kept].mean()
+        grid = grid.take(kept) if len(kept) < part.size else grid
+        if given.values[kept].min() < unit / 100:
+            # The draws that make the event rare need their own share of the attention.
+            given = integrate(grid, domain.event, tolerance.relative / 2, bounded=True)
+        else:
+            error, beyond = given.error / unit, given.beyond / unit
+            given = given._replace(values=given.values[kept], error=error, beyond=beyond)
+        result = on_grid(grid, given, tolerance.relative / 2)
         values[kept] = result.values
         return result._replace(values=values)
 
@@ -116,14 +123,15 @@ def _one(
 
 
 def _ratio(total: Estimate, given: Estimate) -> Estimate:
-    values, typical = total.values / given.values, given.values.mean()
+    """The conditional mean. The errors of both integrals are in units of the condition's mass."""
+    values = total.values / np.maximum(given.values, _LEAST_PROBABILITY)
     size = np.abs(finite(values)).mean()
     return Estimate(
         values,
-        (total.error + size * given.error) / typical,
-        total.scale / typical,
+        total.error + size * given.error,
+        total.scale,
         total.simulated or given.simulated,
-        (total.beyond + (size * given.beyond if size else 0.0)) / typical,
+        total.beyond + (size * given.beyond if size else 0.0),
     )
 
 

@@ -9,6 +9,7 @@ from scipy import special
 from .._types import Array
 from ..draws.copula import CopulaDraws, blocks, spread
 from ..draws.grid import WHOLE, GridDraws
+from ..draws.intervals import Intervals
 from ..draws.margin import Margin
 from .axis import FIRST_EXTENT, LAST_EXTENT, STRIP, Axis, axis_of
 from .coordinates import Ignored, Logistic
@@ -23,7 +24,8 @@ class Gridded(NamedTuple):
     """Draws ready to integrate: copulas with the edges that leaves respect, and fixed margins.
 
     ``coordinates`` turn values of the two margins into the user's x and y, where those differ.
-    ``source`` has the copulas that these stand for, if the margins are theirs.
+    ``source`` has the copulas that these stand for, if the margins are theirs. ``units`` are
+    the masses in which each draw's errors are measured, where those differ between draws.
     """
 
     copulas: CopulaDraws
@@ -33,6 +35,26 @@ class Gridded(NamedTuple):
     y: Margin
     coordinates: Callable[[Array, Array], tuple[Array, Array]] | None = None
     source: CopulaDraws | None = None
+    units: Array | None = None
+
+    def take(self, index: Array) -> "Gridded":
+        """The draws at some positions."""
+        units = None if self.units is None else self.units[index]
+        return self._replace(copulas=self.copulas.take(index), units=units)
+
+    def typical_density(self, u: Intervals, v: Intervals) -> Array:
+        """The mean density of a few draws over flat rectangles, each in its own units."""
+        pilots, u, v = self.take(spread(self.copulas.size, 32)), u.take(None), v.take(None)
+        batch = pilots.copulas
+        if pilots.units is None:
+            density = (batch if batch.size == 1 else batch.mean()).density(u, v)[0]
+        else:
+            parts = blocks(batch.size, batch.footprint + u.low.size)
+            density = (
+                sum(1 / pilots.units[p] @ batch.take(p).density(u, v) for p in parts) / batch.size
+            )
+        # The other draws may have mass where these have none.
+        return np.where(density == 0, 1e-3, density) if batch.size < self.copulas.size else density
 
     def points(self, x: Array, y: Array) -> tuple[Array, Array]:
         return (x, y) if self.coordinates is None else self.coordinates(x, y)
@@ -96,12 +118,8 @@ class Mesh:
             self.roots = self._leaves(*np.divmod(root, self.y.roots), root)
             if not self._retreat():
                 break
-        pilots = grid.copulas.take(spread(grid.copulas.size, 32))
-        u, v = self.x.spans(self.roots.x).take(None), self.y.spans(self.roots.y).take(None)
         #: The density of a typical draw on each root leaf, by which errors are weighed.
-        self.density = (pilots if pilots.size == 1 else pilots.mean()).density(u, v)[0]
-        if pilots.size < grid.copulas.size:
-            self.density[self.density == 0] = 1e-3
+        self.density = grid.typical_density(self.x.spans(self.roots.x), self.y.spans(self.roots.y))
 
     def _leaves(self, x: Array, y: Array, root: Array) -> Leaves:
         return Leaves(x, y, self.at_nodes(self.function, x, y), root)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from .._types import Array
-from ..draws.copula import CopulaDraws, blocks, plain, spread
+from ..draws.copula import blocks, plain, spread
 from .cubature import Rule, Terms, evaluated, verified_rule
 from .domain import Domain
 from .mesh import MAX_NEW_LEAVES, Function, Gridded, Leaves, Mesh, worst
@@ -39,16 +39,6 @@ class _Band(NamedTuple):
     share: Array
 
 
-class _Tails(NamedTuple):
-    """For each draw, the mass above its quantile, and all the mass that the condition leaves."""
-
-    above: Array
-    whole: Array
-
-    def take(self, index: Array) -> "_Tails":
-        return _Tails(self.above[index], self.whole[index])
-
-
 class _Solver:
     """Finds the value of the function at which the mass from the top first exceeds a tail.
 
@@ -68,11 +58,11 @@ class _Solver:
         return _Band(leaves.values.ravel()[order], near[order // 25], order % 25, share)
 
     def _pilot_quantiles(self, masses: Array, tails: Array) -> Array:
-        """For leaf masses of shape (leaves, pilots), the quantiles at each pilot's row of tails."""
+        """For leaf masses of shape (leaves, pilots), the quantiles at each of a row of tails."""
         bounds = []
-        for ends, tail in ((self.low, tails.max(axis=1)), (self.high, tails.min(axis=1))):
+        for ends, tail in ((self.low, tails.max()), (self.high, tails.min())):
             order = np.argsort(-ends)
-            bounds.append(ends[order[_passing(masses, order, np.ones(len(order)), tail[:, None])]])
+            bounds.append(ends[order[_passing(masses, order, np.ones(len(order)), tail)]])
         band = self._nodes(bounds[0].min(), bounds[1].max())
         above = (self.low > bounds[1].max()) @ masses
         return band.values[_passing(masses, band.leaf, band.share, tails - above[:, None])]
@@ -125,29 +115,29 @@ class _Solver:
             self.low, self.high = (np.concatenate([old[kept], new]) for old, new in ranges)
         return kept
 
-    def _masses(self, pilots: CopulaDraws, first: int) -> Array:
+    def _masses(self, grid: Gridded, first: int) -> Array:
         """Each pilot's mass on the leaves from ``first`` on, of shape (leaves, pilots)."""
         leaves = self.leaves.take(slice(first, None))
         u, v = self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y)
+        pilots, units = grid.copulas, 1.0 if grid.units is None else grid.units
         parts = blocks(pilots.size, pilots.footprint + len(u.low))
         density = [pilots.take(part).density(u.take(None), v.take(None)) for part in parts]
-        return plain((np.concatenate(density) * self.mesh.mass(leaves)).T)
+        return plain((np.concatenate(density) * self.mesh.mass(leaves)).T / units)
 
-    def refine(self, pilots: CopulaDraws, tails: _Tails, tolerance: Tolerance) -> Estimate:
+    def refine(self, pilots: Gridded, tail: float, tolerance: Tolerance) -> Estimate:
         """Refine the mesh until the pilots' quantiles are good enough for the answer."""
-        masses, above, tail = self._masses(pilots, 0), tails.above[:, None], tails.above.mean()
-        room = np.minimum(above, tails.whole[:, None] - above) / 2
+        masses = self._masses(pilots, 0)
         while True:
-            levels = self._pilot_quantiles(plain(masses[:, :4]), above[:4])[:, 0]
+            levels = self._pilot_quantiles(plain(masses[:, :4]), np.array([tail]))[:, 0]
             mass_error = np.sqrt(np.mean([self._tail_error(level) ** 2 for level in levels]))
             # The probes lie far enough out to get past the next node on either side.
-            step = np.minimum(3 * mass_error, room)
-            upper, levels, lower = self._pilot_quantiles(masses, above + step * [-1, 0, 1]).T
-            if (tails.whole < 1).any() and lower.min() == -_HUGE:
+            step = min(3 * mass_error, tail / 2, (1 - tail) / 2)
+            upper, levels, lower = self._pilot_quantiles(masses, tail + step * np.arange(-1, 2)).T
+            if pilots.units is not None and lower.min() == -_HUGE:
                 # The nodes have not yet met enough of the condition.
                 error, scale, allowed = np.inf, 0.0, 0.0
             else:
-                slope = float(np.mean(upper - lower)) / max(2 * float(step.mean()), 1e-300)
+                slope = float(np.mean(upper - lower)) / max(2 * step, 1e-300)
                 # A quantile near 0 is judged against how far it moves as the tail doubles.
                 error, scale = slope * mass_error, max(abs(np.median(levels)), slope * tail)
                 if self._stationary and error:
@@ -270,14 +260,14 @@ class _Crossings(NamedTuple):
 
 
 def _solver(
-    grid: Gridded, function: Function, tails: _Tails, tolerance: Tolerance, name: str
+    grid: Gridded, function: Function, tail: float, tolerance: Tolerance, name: str
 ) -> tuple[_Solver, Estimate]:
     """A solver on the adaptive mesh if random points bear it out, and else on random points."""
     mesh, chosen = Mesh(grid, function), spread(grid.copulas.size, _PILOTS)
-    arguments = grid.copulas.take(chosen), tails.take(chosen), tolerance
+    arguments = grid.take(chosen), tail, tolerance
     solver = _Solver(mesh, name == "shortfall")
     pilots = solver.refine(*arguments)
-    allowed = tails.above.mean() * (tolerance.relative if tolerance.strict else 1e-3)
+    allowed = tail * (tolerance.relative if tolerance.strict else 1e-3)
     # A sum rises with each variable, so it hides nothing between the nodes.
     if name == "allocation" or (mesh.x.listed and mesh.y.listed):
         return solver, pilots
@@ -311,23 +301,24 @@ def tail_measures(
     # A low quantile is a high one of the negated function, with ties broken the other way.
     sign, size = 1 if level >= 0.5 or name != "quantile" else -1, grid.copulas.size
     whole = np.ones(size) if given is None else given.values
-    exact = (1 - level if sign == 1 else level) * whole
-    tails = _Tails(exact * (1 + sign * _FUZZ), whole)
+    share = 1 - level if sign == 1 else level
+    exact, target = share * whole, share * (1 + sign * _FUZZ)
+    grid = grid if given is None else grid._replace(units=np.maximum(whole, 1e-300))
     capped = domain.restricted(lambda x, y: np.clip(sign * function(x, y), -_HUGE, _HUGE), -_HUGE)
     parts: list[Function] = [lambda x, y: x, lambda x, y: y] if name == "allocation" else []
-    solver, pilots = _solver(grid, capped, tails, tolerance, name)
+    solver, pilots = _solver(grid, capped, target, tolerance, name)
     values, pending = np.empty((size, max(len(parts), 1))), np.arange(size)
     totals, simulated = np.zeros(3), isinstance(solver.mesh, SimulatedMesh)
     while len(pending):
-        copulas, chosen = grid.copulas.take(pending), spread(len(pending), _PILOTS)
+        rest, chosen = grid.take(pending), spread(len(pending), _PILOTS)
         if len(pending) < size:
-            pilots = solver.refine(copulas.take(chosen), tails.take(pending[chosen]), tolerance)
+            pilots = solver.refine(rest.take(chosen), target, tolerance)
         marks, distance, terms = solver.thresholds(pilots.values, parts)
         outer = [] if name == "quantile" else _beyond(function, parts, marks[0], distance)
-        rules = _rules(grid._replace(copulas=copulas), [*map(domain.restricted, outer)], tolerance)
-        beyond, table = evaluated(grid._replace(copulas=copulas), rules, tolerance.relative, terms)
+        rules = _rules(rest, [*map(domain.restricted, outer)], tolerance)
+        beyond, table = evaluated(rest, rules, tolerance.relative, terms)
         sums, *integrals = (np.cumsum(t, axis=1) for t in np.hsplit(table, 1 + len(parts)))
-        crossings, tail = _Crossings.of(sums, tails.above[pending]), exact[pending]
+        crossings, tail = _Crossings.of(sums, target * whole[pending]), exact[pending]
         answers, solved = crossings.read(marks[None]), crossings.inside
         answers[chosen] = np.where(solved[chosen], answers[chosen], pilots.values)
         solved[chosen], errors = True, np.array([pilots.error, pilots.scale, 0.0])
@@ -335,7 +326,7 @@ def tail_measures(
             answers += (crossings.area(marks, sums) + beyond[0].values) / tail
             # One share of an infinite shortfall may still be finite.
             judged = next((b for b in beyond if np.isfinite(b.values).any()), beyond[0])
-            errors += np.array([judged.error, judged.scale, judged.beyond]) / tail.mean()
+            errors += np.array([judged.error, judged.scale, judged.beyond]) / share
             simulated |= beyond[0].simulated
         if parts:
             shares = [
