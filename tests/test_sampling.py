@@ -43,3 +43,20 @@ def test_chains_that_never_meet_stop_at_the_cap_and_warn():
         trace, diagnostics = run_chains(sampler, Settings.checked(7, 4, 0, 1, False))
     assert not diagnostics.converged and len(trace["x"]) == 28
     assert sampler.max_sweeps / 3 < sampler.sweeps <= sampler.max_sweeps
+
+
+def test_few_draws_need_few_sweeps():
+    sampler = Autoregression(0)
+    trace, diagnostics = run_chains(sampler, Settings.checked(50, 4, 0, 1, False))
+    assert diagnostics.converged and len(trace["x"]) == 200 and sampler.sweeps == 100
+
+
+@pytest.mark.slow
+def test_the_diagnostics_are_those_of_arviz():
+    from arviz_stats.base import array_stats
+
+    noise = np.random.default_rng(0).normal(size=(4, 501))
+    for series in noise.round(), signal.lfilter([1], [1, -0.8], noise) * [[1], [1], [1], [1.5]]:
+        diagnostics = diagnose(series[..., None])
+        assert diagnostics.rhat == pytest.approx(array_stats.rhat(series), abs=1e-3)
+        assert diagnostics.ess == pytest.approx(array_stats.ess(series, method="bulk"), rel=0.03)

@@ -9,10 +9,16 @@ def scale(matrix: Array, rows: Array, columns: Array) -> Array | None:
 class Spline:
     """The quadratic B-splines on pieces of [0, 1], each normalised to a density.
 
-    Tables have shape (size, splines, splines); points, (1 or size, n).
+    Tables have shape (size, splines, stored columns); points, (1 or size, n). A ``band`` other
+    than 0 stores only so many cells on each side of the diagonal; if negative, of the other one.
     """
 
-    def __init__(self, breaks: Array) -> None: ...
+    def __init__(self, breaks: Array, band: int = 0) -> None: ...
+    @property
+    def columns(self) -> Array:
+        """The column of each stored cell."""
+    def concordance(self, tables: Array, corners: Array, means: Array, threads: int) -> Array:
+        """The probability that one point lies below another in both variables."""
     @property
     def weights(self) -> Array:
         """The mixture weights that give the uniform law."""
@@ -38,8 +44,7 @@ class Surface:
 
     def __init__(
         self,
-        rows: Array,
-        columns: Array,
+        spline: Spline,
         offset: Array,
         dense: Array,
         rotated: tuple[Array, Array, list[list[int]]],
@@ -50,14 +55,14 @@ def expand(
 ) -> tuple[Array, Array]:
     """Flat masses and column effects, a row for each surface; ``shifts`` is a guess at those."""
 
-#: Classes: spans under a spline, or runs of ranks. For those, each gap between levels has a
-#: gamma shape, and each class lies between two of the levels.
-_Side: TypeAlias = tuple[Spline, Array, Array] | tuple[Spline, tuple[list[float], list[list[int]]]]
+#: Bins: intervals under a spline, or runs of ranks. For those, each gap between levels has a
+#: gamma shape, and each bin lies between two of the levels.
+_Axis: TypeAlias = tuple[Spline, Array, Array] | tuple[Spline, tuple[list[float], list[list[int]]]]
 
 class Data:
-    """``counts[i]`` observations lie in class ``first[i]`` (sorted) of x and ``second[i]`` of y."""
+    """``counts[i]`` observations lie in bin ``first[i]`` (sorted) of x and ``second[i]`` of y."""
 
-    def __init__(self, x: _Side, y: _Side, first: Array, second: Array, counts: Array) -> None: ...
+    def __init__(self, x: _Axis, y: _Axis, first: Array, second: Array, counts: Array) -> None: ...
     @property
     def size(self) -> float:
         """The number of observations."""
@@ -71,54 +76,77 @@ class Scales:
         """The standard deviations for each row of hyperparameters."""
 
 class Approximation:
-    """Laplace's approximation, with standard normal ``hyper``. ``start`` is (point, hyper)."""
+    """A Gaussian variational fit of the posterior.
+
+    ``start`` is a fit with other features, or the point, the hyperparameters and the inflation.
+    The fit gives up early if its log evidence will clearly stay under ``floor``.
+    """
 
     def __init__(
         self,
         surface: Surface,
         scales: Scales,
         data: Data,
-        start: tuple[Array, Array],
-        threads: int,
+        start: Approximation | tuple[Array, Array, Array],
+        floor: float,
     ) -> None: ...
     @property
     def point(self) -> Array:
-        """The mode: the coefficients, then the parameters of any ranked classes."""
+        """The mean of the coefficients, then of the order statistics' coordinates."""
     @property
     def hyper(self) -> Array: ...
     @property
     def variances(self) -> Array:
         """Each coefficient's posterior variance over its prior one."""
     @property
+    def table(self) -> Array:
+        """The mean table."""
+    @property
+    def inflation(self) -> Array:
+        """What the field's variance adds to the logarithm of each of its cells."""
+    @property
+    def information(self) -> Array:
+        """The curvature of the log-likelihood in the coefficients alone."""
+    @property
     def log_evidence(self) -> float: ...
-    def carry_over(self, surface: Surface, data: Data, threads: int) -> Array:
-        """A start for another surface of the same shape: the point most like this mode."""
+    def derivatives(self) -> Array:
+        """Those of the flat mean table, as a row for each coefficient."""
     def anneal(
         self, data: Data, stages: int, step: float, seeds: Array, threads: int
     ) -> list[float]:
-        """For each seed, the log of an unbiased estimate of the Bayes factor."""
+        """The logarithms of unbiased estimates of the Bayes factor, one for each seed."""
 
-def refine(
-    models: list[Approximation], data: Data, seeds: Array, threads: int
-) -> list[Approximation]:
-    """Each model refitted to pilot draws of its posterior, if there are data enough."""
+_Tick: TypeAlias = Callable[[int], object]
 
 class Chains:
-    """Chains over models of one dimension, each with its log prior; neighbours are alike."""
+    """One chain for each seed, over models that each come with a log prior probability.
+
+    ``summaries`` holds pairs of weights for rows and columns, against which each draw's table is
+    summed. With ``nodes``, the hyperparameters keep to a quadrature of about so many.
+    """
 
     def __init__(
-        self, models: list[tuple[Approximation, float]], data: Data, seeds: Array, threads: int
+        self,
+        models: list[tuple[Approximation, float]],
+        data: Data,
+        summaries: Array,
+        nodes: int | None,
+        seeds: Array,
+        threads: int,
     ) -> None: ...
     @property
     def steps(self) -> list[float]: ...
     @property
-    def changes(self) -> list[list[float]]:
-        """For each chain, the summed chances of its changes of model, and their number."""
+    def divergences(self) -> int: ...
     def step(self, data: Data, tune: bool) -> None:
         """One sweep, on data that may have changed."""
-    def warm_up(self, data: Data, sweeps: int, tick: Callable[[int], object]) -> None: ...
-    def run(
-        self, data: Data, draws: int, thin: int, probes: Array, tick: Callable[[int], object]
+    def warm_up(self, data: Data, sweeps: int, tick: _Tick) -> None: ...
+    def run(self, data: Data, draws: int, thin: int, tick: _Tick) -> dict[str, Array]:
+        """A row for each draw, one chain after the other."""
+    def tune_short(self, data: Data) -> float:
+        """Prepare `run_short`, and return its step."""
+    def run_short(
+        self, data: Data, count: int, length: tuple[int, int], tick: _Tick
     ) -> dict[str, Array]:
-        """Rows of model, coefficients, hyper, shift, levels, log_likelihood, probes @ masses."""
-    def state(self, probes: Array) -> dict[str, Array]: ...
+        """Chains from fresh draws of the fits, which drop so many steps and keep so many."""
+    def state(self) -> dict[str, Array]: ...

@@ -1,6 +1,11 @@
-"""Sampling and evidence for any Gaussian field that is scaled to exact margins."""
+"""Sampling and evidence for a Gaussian field that is scaled to exact margins.
+
+The default takes independent draws from the field's variational fit, and corrects each by a short
+exact chain. If those chains show that they were too short, long exact chains take over.
+"""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -8,21 +13,34 @@ from scipy import special
 from .._core import field as kernels
 from .._types import Array
 from ..data.numbers import seeds, thread_count
-from .mcmc import Settings, Tick, Trace
+from ..draws.copula import spread
+from .mcmc import (
+    Diagnostics,
+    Settings,
+    Tick,
+    Trace,
+    progress_bar,
+    run_chains,
+    short_chain_checks,
+    shortfall,
+)
 
 #: Alternative fields of one dimension, each with its log prior probability; neighbours are alike.
 Models = list[tuple[kernels.Approximation, float]]
 
-#: So many observations decide the table in any model. With fewer, the hyperparameters range too
-#: widely for any one model to fit.
-DECISIVE = 100
+#: A long chain's sweeps of warm-up, which a step below `SHORT_STEP` doubles, and its cap after.
+WARMUP, SHORT_STEP, MAX_SWEEPS = 60, 0.5, 40_000
 
-#: Chains whose changes of model succeed less often than this cannot weigh the models, and keep to
-#: the likeliest if the data are decisive.
-LEAST_JUMP_RATE = 0.1
-
-#: With longer steps than this, a pilot's noise would spoil a model more than the pilot mends.
-SHORT_STEP = 0.7
+#: With fewer observations than this, the hyperparameters range too widely for a Gaussian fit.
+LEAST_COUNT = 50
+#: The least number of short chains in a full run, and the most draws that each hands back.
+SHORT_CHAINS, MOST_KEPT = 250, 16
+#: Each drops steps that add up to the first angle. It keeps the second, or more if steps are short.
+DROPPED_ANGLE, KEPT_ANGLE = 3.5, 14
+#: Short chains need at least this step, which is a right angle where the fit is exact...
+LEAST_STEP = 0.6
+#: ...and may leave at most this bias in a mean, in standard deviations, beyond two standard errors.
+MOST_BIAS = 0.1
 
 
 def log_shares(models: Models) -> Array:
@@ -30,70 +48,91 @@ def log_shares(models: Models) -> Array:
     return special.log_softmax([model.log_evidence + weight for model, weight in models])
 
 
-def _pilot_step(models: Models, data: kernels.Data, rng: np.random.Generator) -> float:
-    pilot = kernels.Chains(models, data, seeds(rng, 1), 1)
-    pilot.warm_up(data, 40, lambda _: None)
-    return pilot.steps[0]
+def tuned_chain(
+    models: Models, data: kernels.Data, summaries: Array, rng: np.random.Generator
+) -> kernels.Chains:
+    """One long chain, after its warm-up."""
+    chain = kernels.Chains(models, data, summaries.ravel(), None, seeds(rng, 1), 1)
+    chain.warm_up(data, WARMUP, lambda _: None)
+    return chain
 
 
-def refined(models: Models, data: kernels.Data, rng: np.random.Generator, threads: int) -> Models:
-    """The models, each refitted to pilot draws if they allow only short steps as they are."""
-    if data.size < DECISIVE or _pilot_step(models, data, rng) > SHORT_STEP:
-        return models
-    fits, weights = zip(*models, strict=True)
-    closer = kernels.refine(list(fits), data, seeds(rng, len(fits)), threads)
-    return list(zip(closer, weights, strict=True))
+class LongChains:
+    """Exact Hamiltonian chains for `run_chains`, which start from draws of the variational fits.
 
-
-class FieldSampler:
-    """Exact Hamiltonian chains for `run_chains`.
-
-    The trace is that of `Chains.run`. It monitors the log-likelihood, the hyperparameters, and
-    ``probes`` times the flat masses.
+    They monitor the summaries; with ``everything``, the log-likelihood and hyperparameters too.
     """
 
-    warmup = 60
-    thin = 1
-    max_sweeps = 40_000
+    warmup, thin = WARMUP, 1
 
     def __init__(
-        self, models: Models, data: kernels.Data, probes: Array, settings: Settings
+        self, chains: kernels.Chains, data: kernels.Data, settings: Settings, *, everything: bool
     ) -> None:
-        self._models, self._data, self._settings = models, data, settings
-        self._first = 0
-        self._probes = np.ascontiguousarray(probes, dtype=float)
-        self.max_sweeps = max(self.max_sweeps, 4 * settings.draws)
-
-    def _start(self, models: Models, tick: Tick) -> None:
-        streams = seeds(self._settings.rng, self._settings.chains)
-        self._chains = kernels.Chains(models, self._data, streams, self._settings.threads)
-        self._chains.warm_up(self._data, self.warmup, tick)
+        self._chains, self._data, self._everything = chains, data, everything
+        self._least = 4 * settings.draws
+        self.max_sweeps = max(MAX_SWEEPS, self._least)
 
     def warm_up(self, tick: Tick) -> None:
-        models = refined(self._models, self._data, self._settings.rng, self._settings.threads)
-        self._start(models, tick)
-        accepted, proposed = np.sum(self._chains.changes, axis=0)
-        if accepted < LEAST_JUMP_RATE * proposed and self._data.size >= DECISIVE:
-            self._first = int(np.argmax(log_shares(models)))
-            self._start([models[self._first]], lambda _: None)
+        self._chains.warm_up(self._data, self.warmup, tick)
         if min(self._chains.steps) < SHORT_STEP:
             # Short steps mean a posterior far from its approximation, so the start was far off.
             self._chains.warm_up(self._data, self.warmup, lambda _: None)
-        # Sweeps of short steps cost many of them, so the cap allows fewer.
+        # A sweep of short steps costs many of them, so the cap allows fewer.
         affordable = int(self.max_sweeps * min(1.0, 2 * min(self._chains.steps)))
-        self.max_sweeps = max(affordable, 4 * self._settings.draws)
+        self.max_sweeps = max(affordable, self._least)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
-        trace = self._chains.run(self._data, draws, thin, self._probes, tick)
-        trace["monitor"] = monitored(trace)
-        trace["model"] += self._first
-        chains = self._settings.chains
-        return {name: rows.reshape(chains, draws, *rows.shape[1:]) for name, rows in trace.items()}
+        trace = self._chains.run(self._data, draws, thin, tick)
+        trace["monitor"] = monitored(trace) if self._everything else trace["summaries"]
+        shape = len(self._chains.steps), draws
+        return {name: rows.reshape(*shape, *rows.shape[1:]) for name, rows in trace.items()}
+
+
+def _short_chains(
+    chains: kernels.Chains, data: kernels.Data, step: float, times: int, settings: Settings
+) -> tuple[Trace, Diagnostics]:
+    """Draws of the variational fit, corrected by chains of so many ``times`` the usual length."""
+    count = max(math.ceil(settings.share * SHORT_CHAINS), math.ceil(settings.size / MOST_KEPT))
+    # The checks need a multiple of four.
+    kept = 4 * times * math.ceil(max(settings.size / count, KEPT_ANGLE / step**1.5) / 4)
+    with progress_bar(settings.progress, count * kept) as bar:
+        length = times * math.ceil(DROPPED_ANGLE / step), kept
+        trace = chains.run_short(data, count, length, bar.update)
+    rhat, ess, bias = short_chain_checks(trace["summaries"].T.reshape(-1, count, kept))
+    passed = shortfall(rhat, ess) * settings.share < 1 and bias <= MOST_BIAS
+    chosen = spread(count * kept, settings.size)
+    trace = {name: rows[chosen] for name, rows in trace.items()}
+    return trace, Diagnostics(rhat, ess, passed, settings.chains, "variational")
+
+
+def sample(
+    models: Models, data: kernels.Data, summaries: Array, settings: Settings, *, misfit: bool
+) -> tuple[Trace, Diagnostics]:
+    """Draws of the posterior, as `Chains.run` gives them.
+
+    With ``misfit``, the caller has warned that no model fits, and longer chains would be wasted.
+    """
+    everything = settings.method == "mcmc"
+    continuous = everything or (data.size < LEAST_COUNT and not misfit)
+    # A node costs the cube of the number of coefficients, and many of those fix the scales well.
+    nodes = None if continuous else int(np.clip(20_000 // len(models[0][0].variances), 48, 256))
+
+    streams = seeds(settings.rng, settings.chains)
+    chains = kernels.Chains(models, data, summaries.ravel(), nodes, streams, settings.threads)
+    step, result = 0.0 if continuous else chains.tune_short(data), None
+    if misfit and not continuous:
+        result = _short_chains(chains, data, max(step, 1.0), 1, settings)
+    elif step >= LEAST_STEP:
+        attempts = (_short_chains(chains, data, step, times, settings) for times in (1, 2))
+        result = next((attempt for attempt in attempts if attempt[1].converged), None)
+    if not result:
+        result = run_chains(LongChains(chains, data, settings, everything=everything), settings)
+    return result[0], replace(result[1], divergences=chains.divergences)
 
 
 def monitored(trace: Trace) -> Array:
     """What the diagnostics look at."""
-    return np.hstack([trace["log_likelihood"], trace["probed"], trace["hyper"]])
+    return np.hstack([trace["log_likelihood"], trace["summaries"], trace["hyper"]])
 
 
 def log_evidence(
@@ -101,8 +140,7 @@ def log_evidence(
 ) -> tuple[float, float]:
     """The log Bayes factor against independence and its error, by annealed importance sampling."""
     threads, runs = thread_count(), 96
-    models = refined(models, data, rng, threads)
-    step = _pilot_step(models, data, rng)
+    step = tuned_chain(models, data, np.empty(0), rng).steps[0]
     # Each model gets runs in proportion to its approximate share, and at least one.
     counts = np.ceil(runs * np.exp(log_shares(models))).astype(int)
     for stages in (20, 100, 500):

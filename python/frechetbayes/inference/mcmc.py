@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import fft, special
 
 from .._types import Array, Seed
 from ..data.numbers import generator, integer, thread_count
@@ -18,6 +19,9 @@ from ..warnings import ConvergenceWarning, warn
 MAX_RHAT = 1.01
 #: ...and has at least this bulk effective sample size.
 MIN_ESS = 400
+#: A run that is asked for fewer than twice so many draws needs only half their number, down to
+#: this share of `MIN_ESS`. Its R-hat may exceed 1 by more, in proportion.
+LEAST_SHARE = 0.25
 MAX_DRAWS = 10**7
 
 #: Named arrays whose first two axes are chain and draw. The entry "monitor", of shape
@@ -36,6 +40,8 @@ class Diagnostics:
         rhat: The worst rank-normalised split R-hat; 1 for independent draws.
         ess: The least bulk effective sample size; for weighted draws, before resampling.
         converged: Whether ``rhat < 1.01`` and ``ess >= 400``, or the draws are independent.
+            With fewer than 800 draws in all, ``ess`` need only reach half their number, or 100
+            if that is more, and ``rhat`` may be up to ``1 + 4 / that``.
         chains: The number of Markov chains; 0 if the draws come from none.
         method: What made the draws, such as ``"exact"`` or ``"mcmc"``.
         divergences: The Hamiltonian trajectories after warm-up whose energy error ran away.
@@ -89,6 +95,11 @@ class Settings(NamedTuple):
         """The number of draws over all chains."""
         return self.draws * self.chains
 
+    @property
+    def share(self) -> float:
+        """The share of `MIN_ESS` that so many draws must reach."""
+        return min(1.0, max(LEAST_SHARE, self.size / (2 * MIN_ESS)))
+
 
 class Sampler(Protocol):
     """Chains that keep their state between calls, each on its own random stream."""
@@ -107,21 +118,109 @@ class Sampler(Protocol):
         """Go on for ``draws * thin`` sweeps in every chain, recording each ``thin``-th."""
 
 
-def diagnose(monitor: Array) -> Diagnostics:
-    """The diagnostics of quantities of shape (chains, draws, quantities)."""
-    from arviz_stats.base import array_stats
+def _normal_scores(series: Array) -> Array:
+    """Each quantity's draws as the normal scores of their ranks; ties share their mean rank."""
+    rows = series.reshape(len(series), -1)
+    size, scores = rows.shape[1], np.empty(rows.shape)
+    table = special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+    for row, out in zip(rows, scores, strict=True):
+        order = np.argsort(row)
+        ends = np.append(np.flatnonzero(np.diff(row[order], prepend=np.nan)), size)
+        out[order] = np.repeat(table[ends[:-1] + ends[1:] - 1], np.diff(ends))
+    return scores.reshape(series.shape)
 
+
+def _variances(chains: Array) -> tuple[Array, Array]:
+    """The variance within chains, and the estimate of the whole variance that adds that between."""
+    draws = chains.shape[2]
+    within = chains.var(axis=2, ddof=1).mean(axis=1)
+    return within, within * (draws - 1) / draws + chains.mean(axis=2).var(axis=1, ddof=1)
+
+
+def _folded(series: Array) -> Array:
+    return _normal_scores(abs(series - np.median(series, axis=(1, 2), keepdims=True)))
+
+
+def _rhat(bulk: Array, folded: Array) -> Array:
+    ratios = [whole / within for within, whole in map(_variances, (bulk, folded))]
+    return np.sqrt(np.fmax(*ratios))
+
+
+def _ess(chains: Array) -> Array:
+    _, count, draws = chains.shape
+    within, whole = _variances(chains)
+    length = fft.next_fast_len(2 * draws, real=True)
+    spectrum = fft.rfft(chains - chains.mean(axis=2, keepdims=True), length)
+    covariances = fft.irfft((spectrum * spectrum.conj()).real.mean(axis=1), length) / draws
+    correlations = 1 - (within[:, None] - covariances[:, : draws - draws % 2]) / whole[:, None]
+    correlations[:, 0] = 1
+    # Geyer's initial monotone sequence of the sums of neighbouring correlations.
+    pairs = np.minimum.accumulate(correlations[:, ::2] + correlations[:, 1::2], axis=1)
+    time = 2 * pairs.clip(min=0).sum(axis=1) - 1
+    return count * draws / np.maximum(time, 1 / np.log10(count * draws))
+
+
+def rhat_and_ess(series: Array) -> tuple[Array, Array]:
+    """Split R-hat and the bulk effective sample size of each of the ``series``.
+
+    These have shape (quantities, chains, draws).
+    The formulas follow Vehtari, Gelman, Simpson, Carpenter and Bürkner, "Rank-normalization,
+    folding, and localization". ArviZ has them too, but takes longer to import than most fits run.
+    """
+    half = series.shape[2] // 2
+    split = np.concatenate([series[..., :half], series[..., -half:]], axis=1)
+    bulk = _normal_scores(split)
+    return _rhat(bulk, _folded(split)), _ess(bulk)
+
+
+def short_chain_checks(series: Array) -> tuple[float, float, float]:
+    """The worst R-hat, effective sample size and remaining bias of many short chains.
+
+    ``series`` has shape (quantities, chains, draws), with independent chains and a multiple of four
+    draws. R-hat compares the four quarters of the chains, which differ while the chains drift.
+    The bias is in standard deviations, less two standard errors. A chain's mean relaxes as its
+    correlation with its start does, so the drift from first draw to last shows how much is left.
+    """
+    quantities, count, draws = series.shape
+    scores = _normal_scores(series)
+
+    def quarters(values: Array) -> Array:
+        return values.reshape(quantities, count, 4, -1).swapaxes(1, 2).reshape(quantities, 4, -1)
+
+    with np.errstate(all="ignore"):
+        rhat = _rhat(quarters(scores), quarters(_folded(series)))
+        ess = count * scores.var(axis=(1, 2)) / scores.mean(axis=2).var(axis=1, ddof=1)
+        centred = scores - scores.mean(axis=1, keepdims=True)
+        correlations = (centred * centred[..., :1]).mean(axis=1) / centred.var(axis=1)
+        drift = scores[..., -1] - scores[..., 0]
+        clear = abs(drift.mean(axis=1)) - 2 * drift.std(axis=1) / np.sqrt(count)
+        bias = clear * correlations.mean(axis=1) / np.maximum(1 - correlations[:, -1], 0.05)
+    worst = np.nanmax(rhat, initial=1), np.nanmin(ess, initial=count * draws)
+    return float(worst[0]), float(worst[1]), float(np.nanmax(bias, initial=0))
+
+
+def diagnose(monitor: Array, share: float = 1.0) -> Diagnostics:
+    """The diagnostics of quantities of shape (chains, draws, quantities).
+
+    To converge they need this ``share`` of `MIN_ESS`, and an R-hat to match.
+    """
     chains, draws, _ = monitor.shape
     series = np.moveaxis(monitor, 2, 0)
     series = series[(series != series[:, :1, :1]).any(axis=(1, 2))]
     if not len(series):
         return Diagnostics(1.0, float(chains * draws), True, chains)
-    # R-hat needs two chains; a lone one is compared with itself, half against half.
-    compared = series if chains > 1 else series[:, 0, draws % 2 :].reshape(len(series), 2, -1)
+    if draws < 4 or np.isnan(series).any():
+        return Diagnostics(math.inf, 0.0, False, chains)
     with np.errstate(all="ignore"):
-        rhat = np.nan_to_num(array_stats.rhat(compared), nan=np.inf, posinf=np.inf).max()
-        ess = np.nan_to_num(array_stats.ess(series, method="bulk"), nan=0.0).min()
-    return Diagnostics(float(rhat), float(ess), bool(rhat < MAX_RHAT and ess >= MIN_ESS), chains)
+        rhats, sizes = rhat_and_ess(series)
+    rhat = float(np.nan_to_num(rhats, nan=np.inf, posinf=np.inf).max())
+    ess = float(np.nan_to_num(sizes, nan=0.0).min())
+    return Diagnostics(rhat, ess, shortfall(rhat, ess) * share < 1, chains)
+
+
+def shortfall(rhat: float, ess: float) -> float:
+    """How many times longer a run would have to be, to meet `MAX_RHAT` and `MIN_ESS`."""
+    return max(MIN_ESS / max(ess, 1.0), (rhat - 1) / (MAX_RHAT - 1))
 
 
 @contextmanager
@@ -150,28 +249,25 @@ def _evenly(values: Array, draws: int) -> Array:
     return values if stored == draws else values[:, spread(stored, draws)]
 
 
-def _growth(diagnostics: Diagnostics) -> float:
-    """How many times longer a run should be, to pass with a little to spare."""
-    short = max(MIN_ESS / max(diagnostics.ess, 1.0), (diagnostics.rhat - 1) / (MAX_RHAT - 1))
-    return min(1.3 * max(short, 1.1), 3.0)
-
-
 def run_chains(sampler: Sampler, settings: Settings) -> tuple[Trace, Diagnostics]:
     """Sample, then thin and run on until the diagnostics pass or the sampler's cap is met.
 
     Returns the trace with its chain and draw axes merged, one chain after the other. A run
     that is asked for too few draws to be judged makes more, and hands back an even selection.
     """
+    share = settings.share
     # With fewer draws than this, even independent ones would often fail the diagnostics.
-    draws = max(settings.draws, math.ceil(4 * MIN_ESS / settings.chains), 400)
+    draws = max(settings.draws, math.ceil(share * max(4 * MIN_ESS / settings.chains, 400)))
     total = settings.chains * (sampler.warmup + draws * sampler.thin)
     with progress_bar(settings.progress, total) as bar:
         sampler.warm_up(bar.update)
         thin = sampler.thin
         bar.total = settings.chains * (sampler.warmup + draws * thin)
         trace, spent = sampler.run(draws, thin, bar.update), draws * thin
-        while not (diagnostics := diagnose(_evenly(trace["monitor"], draws))).converged:
-            sweeps = math.ceil(spent * (_growth(diagnostics) - 1))
+        while not (diagnostics := diagnose(_evenly(trace["monitor"], draws), share)).converged:
+            # A little is to spare, but R-hat is too noisy to be followed far.
+            growth = min(max(1.2 * share * shortfall(diagnostics.rhat, diagnostics.ess), 1.3), 2.5)
+            sweeps = math.ceil(spent * (growth - 1))
             if (spent := spent + sweeps) > sampler.max_sweeps:
                 break
             # The start of the run is dropped, in case the warm-up was too short.

@@ -84,10 +84,10 @@ def test_summaries_match_a_fine_checkerboard(name):
     np.testing.assert_allclose(getattr(draws, name)(), getattr(board, name)(), atol=2e-3)
 
 
-@pytest.mark.parametrize("frame", [-17, -13, 10, 14, 16])
-def test_the_strongest_frames_keep_their_margins(frame):
+@pytest.mark.parametrize("base", [-17, -13, 10, 14, 16])
+def test_the_strongest_bases_keep_their_margins(base):
     draws = prior_draws(30)
-    strong = FieldDraws(draws.resolution, draws.states | {"frame": np.full(30, frame)})
+    strong = FieldDraws(draws.resolution, draws.states | {"base": np.full(30, base)})
     t = np.linspace(0, 1, 11)[None]
     np.testing.assert_allclose(strong.cdf(t**0, t) - t, 0, atol=1e-10)
-    assert np.median(strong.spearman_rho()) * np.sign(frame) > 0.9
+    assert np.median(strong.spearman_rho()) * np.sign(base) > 0.9

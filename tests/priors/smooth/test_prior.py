@@ -4,18 +4,18 @@ from scipy import special, stats
 from support import assert_within
 
 import frechetbayes as fb
+from frechetbayes._core import field as kernels
 from frechetbayes.data.numbers import seeds
 from frechetbayes.draws.intervals import Intervals, Observations
-from frechetbayes.inference import field
 from frechetbayes.inference import mcmc as sampling
-from frechetbayes.inference.field import FieldSampler, log_shares, log_sum
+from frechetbayes.inference.field import LongChains, log_shares, log_sum
 from frechetbayes.inference.mcmc import Settings
 from frechetbayes.margins.ranks import Ranks
-from frechetbayes.priors.smooth.bins import Grouped
-from frechetbayes.priors.smooth.draws import probes
+from frechetbayes.priors.smooth.bins import Binned
+from frechetbayes.priors.smooth.draws import summaries
 from frechetbayes.priors.smooth.features import normal_edges
-from frechetbayes.priors.smooth.order_statistics import Ladder
-from frechetbayes.priors.smooth.search import search
+from frechetbayes.priors.smooth.order_statistics import OrderStatistics
+from frechetbayes.priors.smooth.search import approximate
 
 
 def gaussian(n, rho, seed=0):
@@ -86,20 +86,19 @@ def test_ranks_give_the_exact_posterior_and_evidence(reference, monkeypatch):
 
 
 @pytest.mark.parametrize("counts", [[1, 1, 1], [2, 1, 4, 3, 1], [5]])
-def test_a_ladder_gives_the_bayesian_bootstrap_under_independence(counts):
+def test_order_statistics_give_the_bayesian_bootstrap_under_independence(counts):
     values, rng = np.arange(len(counts), dtype=float), np.random.default_rng(0)
-    ladder = Ladder(Ranks.of(np.repeat(values, counts)), np.arange(1, len(counts)))
-    gaps = rng.dirichlet(np.diff(ladder.rungs()[0]), 4000)
-    cdf = ladder.margins(np.c_[np.zeros(4000), gaps.cumsum(1)], rng).cdf(values[None])
+    order = OrderStatistics(Ranks.of(np.repeat(values, counts)), np.arange(1, len(counts)))
+    gaps = rng.dirichlet(np.diff(order.positions()[0]), 4000)
+    cdf = order.margins(np.c_[np.zeros(4000), gaps.cumsum(1)], rng).cdf(values[None])
     for levels, below in zip(cdf.T[:-1], np.cumsum(counts), strict=False):
         assert stats.kstest(levels, stats.beta(below, sum(counts) - below).cdf).pvalue > 1e-3
     assert (cdf[:, -1] == 1).all()
 
 
-# The second is large enough for its quadratic models to be refitted to pilot draws.
+# The second is large enough for short chains.
 @pytest.mark.parametrize("table", [[[8, 3, 1], [2, 6, 3], [0, 2, 5]], [[40, 25, 0], [0, 15, 30]]])
-def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table, monkeypatch):
-    monkeypatch.setattr(field, "SHORT_STEP", np.inf)
+def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table):
     table = np.array(table)
     x, y = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
     posterior = fb.fit(x, y, draws=500, rng=0)
@@ -111,23 +110,28 @@ def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table
     edges = (np.c_[np.zeros(len(w)), w.cumsum(1).clip(0, 1)] for w in (rows, columns))
     mass = reference.mass(*edges)
     log_weights = special.xlogy(table, mass / rows[..., None] / columns[:, None]).sum((1, 2))
-    got = np.c_[features(posterior._draws.copulas), posterior.cdf(0, 2).draws]
-    rows[:, [0, -1]] *= rng.beta(shapes[0][[0, -1]] - 0.5, 0.5, (reference.size, 2))
-    values = np.c_[features(reference), rows[:, 0] / rows.sum(1)]
+    got = np.c_[features(posterior._draws.copulas), posterior.cdf(0, [0, 2]).draws]
+    # The margins are those of the rows themselves, without the outer half gaps.
+    for widths, shape in zip((rows, columns), shapes, strict=True):
+        widths[:, [0, -1]] *= rng.beta(shape[[0, -1]] - 0.5, 0.5, (reference.size, 2))
+    u, v = (widths[:, :1] / widths.sum(1, keepdims=True) for widths in (rows, columns))
+    values = np.c_[features(reference), reference.cdf(u, v), u]
     assert_posterior(posterior, got, values, log_weights)
 
 
-def test_chains_visit_the_frames_of_rough_data_in_proportion_to_their_evidence(monkeypatch):
-    """Here the chains change frame by aligned hops, in refitted models. Annealing uses neither."""
-    monkeypatch.setattr(field, "SHORT_STEP", np.inf)
+def test_chains_visit_the_bases_of_rough_data_in_proportion_to_their_evidence():
+    """Here the chains change base in aligned coordinates, which annealing does not use."""
     rng = np.random.default_rng(0)
     u = rng.random(150)
-    found = search(Intervals.at(u), Intervals.at((u + rng.beta(3, 3, 150)) % 1), None, 1)
+    found = approximate(Intervals.at(u), Intervals.at((u + rng.beta(3, 3, 150)) % 1), None)
     models = [found.models[i] for i in np.sort(np.argsort(log_shares(found.models))[-2:])]
     logs, errors = np.transpose(
         [log_sum(np.add(m.anneal(found.data, 60, 0.5, seeds(rng, 60), 1), w)) for m, w in models]
     )
-    sampler = FieldSampler(models, found.data, probes(56), Settings.checked(1, 4, rng, 1, False))
+    weights = summaries(found.resolution.size).ravel()
+    chains = kernels.Chains(models, found.data, weights, None, seeds(rng, 4), 1)
+    settings = Settings.checked(1, 4, rng, 1, False)
+    sampler = LongChains(chains, found.data, settings, everything=True)
     sampler.warm_up(lambda _: None)
     second = sampler.run(600, 1, lambda _: None)["model"].reshape(12, -1).mean(1)
     error = second.std(ddof=1) / np.sqrt(12) / (second.mean() * (1 - second.mean()))
@@ -136,10 +140,9 @@ def test_chains_visit_the_frames_of_rough_data_in_proportion_to_their_evidence(m
     )
 
 
-def test_a_small_sample_keeps_all_its_frames_however_seldom_they_change(monkeypatch):
-    monkeypatch.setattr(field, "LEAST_JUMP_RATE", 1.0)
+def test_a_small_sample_spreads_over_several_bases():
     posterior = fb.Smooth().update(*special.ndtr(gaussian(40, 0.3, 1)), draws=100, rng=0)
-    assert len(np.unique(posterior._draws.copulas.states["frame"])) > 2
+    assert len(np.unique(posterior._draws.copulas.states["base"])) > 2
 
 
 def test_a_chain_on_changing_data_keeps_the_joint_law():
@@ -178,22 +181,22 @@ def test_the_result_depends_on_neither_threads_nor_row_order_nor_scale():
     np.testing.assert_array_equal(first.kendall_tau().draws, second.kendall_tau().draws)
 
 
-def test_classes_of_ranks_keep_ties_whole_and_heavy_ties_alone():
+def test_bins_of_ranks_keep_ties_whole_and_heavy_ties_alone():
     x = np.r_[np.zeros(300), np.random.default_rng(0).normal(size=700).round(2)]
-    member = Grouped.of(Ranks.of(x), Ranks.of(-x), None, 68).x.member
+    member = Binned.of(Ranks.of(x), Ranks.of(-x), None, 68).x.member
     assert all(len(set(member[x == value])) == 1 for value in np.unique(x))
     assert (x[member == member[0]] == 0).all()
 
 
 def test_the_ends_of_the_interval_count_as_ordinary_extremes():
     u = np.arange(200) / 199
-    spans = Grouped.of(Intervals.at(u), Intervals.at(u), None, 68).x.spans
+    spans = Binned.of(Intervals.at(u), Intervals.at(u), None, 68).x.intervals
     assert spans.high[0] > 1e-4 > normal_edges(68)[1] and spans.low[-1] < 1 - 1e-4
 
 
 def test_perfect_dependence_warns_and_gives_finite_draws():
     u = (np.arange(200) + 0.5) / 200
-    with pytest.warns(fb.ModelWarning, match="beyond the reach"):
+    with pytest.warns(fb.ModelWarning, match="closer to a curve"):
         posterior = fb.Smooth().update(u, 1 - u, draws=50, rng=0)
     # 200 points cannot rule out a hundredth of the mass off the line, so single draws may stray.
     rho = posterior.spearman_rho()

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
+from scipy import special
 from scipy.sparse import csr_array
 
 from ..._core import field as kernels
@@ -15,12 +16,13 @@ from ...draws.copula import BLOCK, CopulaDraws, blocks, plain, rows_of
 from ...draws.grid import GridDraws
 from ...draws.intervals import Intervals
 from ...draws.numeric import tail_edges
-from .features import HYPERPARAMETERS, Resolution, normal_edges, spline, surface
+from .constants import HYPERPARAMETERS
+from .features import Resolution, normal_edges, spline, surface
 
 
-def means(size: int, spans: Intervals) -> csr_array:
-    """The mean of each spline's density over each span, of shape (spans, size)."""
-    low, high = (np.ascontiguousarray(end, dtype=float).ravel() for end in spans)
+def means(size: int, intervals: Intervals) -> csr_array:
+    """The mean of each spline's density over each interval, of shape (intervals, size)."""
+    low, high = (np.ascontiguousarray(end, dtype=float).ravel() for end in intervals)
     return csr_array(spline(size).means(low, high), shape=(len(low), size))
 
 
@@ -39,13 +41,48 @@ def quadrature(size: int, order: int) -> tuple[Array, Array, Array]:
     return u, (halves * weights).ravel(), means(size, Intervals.at(u)).toarray()
 
 
-def probes(size: int) -> Array:
-    """Weights that turn a flat table into Spearman's rho, then the masses of five regions."""
-    low, middle, high = shares(size, np.array([[0, 0.2, 0.8, 1]]))[0]
+@lru_cache
+def summaries(size: int) -> Array:
+    """Pairs of weights, for rows and for columns, that turn a table into what chains monitor.
+
+    These are Spearman's rho, then the masses of the four corners, the middle and two joint tails.
+    """
+    edges = np.array([[0, 0.03, 0.2, 0.8, 0.97, 1]])
+    lowest, lower, middle, upper, highest = shares(size, edges)[0]
+    low, high = lowest + lower, upper + highest
     u, weights, densities = quadrature(size, 2)
     centred = np.sqrt(12) * (weights * (u - 0.5)) @ densities
-    pairs = (centred, centred), (low, low), (high, high), (low, high), (high, low), (middle, middle)
-    return np.array([np.outer(*pair).ravel() for pair in pairs])
+    pairs = [(centred, centred), (low, low), (high, high), (low, high), (high, low)]
+    return np.array([*pairs, (middle, middle), (lowest, lowest), (highest, highest)])
+
+
+@lru_cache
+def _mean_cdfs(size: int) -> Array:
+    """For each density j, the weights that take a mixture's running sums, from max(j, 2) - 2 on,
+    to the mean of its cdf under that density."""
+    u, weights, densities = quadrature(size, 3)
+    cdfs = means(size, Intervals(np.zeros_like(u), u)).toarray() * u[:, None]
+    below = csr_array(densities.T * weights) @ cdfs
+    steps = -np.diff(np.pad(below, [(0, 0), (0, 6)]), prepend=1)
+    rows = np.arange(size)[:, None]
+    return steps[rows, np.maximum(rows - 2, 0) + np.arange(6)]
+
+
+def products(x: csr_array, y: csr_array, columns: Array) -> csr_array:
+    """Row i is the outer product of row i of x and of y, on the cells that have these ``columns``.
+
+    Each row of y must be one run of neighbours, as those of `means` are.
+    """
+    count, width = len(y.indptr) - 1, columns.shape[1]
+    rows, first = np.repeat(np.arange(count), np.diff(x.indptr)), columns[x.indices, 0]
+    left = y.indices[y.indptr[:-1]][rows]
+    start = np.maximum(left, first)
+    lengths = np.maximum(np.minimum(left + np.diff(y.indptr)[rows], first + width) - start, 0)
+    ends = np.append(0, np.cumsum(lengths))
+    column = np.arange(ends[-1]) + np.repeat(start - ends[:-1], lengths)
+    values = np.repeat(x.data, lengths) * y.data[column + np.repeat(y.indptr[rows] - left, lengths)]
+    cells = column + np.repeat(x.indices * width - first, lengths)
+    return csr_array((values, cells, ends[x.indptr]), (count, columns.size))
 
 
 class SplineDraws(CopulaDraws):
@@ -53,14 +90,29 @@ class SplineDraws(CopulaDraws):
 
     #: The number of splines on each axis.
     splines: int
+    #: See `Resolution.band`.
+    band = 0
 
     @abstractmethod
     def tables(self) -> Array:
-        """The weights, of shape (size, splines, splines). It is asked of small batches only."""
+        """The weights, of shape (size, splines, stored columns). Only small batches are asked."""
+
+    @property
+    def _spline(self) -> kernels.Spline:
+        return spline(self.splines, self.band)
 
     @property
     def footprint(self) -> int:
-        return self.splines**2
+        return self.splines * (2 * abs(self.band) + 1 if self.band else self.splines)
+
+    def _swap(self, tables: Array) -> Array:
+        """The transposes. A row's stored cells that lie outside the band take a mass of 0."""
+        if not self.band:
+            return tables.swapaxes(1, 2)
+        columns = self._spline.columns
+        place = np.arange(self.splines)[:, None] - columns[columns, 0]
+        inside = (place >= 0) & (place < columns.shape[1])
+        return tables[:, columns, place * inside] * inside
 
     @cached_property
     def _tables(self) -> Array:
@@ -68,11 +120,11 @@ class SplineDraws(CopulaDraws):
 
     @cached_property
     def _below(self) -> Array:
-        return spline(self.splines).corners(self._tables, False, thread_count())
+        return self._spline.corners(self._tables, False, thread_count())
 
     @cached_property
     def _above(self) -> Array:
-        return spline(self.splines).corners(self._tables, True, thread_count())
+        return self._spline.corners(self._tables, True, thread_count())
 
     def _each(self, answer: Callable[..., Array], *arguments: Array, cost: int = 0) -> Array:
         """``answer(block, *arguments)`` over blocks of draws, each with its own rows."""
@@ -87,7 +139,7 @@ class SplineDraws(CopulaDraws):
 
     def mean(self) -> "StoredSplines":
         total = self._each(lambda block: block._tables.sum(axis=0, keepdims=True))
-        return StoredSplines(total.sum(axis=0, keepdims=True) / self.size)
+        return StoredSplines(total.sum(axis=0, keepdims=True) / self.size, self.band)
 
     def corner(self, upper: bool) -> tuple[float, float]:
         last = float(normal_edges(self.splines - 2)[1])
@@ -98,28 +150,30 @@ class SplineDraws(CopulaDraws):
         return self, edges, edges
 
     def density(self, u: Intervals, v: Intervals) -> Array:
-        kernel = spline(self.splines).density
+        kernel = self._spline.density
         return self._each(lambda block, *ends: kernel(block._tables, ends, thread_count()), *u, *v)
 
     def cdf(self, u: Array, v: Array) -> Array:
-        kernel = spline(self.splines).cdf
+        kernel = self._spline.cdf
         return self._each(lambda block, *at: kernel(block._below, at, thread_count()), u, v)
 
     def sf(self, above_u: Array, above_v: Array) -> Array:
-        kernel, points = spline(self.splines).cdf, (above_u, above_v)
+        kernel, points = self._spline.cdf, (above_u, above_v)
         return self._each(lambda block, *at: kernel(block._above, at, thread_count()), *points)
 
     def conditional_ppf(self, q: Array, u: Intervals) -> Array:
-        kernel = spline(self.splines).conditional_ppf
+        kernel = self._spline.conditional_ppf
         return self._each(lambda block, *given: kernel(block._tables, given, thread_count()), q, *u)
 
     def conditional_expectation(self, u: Intervals, edges: Array, values: Array) -> Array:
         def answer(block: SplineDraws, low: Array, high: Array, edges: Array) -> Array:
-            by_row = block._tables @ (values @ shares(self.splines, edges))[..., None]
+            by_column = values @ shares(self.splines, edges)
+            stored = by_column[:, self._spline.columns] if self.band else by_column[:, None]
+            by_row = np.vecdot(block._tables, stored)
             given = means(self.splines, Intervals(low, high))
             if len(low) == 1:
-                return (given @ by_row[..., 0].T).T
-            by_row = np.broadcast_to(by_row[..., 0], (len(low), self.splines))
+                return (given @ by_row.T).T
+            by_row = np.broadcast_to(by_row, (len(low), self.splines))
             draw = np.repeat(np.arange(len(low)), np.diff(given.indptr[:: low.shape[1]]))
             terms = given.data * by_row[draw, given.indices]
             return np.add.reduceat(terms, given.indptr[:-1]).reshape(low.shape)
@@ -129,7 +183,7 @@ class SplineDraws(CopulaDraws):
 
     def _grid(self, *sides: Array) -> Array:
         """Mean densities on a grid, times factors; each side is low ends, high ends and factors."""
-        kernel = spline(self.splines).grid
+        kernel = self._spline.grid
         return self._each(lambda b, *a: kernel(b._tables, a[:3], a[3:], thread_count()), *sides)
 
     def mass(self, x_edges: Array, y_edges: Array) -> Array:
@@ -137,35 +191,28 @@ class SplineDraws(CopulaDraws):
         return self._grid(*x, *y)
 
     def integrate(self, u: Intervals, v: Intervals, weights: csr_array) -> Array:
-        x, y = means(self.splines, u), means(self.splines, v)
-        # Row i of this is the outer product of row i of x and of y.
-        across = np.diff(y.indptr)
-        rows = np.repeat(np.arange(len(across)), np.diff(x.indptr))
-        left = np.repeat(np.arange(x.nnz), across[rows])
-        ends = np.cumsum(across[rows])
-        right = np.arange(len(left)) + np.repeat(y.indptr[rows + 1] - ends, across[rows])
-        starts = np.concatenate([[0], np.cumsum(np.diff(x.indptr) * across)])
-        cells = x.indices[left] * self.splines + y.indices[right]
-        outer = csr_array(
-            (x.data[left] * y.data[right], cells, starts), (len(across), self.footprint)
-        )
+        outer = products(means(self.splines, u), means(self.splines, v), self._spline.columns)
         condensed = outer.T @ weights
         dense = self.footprint * weights.shape[1] <= 16 * condensed.nnz
         return self._linear(condensed.toarray() if dense else condensed)
 
     def spearman_rho(self) -> Array:
-        return self._linear(probes(self.splines)[0])
+        centred = summaries(self.splines)[0, 0]
+        return self._linear((centred[:, None] * centred[self._spline.columns]).ravel())
 
     def kendall_tau(self) -> Array:
-        # signs[j, k] is the mean sign of a draw from spline j less one from spline k.
-        u, weights, densities = quadrature(self.splines, 3)
-        cdfs = means(self.splines, Intervals(np.zeros_like(u), u)).toarray() * u[:, None]
-        signs = densities.T @ (weights[:, None] * (2 * cdfs - 1))
-        return self._each(lambda b: np.einsum("djh,djh->d", signs @ b._tables, b._tables @ signs))
+        kernel, cdfs = self._spline.concordance, _mean_cdfs(self.splines)
+        return self._each(lambda b: 4 * kernel(b._tables, b._below, cdfs, thread_count()) - 1)
 
     def mutual_information(self) -> Array:
         # Gauss's rule is the information of a checkerboard whose widths are the rule's weights.
-        u, weights, _ = quadrature(self.splines, 4 if self.size == 1 else 2)
+        order = 4 if self.size == 1 else 2
+        u, weights, _ = quadrature(self.splines, order)
+        if self.band:
+            rows, columns = self._nodes_near_band(order)
+            x, y = Intervals.at(u[None, rows]), Intervals.at(u[None, columns])
+            areas = weights[rows] * weights[columns]
+            return self._each(lambda b: -special.entr(b.density(x, y)) @ areas, cost=2 * len(rows))
         side, edges = (u[None], u[None], weights[None]), np.append(0.0, np.cumsum(weights))
 
         def answer(block: SplineDraws) -> Array:
@@ -173,12 +220,19 @@ class SplineDraws(CopulaDraws):
 
         return self._each(answer, cost=2 * len(u) ** 2)
 
+    def _nodes_near_band(self, order: int) -> tuple[Array, Array]:
+        """The pairs of nodes of `quadrature` at which a banded table can give a density."""
+        piece = np.arange(order * (self.splines - 2)) // order
+        gaps = abs(piece[:, None] - piece[:: np.sign(self.band)])
+        rows, columns = np.nonzero(gaps <= abs(self.band) + 2)
+        return rows, columns
+
 
 class StoredSplines(SplineDraws):
     """Spline copulas whose tables are held in full."""
 
-    def __init__(self, tables: Array) -> None:
-        self.weights, self.splines = tables, tables.shape[-1]
+    def __init__(self, tables: Array, band: int = 0) -> None:
+        self.weights, self.splines, self.band = tables, tables.shape[1], band
 
     @property
     def size(self) -> int:
@@ -191,24 +245,25 @@ class StoredSplines(SplineDraws):
         return self._with(weights=self.weights[index])
 
     def transposed(self) -> "StoredSplines":
-        return StoredSplines(self.weights.swapaxes(1, 2))
+        return StoredSplines(self._swap(self.weights), self.band)
 
 
 class FieldDraws(SplineDraws):
-    """Draws of the smooth prior, each a frame, coefficients, hyperparameters and column effects.
+    """Draws of the smooth prior, each a base, coefficients, hyperparameters and column effects.
 
-    States that come from a chain also hold the values of `probes`.
+    States that come from a chain also hold the values of `summaries`.
     """
 
     def __init__(self, resolution: Resolution, states: dict[str, Array]) -> None:
         self.resolution, self.splines, self.swapped = resolution, resolution.size, False
-        self.states = {name: states[name] for name in ("frame", "coefficients", "hyper", "shift")}
-        if "probed" in states:
-            self.states["spearman_rho"] = states["probed"][:, 0].copy()
+        self.band = resolution.band
+        self.states = {name: states[name] for name in ("base", "coefficients", "hyper", "shift")}
+        if "summaries" in states:
+            self.states["spearman_rho"] = states["summaries"][:, 0].copy()
 
     @property
     def size(self) -> int:
-        return len(self.states["frame"])
+        return len(self.states["base"])
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -220,13 +275,13 @@ class FieldDraws(SplineDraws):
 
     def expand(self) -> tuple[Array, Array]:
         """The flat tables, and the exact column effects."""
-        surfaces = [surface(self.resolution, frame) for frame in self.states["frame"].tolist()]
+        surfaces = [surface(self.resolution, base) for base in self.states["base"].tolist()]
         coefficients, shifts = plain(self.states["coefficients"]), plain(self.states["shift"])
         return kernels.expand(surfaces, coefficients, shifts, thread_count())
 
     def tables(self) -> Array:
-        tables = self.expand()[0].reshape(self.size, self.splines, self.splines)
-        return tables.swapaxes(1, 2) if self.swapped else tables
+        tables = self.expand()[0].reshape(self.size, self.splines, -1)
+        return self._swap(tables) if self.swapped else tables
 
     def take(self, index: slice | Array) -> Self:
         return self._with(states={name: rows[index] for name, rows in self.states.items()})

@@ -1,17 +1,16 @@
-"""Where classes of ranks lie on [0, 1], as order statistics of uniform variables."""
+"""Where bins of ranks lie on [0, 1], as order statistics of uniform variables."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._types import Array
-from ...draws.copula import blocks
 from ...draws.margin import MarginDraws
 from ...margins.ranks import Ranks
 
 
-class Ladder(NamedTuple):
-    """Classes of the ``ranks``, with ``cuts`` distinct values below each inner boundary.
+class OrderStatistics(NamedTuple):
+    """Bins of the ``ranks``, with ``cuts`` distinct values below each inner boundary.
 
     Of n rows, the r-th has position r, and the ends of [0, 1] have 0 and n + 1. The chains move
     the levels of some positions, whose gaps are Dirichlet with the positions' gaps as shapes.
@@ -25,10 +24,10 @@ class Ladder(NamedTuple):
         """The number of rows below each boundary, the outer ones included."""
         return np.concatenate([[0], np.cumsum(self.ranks.counts)[np.append(self.cuts - 1, -1)]])
 
-    def rungs(self) -> tuple[Array, Array]:
-        """The positions whose levels are sampled, and the two of them that bound each class.
+    def positions(self) -> tuple[Array, Array]:
+        """The positions whose levels are sampled, and the two of them that bound each bin.
 
-        A single row lies at its own position. The rows of a larger class are uniform between the
+        A single row lies at its own position. The rows of a larger bin are uniform between the
         rows beside it, or from halfway to one that has no level. Spreading every row over a gap of
         its own would push the extreme ones outward, and understate the dependence.
         """
@@ -45,14 +44,14 @@ class Ladder(NamedTuple):
 
         Each row has the mass within half a position of its own.
         """
-        positions, wanted = self.rungs()[0], self._below + 0.5
+        positions, wanted = self.positions()[0], self._below + 0.5
         fine = np.union1d(positions, wanted)
-        starts = np.searchsorted(fine, positions)
-        owner = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        split, found = np.diff(starts)[owner] > 1, np.empty((len(levels), len(wanted)))
-        for part in blocks(len(levels), len(fine)):
-            gaps = np.ones((len(found[part]), len(owner)))
-            gaps[:, split] = rng.standard_gamma(np.diff(fine)[split], (len(gaps), split.sum()))
-            gaps *= (np.diff(levels[part]) / np.add.reduceat(gaps, starts[:-1], axis=1))[:, owner]
-            found[part] = gaps.cumsum(axis=1)[:, np.searchsorted(fine, wanted) - 1]
-        return self.ranks.draws(self.cuts, found, rng)
+        at = np.searchsorted(positions, wanted, "right") - 1
+        ends = levels[:, at]
+        # A gap that holds some wanted positions is split at them by Dirichlet shares.
+        for gap in np.unique(at[positions[at] != wanted]):
+            inside = fine[(positions[gap] <= fine) & (fine <= positions[gap + 1])]
+            sums = rng.standard_gamma(np.diff(inside), (len(levels), len(inside) - 1)).cumsum(1)
+            width = levels[:, gap + 1, None] - levels[:, gap, None]
+            ends[:, np.isin(wanted, inside[1:-1])] += width * sums[:, :-1] / sums[:, -1:]
+        return self.ranks.draws(self.cuts, ends, rng)

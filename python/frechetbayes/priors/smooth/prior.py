@@ -1,23 +1,25 @@
 """`Smooth`, the default prior on copulas."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..._core import field as kernels
 from ..._types import Array
-from ...data.numbers import seeds, thread_count
 from ...draws.copula import CopulaDraws, blocks, spread
 from ...draws.intervals import Intervals, Observations
 from ...draws.margin import MarginDraws
-from ...inference.field import FieldSampler, log_evidence, log_sum, monitored, refined
-from ...inference.mcmc import Diagnostics, Settings, Trace, run_chains
+from ...inference.field import log_evidence, log_sum, monitored, sample, tuned_chain
+from ...inference.mcmc import Diagnostics, Settings, Trace
 from ...inference.protocol import Fit
 from ...margins.ranks import Ranks
 from ...warnings import ModelWarning, warn
 from ..base import CopulaPrior
-from .bins import Classes, ungrouped
-from .draws import FieldDraws, probes
-from .features import FRAMES, HYPERPARAMETERS, Resolution, frame_log_prior, scales, spline
-from .search import STRONGEST, Found, search
+from .bins import Bins, unbinned
+from .constants import BASES, HYPERPARAMETERS
+from .draws import FieldDraws, summaries
+from .features import BASE_LOG_PRIOR, Resolution, scales, spline
+from .gaussian import GaussianApproximation
+from .search import VariationalFit, approximate
 
 
 class Smooth(CopulaPrior):
@@ -35,6 +37,8 @@ class Smooth(CopulaPrior):
     True
     """
 
+    approximates = True
+
     def __repr__(self) -> str:
         return "Smooth()"
 
@@ -43,7 +47,7 @@ class Smooth(CopulaPrior):
         hyper = rng.standard_normal((size, len(HYPERPARAMETERS)))
         sd = scales(resolution.degree).sd(hyper)
         states = {
-            "frame": rng.choice(FRAMES, size, p=np.exp([frame_log_prior(f) for f in FRAMES])),
+            "base": rng.choice(BASES, size, p=np.exp(list(BASE_LOG_PRIOR.values()))),
             "hyper": hyper,
             "coefficients": sd * rng.standard_normal(sd.shape),
             "shift": np.tile(np.log(spline(resolution.size).weights), (size, 1)),
@@ -54,22 +58,32 @@ class Smooth(CopulaPrior):
         return draws
 
     def infer(self, data: Observations, settings: Settings) -> Fit:
-        found = search(data.u, data.v, data.counts, settings.threads)
-        trace, diagnostics = _sample(found, settings)
-        return Fit(FieldDraws(found.resolution, trace), diagnostics)
+        fitted = approximate(data.u, data.v, data.counts)
+        trace, diagnostics = _sample(fitted, settings)
+        return Fit(FieldDraws(fitted.resolution, trace), diagnostics)
+
+    def approximate(
+        self, data: Observations, settings: Settings
+    ) -> tuple[Fit, GaussianApproximation]:
+        fitted = approximate(data.u, data.v, data.counts)
+        trace, diagnostics = _sample(fitted, settings)
+        draws = FieldDraws(fitted.resolution, trace)
+        return Fit(draws, diagnostics), GaussianApproximation(fitted, draws)
 
     def rank_likelihood(self) -> "Smooth":
         return self
 
     def infer_ranks(self, x: Intervals | Ranks, y: Intervals | Ranks, settings: Settings) -> Fit:
-        found = search(x, y, None, settings.threads)
-        trace, diagnostics = _sample(found, settings)
+        fitted = approximate(x, y, None)
+        trace, diagnostics = _sample(fitted, settings)
         margins: list[MarginDraws | None] = []
         levels = trace["levels"]
-        for ladder in found.grouped.x.ladder, found.grouped.y.ladder:
-            own, levels = np.split(levels, [len(ladder.rungs()[0]) if ladder else 0], axis=1)
-            margins.append(ladder.margins(own, settings.rng) if ladder else None)
-        return Fit(FieldDraws(found.resolution, trace), diagnostics, None, (margins[0], margins[1]))
+        for order in fitted.binned.x.order, fitted.binned.y.order:
+            own, levels = np.split(levels, [len(order.positions()[0]) if order else 0], axis=1)
+            margins.append(order.margins(own, settings.rng) if order else None)
+        return Fit(
+            FieldDraws(fitted.resolution, trace), diagnostics, None, (margins[0], margins[1])
+        )
 
     def evidence(
         self, data: Observations, fit: Fit, rng: np.random.Generator
@@ -88,19 +102,21 @@ class Smooth(CopulaPrior):
         return FieldDraws(Resolution(*map(int, records["resolution"][0])), records)
 
 
-def _sample(found: Found, settings: Settings) -> tuple[Trace, Diagnostics]:
-    if (correlation := abs(found.grouped.correlation())) > STRONGEST:
+def _sample(fitted: VariationalFit, settings: Settings) -> tuple[Trace, Diagnostics]:
+    if fitted.unresolved:
         warn(
-            f"the data lie almost on a curve (their normal scores have correlation "
-            f"{correlation:.4f}), which is beyond the reach of Smooth(), so the posterior "
-            "understates the dependence; use Comonotone() or Countermonotone(), or fit x against "
-            "the residual of y",
+            "the data lie closer to a curve than Smooth() can resolve (to within "
+            f"{fitted.resolution.step / 2:.2g} on the normal scores), so the posterior understates "
+            "the dependence; use Comonotone() or Countermonotone(), or fit x against the residual "
+            "of y",
             ModelWarning,
         )
-    sampler = FieldSampler(found.models, found.data, probes(found.resolution.size), settings)
-    trace, diagnostics = run_chains(sampler, settings)
-    trace["frame"] = found.frames[trace["model"]]
-    return trace, diagnostics
+    weights = summaries(fitted.resolution.size)
+    trace, diagnostics = sample(
+        fitted.models, fitted.data, weights, settings, misfit=fitted.unresolved
+    )
+    trace["base"] = fitted.bases[trace["model"]]
+    return trace, replace(diagnostics, choices=fitted.choices)
 
 
 def _evidence(
@@ -110,20 +126,18 @@ def _evidence(
     fit: Fit,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
-    """The evidence of the grouped data, times the posterior mean of what grouping left out."""
+    """The evidence of the binned data, times the posterior mean of what binning left out."""
     assert fit.draws
-    found = search(x, y, weights, thread_count())
-    estimate, error = log_evidence(found.models, found.data, rng)
-    grouped = found.grouped
-    count = int(np.clip(2e7 // len(grouped.x.member), 16, 200))
+    fitted = approximate(x, y, weights)
+    estimate, error = log_evidence(fitted.models, fitted.data, rng)
+    binned = fitted.binned
+    count = int(np.clip(2e7 // len(binned.x.member), 16, 200))
     chosen, gains = spread(fit.draws.size, count), []
-    # Under known margins all the draws see the same spans, and are asked together.
+    # Under known margins all the draws see the same intervals, and are asked together.
     for part in chosen[:, None] if fit.margins[0] or fit.margins[1] else [chosen]:
-        u, rows = _placed(x, grouped.x, fit.margins[0] and fit.margins[0].take(part))
-        v, columns = _placed(y, grouped.y, fit.margins[1] and fit.margins[1].take(part))
-        pooled = Observations(
-            rows.take(grouped.first), columns.take(grouped.second), grouped.counts
-        )
+        u, rows = _placed(x, binned.x, fit.margins[0] and fit.margins[0].take(part))
+        v, columns = _placed(y, binned.y, fit.margins[1] and fit.margins[1].take(part))
+        pooled = Observations(rows.take(binned.first), columns.take(binned.second), binned.counts)
         copula = fit.draws.take(part)
         gains.append(
             copula.log_likelihood(Observations(u, v, weights)) - copula.log_likelihood(pooled)
@@ -133,38 +147,36 @@ def _evidence(
 
 
 def _placed(
-    values: Intervals | Ranks, classes: Classes, margin: MarginDraws | None
+    values: Intervals | Ranks, bins: Bins, margin: MarginDraws | None
 ) -> tuple[Intervals, Intervals]:
-    """The spans of the observations and of their classes, under one draw of an unknown margin."""
+    """The intervals of the observations and of their bins, under one draw of an unknown margin."""
     if isinstance(values, Intervals):
-        return values, classes.spans
-    assert margin is not None and classes.ladder is not None
+        return values, bins.intervals
+    assert margin is not None and bins.order is not None
     levels = np.append(0.0, margin.cdf(values.values[None]))
-    ends = levels[np.concatenate([[0], classes.ladder.cuts, [-1]])]
+    ends = levels[np.concatenate([[0], bins.order.cuts, [-1]])]
     return Intervals(levels[:-1], levels[1:]).take(values.group), Intervals(ends[:-1], ends[1:])
 
 
 class _Chain:
-    """One chain on ungrouped data, in the coordinates that suit the data at the start."""
+    """One chain on unbinned data, in the coordinates that suit the data at the start."""
 
     def __init__(self, data: Observations, rng: np.random.Generator) -> None:
-        self._found = found = search(data.u, data.v, data.counts, 1)
-        self._probes = probes(found.resolution.size)
-        models = refined(found.models, found.data, rng, 1)
-        self._chains = kernels.Chains(models, found.data, seeds(rng, 1), 1)
-        self._chains.warm_up(found.data, FieldSampler.warmup, lambda _: None)
+        self._fitted = fitted = approximate(data.u, data.v, data.counts)
+        weights = summaries(fitted.resolution.size)
+        self._chains = tuned_chain(fitted.models, fitted.data, weights, rng)
         self._read()
 
     def _read(self) -> None:
-        self._state = self._chains.state(self._probes)
-        self._state["frame"] = self._found.frames[self._state["model"]]
-        self.copula: CopulaDraws = FieldDraws(self._found.resolution, self._state)
+        self._state = self._chains.state()
+        self._state["base"] = self._fitted.bases[self._state["model"]]
+        self.copula: CopulaDraws = FieldDraws(self._fitted.resolution, self._state)
 
     def step(self, data: Observations, tune: bool) -> None:
-        self._chains.step(ungrouped(data, self._found.resolution.size), tune)
+        self._chains.step(unbinned(data, self._fitted.resolution.size), tune)
         self._read()
 
     def record(self) -> dict[str, Array]:
         state = self._state | {"monitor": monitored(self._state)}
         rows = {name: values[0] for name, values in state.items()}
-        return rows | {"resolution": np.array(self._found.resolution[:2])}
+        return rows | {"resolution": np.array(self._fitted.resolution)}

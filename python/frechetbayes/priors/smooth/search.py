@@ -1,140 +1,190 @@
-"""Chooses the resolution that data need, and approximates the posterior in each likely frame."""
+"""Chooses the resolution that data need, and fits the posterior on each likely base."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ..._core import field as kernels
 from ..._types import Array
 from ...draws.intervals import Intervals
 from ...inference.field import Models
 from ...margins.ranks import Ranks
-from .bins import Grouped
-from .features import (
-    FRAME_STEP,
-    FRAMES,
-    HYPERPARAMETERS,
-    Resolution,
-    frame_log_prior,
-    scales,
-    spline,
-    surface,
-)
-
-SIZES = (56, 72, 96, 128)
-
-#: The longer series, each with the fewest observations for which it is tried.
-DEGREES = ((20, 300), (27, 2000))
-
-#: The finest splines hold no stronger correlation of normal scores than about this.
-STRONGEST = 0.997
-
-#: Frames whose approximate log posterior probability is this far below the best are left out.
-#: A small sample spreads over many frames, and goes twice as far.
-NEGLIGIBLE = 4.0
-
-#: The knots lie this share of a ridge's width apart; less above 2000 observations.
-RIDGE_SHARE = 0.6
+from . import constants
+from .bins import Binned
+from .constants import BASE_STEP, BASES, DEGREES, HYPERPARAMETERS, SIZES
+from .features import BASE_LOG_PRIOR, Resolution, base_angle, scales, surface
+from .ridge import Ridge, banded
 
 
-class Found(NamedTuple):
-    """The grouped data, and the frames that matter, in order, with their models."""
+class VariationalFit(NamedTuple):
+    """The binned data, and the bases that matter, in order, each with its Gaussian fit."""
 
     resolution: Resolution
-    grouped: Grouped
+    binned: Binned
     data: kernels.Data
-    frames: Array
+    bases: Array
     models: Models
+    #: Whether the data lie on a narrower ridge than the splines can hold.
+    unresolved: bool
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """What the data chose, for `Diagnostics.choices`."""
+        size, degree, band = self.resolution
+        return {
+            "splines": size,
+            "degree": degree,
+            "band": abs(band) or None,
+            "bins": tuple(len(bins.intervals.low) for bins in self.binned[:2]),
+            "base_correlations": tuple(np.tanh(base_angle(self.bases)).round(6).tolist()),
+        }
 
 
 def _cells(size: int) -> int:
-    """The number of cells on which data are grouped for so many splines."""
+    """The number of cells on which data are binned for so many splines."""
     return 2 * round(34 * (size / 56) ** 0.7)
 
 
-def _size_for(spread: float, count: float) -> int:
+def _size_for(width: float, count: float) -> int:
     """The fewest splines that resolve a ridge of this width in normal scores."""
-    step = RIDGE_SHARE * spread * min(1.0, (count / 2000) ** (-1 / 6))
-    return next((size for size in SIZES if Resolution(size).step <= step), SIZES[-1])
+    step = constants.RIDGE_SHARE * width * min(1.0, (count / constants.LARGE) ** (-1 / 6))
+    sizes = list(SIZES)[int(width < constants.COARSE_RIDGE) :]
+    return next((size for size in sizes if Resolution(size).step <= step), sizes[-1])
 
 
-def _spread(resolution: Resolution, frame: int, fit: kernels.Approximation) -> float:
-    """The conditional sd of a Gaussian copula whose ridge is as steep as the mode's."""
-    weights = spline(resolution.size).weights
-    point = fit.point[None, : len(fit.variances)]
-    table = kernels.expand([surface(resolution, frame)], point, np.log(weights)[None], 1)[0]
-    root = np.sqrt(table.reshape(resolution.size, -1))
+def _ridge_width(resolution: Resolution, fit: kernels.Approximation) -> float:
+    """The conditional sd of a Gaussian copula whose ridge is as steep as that of the mean table."""
+    root = np.sqrt(fit.table)
     overlap = min((root[1:] * root[:-1]).sum(), (root[:, 1:] * root[:, :-1]).sum())
     return resolution.step * np.sqrt(0.25 - 1 / (8 * np.log(max(overlap, 1e-9))))
 
 
-def _wanted(
-    resolution: Resolution, frame: int, fit: kernels.Approximation, count: float
-) -> Resolution:
+def _wanted(resolution: Resolution, fit: kernels.Approximation, count: float) -> Resolution:
     """The resolution that a fit asks for, as far as so many observations can repay it."""
-    finest = SIZES[1 + (count >= 2000) + (count >= 5000)]
-    size = min(finest, _size_for(_spread(resolution, frame, fit), count))
+    finest = max(size for size, least in SIZES.items() if count >= least)
+    size = 0 if resolution.band else min(finest, _size_for(_ridge_width(resolution, fit), count))
     # How many coefficients of the last two degrees the data, not the prior, determine.
     informed = (1 - fit.variances[-2 * resolution.degree - 1 :]).sum()
-    longer = [degree for degree, least in DEGREES if degree > resolution.degree and count >= least]
-    degree = longer[0] if longer and informed > 1 else resolution.degree
-    return Resolution(max(size, resolution.size), degree)
+    longer = [d for d, least in DEGREES.items() if d > resolution.degree and count >= least]
+    degree = longer[0] if longer and informed > constants.INFORMED else resolution.degree
+    return Resolution(max(size, resolution.size), degree, resolution.band)
 
 
-def _likely_frames(
+def _refitted(
+    old: Resolution, fit: kernels.Approximation, new: Resolution, base: int, data: kernels.Data
+) -> kernels.Approximation:
+    """The fit at a higher resolution, from the coefficients and the inflation at a lower one."""
+    coefficients, levels = np.split(fit.point, [len(fit.variances)])
+    coefficients = np.pad(coefficients, (0, len(scales(new.degree)) - len(coefficients)))
+    inflation = fit.inflation
+    if new.size != old.size:
+        at = np.interp(new.scores, old.scores, np.arange(old.size))
+        grid = np.meshgrid(at, at, indexing="ij")
+        levels = levels[:0]
+        inflation = ndimage.map_coordinates(inflation.reshape(old.size, -1), grid, order=1).ravel()
+    start = np.append(coefficients, levels), fit.hyper, inflation
+    return kernels.Approximation(surface(new, base), scales(new.degree), data, start, -np.inf)
+
+
+def _likely_bases(
     resolution: Resolution,
     data: kernels.Data,
     fits: dict[int, kernels.Approximation],
     negligible: float,
-    threads: int,
+    allowed: list[int],
 ) -> list[int]:
-    """Adds the neighbours of likely frames to ``fits``, and returns the likely ones in order."""
+    """Adds the neighbours of likely bases to ``fits``, and returns the likely ones in order."""
 
-    def score(frame: int) -> float:
-        return fits[frame].log_evidence + frame_log_prior(frame)
+    def score(base: int) -> float:
+        return fits[base].log_evidence + BASE_LOG_PRIOR[base]
 
-    untried, prior = set(FRAMES) - set(fits), scales(resolution.degree)
+    untried, prior = set(allowed) - set(fits), scales(resolution.degree)
     while True:
         ranked = sorted(fits, key=score, reverse=True)
-        kept = [frame for frame in ranked if score(frame) >= score(ranked[0]) - negligible]
-        beside = [(f + d, fits[f]) for f in kept for d in (-1, 1) if f + d in untried]
+        least = score(ranked[0]) - negligible
+        kept = [base for base in ranked if score(base) >= least]
+        beside = [(b + d, fits[b]) for b in kept for d in (-1, 1) if b + d in untried]
         if not beside:
             return sorted(kept)
-        frame, near = beside[0]
-        untried.remove(frame)
-        features = surface(resolution, frame)
-        # A frame in which the likelihood cannot even be evaluated is not a likely one.
+        base, near = beside[0]
+        untried.remove(base)
+        # A base on which the likelihood cannot even be evaluated is not a likely one.
         with suppress(ValueError):
-            start = near.carry_over(features, data, threads), near.hyper
-            fits[frame] = kernels.Approximation(features, prior, data, start, threads)
+            floor = least - BASE_LOG_PRIOR[base]
+            fits[base] = kernels.Approximation(surface(resolution, base), prior, data, near, floor)
 
 
-def search(
-    x: Intervals | Ranks, y: Intervals | Ranks, weights: Array | None, threads: int
-) -> Found:
+class _Guess(NamedTuple):
+    """The resolution to start at, Fisher's transform for the base, and the width of the core."""
+
+    resolution: Resolution
+    angle: float
+    width: float
+    unresolved: bool = False
+
+
+def _first_guess(binned: Callable[[int], Binned]) -> _Guess:
+    """From the correlation, and from the ridge if that is strong. ``binned`` takes a size."""
+    coarse = binned(min(SIZES))
+    count, rho = coarse.counts.sum(), coarse.correlation()
+    size, sign = _size_for(np.sqrt(1 - rho**2), count), 1 if rho > 0 else -1
+    if abs(rho) < constants.STRONG:
+        return _Guess(Resolution(size, min(DEGREES)), np.arctanh(rho), np.sqrt(1 - rho**2))
+    widths = Ridge.of(coarse, sign).widths()
+    width = widths[0]
+    fine = (s for s in SIZES if Resolution(s).step <= constants.CORE_SHARE * width)
+    resolution = Resolution(max(size, next(fine, max(SIZES))), min(DEGREES))
+    if width >= constants.NARROW:
+        return _Guess(resolution, np.arctanh(rho), width)
+    gap = Ridge.of(binned(max(SIZES)), sign).gaps.max()
+    resolution = banded(widths, gap, sign, count) or resolution
+    if unresolved := bool(widths[1] < resolution.step / 2):
+        # Data on a curve are beyond every resolution, and would only make a fine one slow.
+        resolution = banded(np.full(2, constants.ON_CURVE), gap, sign, count) or resolution
+    # The splines themselves add a variance of half the square of their step.
+    own = max(width**2 - resolution.step**2 / 2, resolution.step**2 / 3)
+    return _Guess(resolution, sign * np.arccosh(own**-0.5), width, unresolved)
+
+
+def _allowed_bases(resolution: Resolution, angle: float, count: float) -> list[int]:
+    """The bases that are worth trying, for data whose correlation has this Fisher's transform."""
+    angles = base_angle(np.array(BASES))
+    near = abs(angles - angle) <= constants.NEAR + constants.NEAR_ERRORS / np.sqrt(count)
+    steps = 1 / np.cosh(angles) / resolution.step
+    allowed = (near | (angles * np.trunc(angle / BASE_STEP) > 0)) & (steps >= constants.SHARPEST)
+    if resolution.band:
+        allowed &= (angles * angle > 0) & (steps <= constants.WIDEST * abs(resolution.band))
+    return np.array(BASES)[allowed].tolist()
+
+
+def approximate(
+    x: Intervals | Ranks, y: Intervals | Ranks, weights: Array | None
+) -> VariationalFit:
     """Refine the splines and lengthen the series until the data ask for no more."""
-    resolution = Resolution()
-    grouped = Grouped.of(x, y, weights, _cells(resolution.size))
-    count, rho = grouped.counts.sum(), grouped.correlation()
-    # Data that lie on a curve are beyond every resolution, and would only make a fine one slow.
-    # They get the one frame that is as strong as the coarsest can tell.
-    hopeless = abs(rho) > 0.999
-    frame = int((np.sign(rho) * 3.75 if hopeless else np.arctanh(rho)) // FRAME_STEP)
-    wanted = resolution if hopeless else Resolution(_size_for(np.sqrt(1 - rho**2), count))
-    coefficients, cuts, hyper = np.zeros(0), np.zeros(0), np.zeros(len(HYPERPARAMETERS))
-    while True:
-        if wanted.size != resolution.size:
-            grouped, cuts = Grouped.of(x, y, weights, _cells(wanted.size)), np.zeros(0)
-        resolution, data, prior = wanted, grouped.data(wanted.size), scales(wanted.degree)
-        start = np.concatenate([coefficients, np.zeros(len(prior) - len(coefficients)), cuts])
-        fit = kernels.Approximation(
-            surface(resolution, frame), prior, data, (start, hyper), threads
-        )
-        (coefficients, cuts), hyper = np.split(fit.point, [len(prior)]), fit.hyper
-        if hopeless or (wanted := _wanted(resolution, frame, fit, count)) == resolution:
-            break
-    fits, negligible = {frame: fit}, NEGLIGIBLE * (2 if count < 50 else 1)
-    frames = [frame] if hopeless else _likely_frames(resolution, data, fits, negligible, threads)
-    models = [(fits[frame], frame_log_prior(frame)) for frame in frames]
-    return Found(resolution, grouped, data, np.array(frames), models)
+    binned = cache(lambda size: Binned.of(x, y, weights, _cells(size)))
+    resolution, angle, width, unresolved = _first_guess(binned)
+    if width < min(constants.TIGHT, constants.TIGHT_ROWS / binned(min(SIZES)).counts.sum()):
+        rank_bins = constants.TIGHT_RANK_BINS
+        binned = cache(lambda size: Binned.of(x, y, weights, _cells(size), rank_bins))
+    data, base = binned(resolution.size).data(resolution.size), int(angle // BASE_STEP)
+    count, prior = data.size, scales(resolution.degree)
+    allowed = [base] if unresolved else _allowed_bases(resolution, angle, count)
+    cells = resolution.spline.columns.size
+    start = np.zeros(len(prior)), np.zeros(len(HYPERPARAMETERS)), np.zeros(cells)
+    fit = kernels.Approximation(surface(resolution, base), prior, data, start, -np.inf)
+    while not unresolved and (wanted := _wanted(resolution, fit, count)) != resolution:
+        if wanted.degree > constants.PRIOR_DEGREE:
+            fits = {base: fit}
+            allowed = _likely_bases(resolution, data, fits, 0.0, allowed)[:1]
+            base, fit = allowed[0], fits[allowed[0]]
+        data = binned(wanted.size).data(wanted.size)
+        fit, resolution = _refitted(resolution, fit, wanted, base, data), wanted
+    fits, negligible = {base: fit}, constants.NEGLIGIBLE * (2 if count < constants.SMALL else 1)
+    bases = _likely_bases(resolution, data, fits, negligible, allowed)
+    models = [(fits[base], BASE_LOG_PRIOR[base]) for base in bases]
+    chosen = binned(resolution.size)
+    return VariationalFit(resolution, chosen, data, np.array(bases), models, unresolved)

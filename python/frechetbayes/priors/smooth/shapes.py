@@ -1,6 +1,6 @@
 """Ways in which a log density may depart from that of a Gaussian copula, far into the tails.
 
-Arguments are a column ``x`` and a row ``y`` of normal scores. Terms in one variable alone are
+Arguments are normal scores ``x`` and ``y`` that broadcast. Terms in one variable alone are
 left out, since scaling to the margins removes them.
 """
 
@@ -35,7 +35,8 @@ def _logistic(x: Array, y: Array, theta: float, share: float = 1.0) -> Array:
 def _frank(x: Array, y: Array, tau: float) -> Array:
     theta = tau * (9 - 7 * tau + 2 * tau**2) / (1 - tau)
     u, v = theta * special.ndtr(x), theta * special.ndtr(y)
-    return -2 * np.log(-np.exp(-u) * np.expm1(-v) - np.exp(-v) * np.expm1(v - theta))
+    above = theta * special.ndtr(-y)
+    return -2 * np.logaddexp(np.log(-np.expm1(-v)) - u, np.log(-np.expm1(-above)) - v)
 
 
 def _student(x: Array, y: Array, rho: float) -> Array:
@@ -50,35 +51,47 @@ def _two_regimes(x: Array, y: Array, angle: float) -> Array:
     return np.logaddexp(log_density(np.tanh(angle + 0.6)), log_density(np.tanh(angle - 0.6)))
 
 
-def classical(x: Array, y: Array, angle: float) -> list[Array]:
-    """Log density ratios to the Gaussian copula, of copulas about as strong as it is.
-
-    They are four single tails, Frank's copula, Student's, two regimes, and two asymmetries.
-    """
+def _copulas(x: Array, y: Array, angle: float) -> Array:
     rho = np.tanh(angle)
     tau = 2 / np.pi * np.arcsin(rho)
     share = (1 + tau) / 2
-    skewed = _logistic(x, y, 0.2 + 1 / (1 - tau / share) ** 0.9, share)
-    lower, upper = _clayton(x, y, tau), _logistic(x, y, 1 / (1 - tau))
-    # The scores are symmetric about 0, so reversing both axes swaps the two tails.
-    tails = [lower, lower[::-1, ::-1], upper, upper[::-1, ::-1]]
-    others = [_frank(x, y, tau), _student(x, y, rho), _two_regimes(x, y, angle), skewed, skewed.T]
-    shapes = [shape - gaussian(x, y, angle) for shape in tails + others]
+    theta = 0.2 + 1 / (1 - tau / share) ** 0.9
+    return np.array(
+        [
+            *(_clayton(sign * x, sign * y, tau) for sign in (1, -1)),
+            *(_logistic(sign * x, sign * y, 1 / (1 - tau)) for sign in (1, -1)),
+            _frank(x, y, tau),
+            _student(x, y, rho),
+            _two_regimes(x, y, angle),
+            _logistic(x, y, theta, share),
+            _logistic(y, x, theta, share),
+        ]
+    )
+
+
+def classical(scores: Array, columns: Array, angle: float) -> Array:
+    """Log density ratios to the Gaussian copula, of copulas about as strong as it is.
+
+    They are four single tails, Frank's copula, Student's, two regimes, and two asymmetries.
+    Row j of each is at ``scores[j]`` and ``scores[columns[j]]``.
+    """
+    x, y = scores[:, None], scores[columns]
     # Zeros on the diagonal keep the numbers small where the mass lies.
-    return [shape - np.add.outer(np.diag(shape), np.diag(shape)) / 2 for shape in shapes]
+    diagonal = _copulas(scores, scores, angle)
+    effects = (diagonal[:, :, None] + diagonal[:, columns]) / 2
+    return _copulas(x, y, angle) - gaussian(x, y, angle) - effects
 
 
 def corners(x: Array, y: Array) -> list[Array]:
     """For each corner, independence mixed with a Clayton copula whose tail lies there."""
     theta, share = 2.5, 0.4
-    margins = (theta + 1) * (special.log_ndtr(x) + special.log_ndtr(y))
-    clayton = _clayton(x, y, theta / (theta + 2)) + np.log1p(theta) - margins
-    mixed = np.logaddexp(np.log(share) + clayton, np.log1p(-share))
-    return [mixed, mixed[::-1, ::-1], mixed[::-1], mixed[:, ::-1]]
 
+    def mixed(x: Array, y: Array) -> Array:
+        margins = (theta + 1) * (special.log_ndtr(x) + special.log_ndtr(y))
+        clayton = _clayton(x, y, theta / (theta + 2)) + np.log1p(theta) - margins
+        return np.logaddexp(np.log(share) + clayton, np.log1p(-share))
 
-#: The number of `growing`'s shapes.
-GROWING = 8
+    return [mixed(x, y), mixed(-x, -y), mixed(-x, y), mixed(x, -y)]
 
 
 def growing(s: Array, t: Array) -> list[Array]:

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use crate::runtime::{require, row_major};
 
+mod chains;
 mod model;
 mod spline;
 
@@ -37,12 +38,11 @@ fn scale<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scale, module)?)?;
-    module.add_function(wrap_pyfunction!(model::refine, module)?)?;
     module.add_function(wrap_pyfunction!(model::expand, module)?)?;
     module.add_class::<spline::Spline>()?;
     module.add_class::<model::Surface>()?;
     module.add_class::<model::Data>()?;
     module.add_class::<model::Scales>()?;
     module.add_class::<model::Approximation>()?;
-    module.add_class::<model::Chains>()
+    module.add_class::<chains::Chains>()
 }

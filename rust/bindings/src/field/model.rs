@@ -1,18 +1,17 @@
-//! Bindings of a field's surface, data, approximate posterior and chains.
+//! Bindings of a field's surface, data and approximate posterior.
 
 use std::sync::Arc;
 
 use frechetbayes_core::{field, parallel};
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use super::spline::Spline;
 use super::{Matrix, Rows, Vector, require, shaped};
 use crate::runtime::{filled, interruptible, row_major};
 
-const IMPOSSIBLE: &str =
+pub const IMPOSSIBLE: &str =
     "the field cannot be scaled to its margins, or gives the data no likelihood";
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]
@@ -22,28 +21,33 @@ pub struct Surface(Arc<field::Surface>);
 impl Surface {
     #[new]
     fn new(
-        rows: Vec<f64>,
-        columns: Vec<f64>,
+        spline: &Spline,
         offset: Matrix,
         dense: PyReadonlyArray2<f32>,
         rotated: (Matrix, Matrix, Vec<[usize; 2]>),
     ) -> PyResult<Self> {
-        let agree =
-            offset.shape() == [rows.len(), columns.len()] && dense.shape()[1] == offset.len();
-        require(
-            agree && !offset.is_empty(),
-            "the margins, the offset and the features must agree",
-        )?;
-        let (along, across, pairs) = rotated;
-        let rotated =
-            field::Rotated::new(rows.len(), row_major(&along)?, row_major(&across)?, pairs);
-        let (offset, dense) = (row_major(&offset)?.to_vec(), row_major(&dense)?.to_vec());
+        let (layout, (along, across, pairs)) = (spline.1, rotated);
+        let functions = [along.shape()[0], across.shape()[0]];
+        let agree = offset.shape() == [layout.rows, layout.width]
+            && dense.shape()[1] == offset.len()
+            && !dense.is_empty()
+            && [along.shape()[1], across.shape()[1]] == [2 * layout.rows - 1; 2]
+            && pairs
+                .iter()
+                .all(|&[a, b]| a < functions[0] && b < functions[1]);
+        require(agree, "the splines, the offset and the features must agree")?;
+        let features = field::Features::new(
+            layout,
+            row_major(&dense)?,
+            row_major(&along)?,
+            row_major(&across)?,
+            pairs,
+        );
         Ok(Self(Arc::new(field::Surface {
-            rows,
-            columns,
-            offset,
-            dense,
-            rotated,
+            layout,
+            margins: spline.0.weights.clone(),
+            offset: row_major(&offset)?.to_vec(),
+            features: Arc::new(features),
         })))
     }
 }
@@ -58,10 +62,11 @@ pub fn expand<'py>(
 ) -> PyResult<(Rows<'py>, Rows<'py>)> {
     let (size, width) = (surfaces.len(), shifts.shape()[1]);
     let surfaces: Vec<_> = surfaces.iter().map(|surface| &*surface.0).collect();
+    let cells = surfaces.first().map_or(0, |surface| surface.offset.len());
     let fits = |surface: &&field::Surface| {
-        coefficients.shape() == [size, surface.features()]
-            && shifts.shape() == [size, surface.columns.len()]
-            && surface.rows.len() == width
+        coefficients.shape() == [size, surface.features.count()]
+            && shifts.shape() == [size, surface.margins.len()]
+            && surface.layout == surfaces[0].layout
     };
     require(
         surfaces.iter().all(fits),
@@ -69,7 +74,7 @@ pub fn expand<'py>(
     )?;
     let (coefficients, mut shifts) = (row_major(&coefficients)?, row_major(&shifts)?.to_vec());
     let mut scaled = Ok(());
-    let masses = filled(py, [size, width * width], |out| {
+    let masses = filled(py, [size, cells], |out| {
         scaled = field::expand(&surfaces, coefficients, &mut shifts, threads, out);
     })?;
     require(scaled.is_ok(), IMPOSSIBLE)?;
@@ -77,49 +82,48 @@ pub fn expand<'py>(
 }
 
 #[derive(FromPyObject)]
-enum Side<'py> {
-    Spans(PyRef<'py, Spline>, Vector<'py>, Vector<'py>),
+enum Axis<'py> {
+    Intervals(PyRef<'py, Spline>, Vector<'py>, Vector<'py>),
     Ranks(PyRef<'py, Spline>, (Vec<f64>, Vec<[usize; 2]>)),
 }
 
-impl Side<'_> {
-    fn convert(self) -> PyResult<field::Side> {
+impl Axis<'_> {
+    fn convert(self) -> PyResult<field::Axis> {
         Ok(match self {
-            Self::Spans(spline, low, high) => field::Side::Known(spline.bands(&low, &high)?),
+            Self::Intervals(spline, low, high) => field::Axis::Known(spline.bands(&low, &high)?),
             Self::Ranks(spline, (shapes, ends)) => {
-                field::Side::Ranked(spline.0.clone(), field::Ladder { shapes, ends })
+                field::Axis::Ranked(spline.0.clone(), field::OrderStatistics { shapes, ends })
             }
         })
     }
 }
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]
-pub struct Data(field::Data);
+pub struct Data(pub field::Data);
 
 #[pymethods]
 impl Data {
     #[new]
     fn new(
-        x: Side,
-        y: Side,
+        x: Axis,
+        y: Axis,
         first: PyReadonlyArray1<isize>,
         second: PyReadonlyArray1<isize>,
         counts: Vector,
     ) -> PyResult<Self> {
-        let [first, second] = [first, second].map(|classes| {
-            classes
-                .as_array()
+        let [first, second] = [first, second].map(|bins| {
+            bins.as_array()
                 .iter()
-                .map(|&class| class as usize)
+                .map(|&bin| bin as usize)
                 .collect::<Vec<_>>()
         });
         require(
             first.is_sorted(),
-            "the cells must be sorted by their first class",
+            "the cells must be sorted by their first bin",
         )?;
-        let sides = [x.convert()?, y.convert()?];
+        let axes = [x.convert()?, y.convert()?];
         Ok(Self(field::Data::new(
-            sides,
+            axes,
             &first,
             &second,
             row_major(&counts)?,
@@ -170,7 +174,13 @@ impl Scales {
 }
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]
-pub struct Approximation(Arc<field::Approximation>);
+pub struct Approximation(pub Arc<field::Approximation>);
+
+#[derive(FromPyObject)]
+enum Start<'py> {
+    Near(PyRef<'py, Approximation>),
+    At(Vector<'py>, Vector<'py>, Vector<'py>),
+}
 
 #[pymethods]
 impl Approximation {
@@ -180,17 +190,28 @@ impl Approximation {
         surface: &Surface,
         scales: &Scales,
         data: &Data,
-        start: (Vec<f64>, Vec<f64>),
-        threads: usize,
+        start: Start,
+        floor: f64,
     ) -> PyResult<Self> {
-        let (scales, features) = (scales.0.clone(), surface.0.features());
-        let agree = scales.shape() == (features, start.1.len());
+        let (scales, features) = (scales.0.clone(), surface.0.features.count());
+        let (start, fits) = match &start {
+            Start::Near(near) => (
+                field::Start::Near(&near.0),
+                near.0.surface.layout == surface.0.layout,
+            ),
+            Start::At(point, hyper, inflation) => (
+                field::Start::At(point.to_vec()?, hyper.to_vec()?, inflation.to_vec()?),
+                point.len() >= features
+                    && hyper.len() == scales.shape().1
+                    && inflation.len() == surface.0.offset.len(),
+            ),
+        };
         require(
-            agree && start.0.len() >= features,
+            fits && scales.shape().0 == features,
             "the scales and the start must fit the surface",
         )?;
         let fit = interruptible(py, None, |control| {
-            field::approximate(surface.0.clone(), scales, &data.0, start, threads, control)
+            field::approximate(surface.0.clone(), scales, &data.0, start, floor, control)
         })?;
         fit.map(|fit| Self(Arc::new(fit)))
             .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))
@@ -212,24 +233,31 @@ impl Approximation {
     }
 
     #[getter]
+    fn table<'py>(&self, py: Python<'py>) -> PyResult<Rows<'py>> {
+        let layout = self.0.surface.layout;
+        shaped(py, self.0.table().to_vec(), [layout.rows, layout.width])
+    }
+
+    #[getter]
+    fn inflation<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, &self.0.inflation)
+    }
+
+    #[getter]
+    fn information<'py>(&self, py: Python<'py>) -> PyResult<Rows<'py>> {
+        let matrix = self.0.information();
+        let entries = (0..matrix.ncols()).flat_map(|k| matrix.col_as_slice(k));
+        shaped(py, entries.copied().collect(), [matrix.ncols(); 2])
+    }
+
+    #[getter]
     fn log_evidence(&self) -> f64 {
         self.0.log_evidence
     }
 
-    fn carry_over<'py>(
-        &self,
-        py: Python<'py>,
-        surface: &Surface,
-        data: &Data,
-        threads: usize,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let point = interruptible(py, None, |control| {
-            field::carry_over(&self.0, &surface.0, &data.0, threads, control)
-        })?;
-        Ok(PyArray1::from_vec(
-            py,
-            point.ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?,
-        ))
+    fn derivatives<'py>(&self, py: Python<'py>) -> PyResult<Rows<'py>> {
+        let shape = [self.0.variances.len(), self.0.table().len()];
+        filled(py, shape, |out| self.0.derivatives(out))
     }
 
     fn anneal(
@@ -247,147 +275,4 @@ impl Approximation {
             })
         })
     }
-}
-
-#[pyfunction]
-pub fn refine(
-    py: Python<'_>,
-    models: Vec<PyRef<Approximation>>,
-    data: &Data,
-    seeds: Vec<u64>,
-    threads: usize,
-) -> PyResult<Vec<Approximation>> {
-    let models: Vec<_> = models
-        .iter()
-        .map(|model| model.0.clone())
-        .zip(seeds)
-        .collect();
-    let refined = interruptible(py, None, |control| {
-        parallel::map(models, threads, |(model, seed)| {
-            field::refine(model, &data.0, seed, control).map(Approximation)
-        })
-    })?;
-    refined
-        .into_iter()
-        .collect::<Option<_>>()
-        .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))
-}
-
-#[pyclass(module = "frechetbayes._core.field")]
-pub struct Chains {
-    chains: Vec<field::Chain>,
-    threads: usize,
-}
-
-#[pymethods]
-impl Chains {
-    #[new]
-    fn new(
-        models: Vec<(PyRef<Approximation>, f64)>,
-        data: &Data,
-        seeds: Vec<u64>,
-        threads: usize,
-    ) -> PyResult<Self> {
-        let models: Vec<_> = models
-            .iter()
-            .map(|(fit, weight)| (fit.0.clone(), *weight))
-            .collect();
-        let family = Arc::new(field::Family::new(models));
-        let chains = seeds
-            .into_iter()
-            .map(|seed| field::Chain::new(family.clone(), &data.0, seed));
-        let chains = chains
-            .collect::<Option<_>>()
-            .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?;
-        Ok(Self { chains, threads })
-    }
-
-    #[getter]
-    fn steps(&self) -> Vec<f64> {
-        self.chains.iter().map(|chain| chain.step).collect()
-    }
-
-    #[getter]
-    fn changes(&self) -> Vec<[f64; 2]> {
-        self.chains.iter().map(|chain| chain.changes).collect()
-    }
-
-    fn step(&mut self, py: Python<'_>, data: &Data, tune: bool) -> PyResult<()> {
-        for chain in &mut self.chains {
-            require(chain.refresh(&data.0), IMPOSSIBLE)?;
-            py.detach(|| chain.sweep(&data.0, tune, &parallel::Control::default()));
-        }
-        Ok(())
-    }
-
-    fn warm_up(
-        &mut self,
-        py: Python<'_>,
-        data: &Data,
-        sweeps: usize,
-        tick: Py<PyAny>,
-    ) -> PyResult<()> {
-        interruptible(py, Some(&tick), |control| {
-            parallel::map(&mut self.chains, self.threads, |chain| {
-                chain.run(&data.0, sweeps, true, control)
-            });
-        })
-    }
-
-    fn run<'py>(
-        &mut self,
-        data: &Data,
-        draws: usize,
-        thin: usize,
-        probes: Matrix<'py>,
-        tick: Py<PyAny>,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let (py, probes) = (probes.py(), row_major(&probes)?);
-        let runs = interruptible(py, Some(&tick), |control| {
-            parallel::map(&mut self.chains, self.threads, |chain| {
-                let draw = |_| {
-                    chain.run(&data.0, thin, false, control);
-                    chain.draw(probes)
-                };
-                (0..draws)
-                    .take_while(|_| !control.stopped())
-                    .map(draw)
-                    .collect::<Vec<_>>()
-            })
-        })?;
-        columns(py, &runs.into_iter().flatten().collect::<Vec<_>>())
-    }
-
-    fn state<'py>(&mut self, probes: Matrix<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let values = row_major(&probes)?;
-        columns(
-            probes.py(),
-            &self
-                .chains
-                .iter_mut()
-                .map(|chain| chain.draw(values))
-                .collect::<Vec<_>>(),
-        )
-    }
-}
-
-/// Each field of the draws as a matrix with a row for each.
-fn columns<'py>(py: Python<'py>, draws: &[field::Draw]) -> PyResult<Bound<'py, PyDict>> {
-    let trace = PyDict::new(py);
-    let put = |name: &str, part: fn(&field::Draw) -> &[f64]| {
-        let parts: Vec<&[f64]> = draws.iter().map(part).collect();
-        let shape = [draws.len(), parts.first().map_or(0, |part| part.len())];
-        trace.set_item(name, shaped(py, parts.concat(), shape)?)
-    };
-    put("coefficients", |draw| &draw.coefficients)?;
-    put("hyper", |draw| &draw.hyper)?;
-    put("shift", |draw| &draw.shift)?;
-    put("levels", |draw| &draw.levels)?;
-    put("probed", |draw| &draw.probed)?;
-    put("log_likelihood", |draw| {
-        std::slice::from_ref(&draw.log_likelihood)
-    })?;
-    let models = draws.iter().map(|draw| draw.model as i64);
-    trace.set_item("model", PyArray1::from_iter(py, models))?;
-    Ok(trace)
 }

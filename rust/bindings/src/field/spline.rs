@@ -1,7 +1,10 @@
 //! Bindings of spline copulas.
 
 use frechetbayes_core::field;
-use numpy::{PyArray1, PyArray3, PyReadonlyArray3, PyUntypedArrayMethods};
+use frechetbayes_core::scaling::Layout;
+use numpy::{
+    PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray3, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
 use super::{Matrix, Rows, Vector};
@@ -16,7 +19,7 @@ type Sparse<'py> = (
 );
 
 #[pyclass(frozen, module = "frechetbayes._core.field")]
-pub struct Spline(pub field::Spline);
+pub struct Spline(pub field::Spline, pub Layout);
 
 impl Spline {
     pub fn bands(&self, low: &Vector, high: &Vector) -> PyResult<field::Bands> {
@@ -27,7 +30,7 @@ impl Spline {
         Ok(bands)
     }
 
-    /// The copulas of `tables`, whose side is `extra` longer than the number of splines.
+    /// The copulas of `tables`, which have `extra` more rows and columns than the weights.
     fn copulas<'a>(
         &'a self,
         tables: &'a Tables,
@@ -35,15 +38,16 @@ impl Spline {
         points: usize,
         threads: usize,
     ) -> PyResult<field::Copulas<'a>> {
-        let width = self.0.count() + extra;
+        let shape = [self.1.rows + extra, self.1.width + extra];
         require(
-            tables.shape()[1..] == [width; 2],
+            tables.shape()[1..] == shape,
             "the tables must match the splines",
         )?;
         Ok(field::Copulas {
             spline: &self.0,
             tables: row_major(tables)?,
-            width,
+            layout: self.1,
+            stride: shape[0] * shape[1],
             points,
             threads,
         })
@@ -79,17 +83,45 @@ fn broadcast<'a>(rows: usize, arguments: &'a [Matrix]) -> PyResult<(Vec<&'a [f64
 #[pymethods]
 impl Spline {
     #[new]
-    fn new(breaks: Vec<f64>) -> PyResult<Self> {
+    #[pyo3(signature = (breaks, band = 0))]
+    fn new(breaks: Vec<f64>, band: isize) -> PyResult<Self> {
         require(
             breaks.len() > 1 && breaks.is_sorted_by(|a, b| a < b),
             "the breaks must rise",
         )?;
-        Ok(Self(field::Spline::new(&breaks)))
+        let spline = field::Spline::new(&breaks);
+        let layout = Layout::square(spline.count(), band);
+        Ok(Self(spline, layout))
     }
 
     #[getter]
     fn weights<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         PyArray1::from_slice(py, &self.0.weights)
+    }
+
+    #[getter]
+    fn columns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let columns = self.1.positions().map(|(_, column)| column as i64);
+        PyArray1::from_iter(py, columns).reshape([self.1.rows, self.1.width])
+    }
+
+    fn concordance<'py>(
+        &self,
+        tables: Tables<'py>,
+        corners: Tables,
+        means: Matrix,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let (copulas, sums) = (
+            self.copulas(&tables, 0, 0, threads)?,
+            self.copulas(&corners, 1, 0, threads)?,
+        );
+        let agree = means.shape() == [self.1.rows, 6] && corners.shape()[0] == tables.shape()[0];
+        require(agree, "the corners and the means must match the tables")?;
+        let means = row_major(&means)?.as_chunks().0;
+        filled(tables.py(), [tables.shape()[0]], |out| {
+            copulas.concordance(sums.tables, means, out)
+        })
     }
 
     fn means<'py>(&self, py: Python<'py>, low: Vector, high: Vector) -> PyResult<Sparse<'py>> {
@@ -120,7 +152,7 @@ impl Spline {
 
     fn corners<'py>(&self, tables: Tables<'py>, upper: bool, threads: usize) -> Stack<'py> {
         let copulas = self.copulas(&tables, 0, 0, threads)?;
-        let shape = [tables.shape()[0], copulas.width + 1, copulas.width + 1];
+        let shape = [tables.shape()[0], self.1.rows + 1, self.1.width + 1];
         filled(tables.py(), shape, |out| copulas.corners(upper, out))
     }
 

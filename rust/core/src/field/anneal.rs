@@ -6,13 +6,22 @@ use super::chain::Chain;
 use super::data::Data;
 use super::family::Family;
 use super::posterior::Approximation;
-use super::state::State;
-use crate::numeric::variates::normals;
-use crate::numeric::variates::stream;
+use crate::mcmc::{self, Tempered};
+use crate::numeric::variates::{normals, stream};
 use crate::parallel::Control;
 
-/// The log of an unbiased estimate of one model's Bayes factor, by Neal's "Annealed importance
-/// sampling" from its approximation through so many `stages`.
+impl Tempered for (Chain, &Data) {
+    fn log_ratio(&mut self, from: f64, to: f64) -> f64 {
+        (to - from) * self.0.state.point.log_density
+    }
+
+    fn transition(&mut self, power: f64) {
+        self.0.trajectory(self.1, power);
+    }
+}
+
+/// The log of an unbiased estimate of one model's Bayes factor, by annealing from its
+/// approximation through so many `stages`.
 pub fn anneal(
     model: &Arc<Approximation>,
     data: &Data,
@@ -20,25 +29,18 @@ pub fn anneal(
     seed: u64,
     control: &Control,
 ) -> f64 {
-    let (mut rng, family) = (stream(seed), Family::alone(model));
-    let (hyper, position) = (
-        model.proposal.sample(&mut rng),
-        normals(&mut rng, model.point().len()),
-    );
-    let mut log_weight = -model.proposal.log_density(&hyper);
-    let start = model
-        .quadratic
-        .conditional(hyper)
-        .map(|given| State::new(0, given, position, &model.mode));
-    let Some(state) = start.and_then(|state| state.evaluated(&family, data)) else {
+    let mut chain = Chain::unplaced(Family::alone(model), Arc::new([]), stream(seed));
+    let hyper = model.proposal.sample(&mut chain.rng);
+    let position = normals(&mut chain.rng, model.point().len());
+    let Some(state) = chain
+        .component(0, hyper)
+        .and_then(|start| chain.evaluate(data, start, position))
+    else {
         return f64::NEG_INFINITY;
     };
-    let mut chain = Chain::from(family, state, rng, step);
-    // The excess has a long lower tail under the normal law, so the first stages are short.
-    let power = |stage: usize| (stage as f64 / stages as f64).powi(3);
-    for stage in (1..=stages).take_while(|_| !control.stopped()) {
-        log_weight += (power(stage) - power(stage - 1)) * chain.state.excess;
-        chain.travel(data, power(stage), control);
-    }
-    log_weight
+    let given = &state.component.given;
+    let log_weight = model.log_marginal(given) - model.proposal.log_density(&given.hyper);
+    (chain.state, chain.step.value) = (state, step);
+    // The log ratio has a long lower tail under the normal law, so the first stages are short.
+    log_weight + mcmc::anneal(&mut (chain, data), mcmc::powers(stages, 3.0), control)
 }

@@ -1,9 +1,8 @@
 //! Markov chains in the coordinates of an `Approximation`.
 //!
-//! Given the hyperparameters, the position moves by Hamiltonian dynamics whose standard normal
-//! part is a rotation, made exactly, so that only the posterior's departure from it limits the
-//! step (Shahbaba, Lan, Johnson and Neal, "Split Hamiltonian Monte Carlo"). At a fixed position,
-//! the chain jumps to other hyperparameters, and to other models of the same dimension.
+//! Given a model and its hyperparameters, the position moves by Hamiltonian dynamics whose standard
+//! normal part is an exact rotation. Models and hyperparameters change at a fixed position. Every
+//! move is accepted on the true likelihood, so the approximation affects speed alone.
 
 use std::sync::Arc;
 
@@ -11,186 +10,314 @@ use rand::RngExt;
 
 use super::data::Data;
 use super::family::Family;
-use super::state::{Draw, State};
-use crate::numeric::variates::normals;
-use crate::numeric::variates::{Stream, accept, stream};
-use crate::numeric::{add_scaled, dot};
+use super::posterior::{Whitened, Workspace};
+use super::quadrature::Quadrature;
+use super::state::{Component, Draw, State};
+use crate::mcmc::{Flow, Hamiltonian, Momentum, Point, StepSize, Transition};
+use crate::numeric::dot;
+use crate::numeric::variates::{Stream, normals, stream};
 use crate::parallel::Control;
 
 /// The mean angle of a trajectory. A right angle would give independent normal draws.
 const TURN: f64 = 1.3;
+/// How many times longer than that the trajectories of very short steps may be.
+const STRETCH: f64 = 8.0;
 const MOST_STEPS: f64 = 48.0;
-/// The acceptance rate to which trajectories are tuned.
-const TRAVEL_RATE: f64 = 0.73;
+const ACCEPTANCE: f64 = 0.78;
+/// The rate, per unit of angle, at which single steps forget their momentum.
+const FRICTION: f64 = 0.6;
 
 /// With no more observations than this, draws from the prior are worth proposing.
 const FEW: f64 = 20.0;
 
+#[derive(Clone)]
 pub struct Chain {
     pub(super) family: Arc<Family>,
     pub(super) state: State,
     pub(super) rng: Stream,
+    /// The working space, and the model that it was last used for.
+    work: (Workspace, usize),
+    summaries: Arc<[f64]>,
+    /// The nodes that the chain keeps to, if it does.
+    quadrature: Option<Arc<Quadrature>>,
+    momentum: Momentum,
     /// The angle of a Hamiltonian step.
-    pub step: f64,
-    /// The recent acceptance rate of jumps.
-    jump_rate: f64,
-    tuned: f64,
-    /// The sum of the acceptance probabilities of evaluated changes of model, and their number.
-    pub changes: [f64; 2],
+    pub step: StepSize,
+    /// The recent acceptance rate of proposals from the approximation of the hyperparameters.
+    pub(super) independence_rate: f64,
+    /// The trajectories that diverged, outside warm-up.
+    pub divergences: usize,
+    /// The least log density that `restart` accepts.
+    pub(super) least: f64,
 }
 
 impl Chain {
-    /// Starts from a draw of the likeliest model's approximation, pulled in if it is far too unlikely.
-    pub fn new(family: Arc<Family>, data: &Data, seed: u64) -> Option<Self> {
-        let (mut rng, first) = (stream(seed), family.likeliest());
-        let model = family.model(first);
-        let (noise, hyper) = (
-            normals(&mut rng, model.point().len()),
-            model.proposal.sample(&mut rng),
-        );
-        let state = [1.0, 0.5, 0.25, 0.1, 0.0].into_iter().find_map(|reach| {
-            let between = hyper
-                .iter()
-                .zip(model.hyper())
-                .map(|(to, from)| from + reach * (to - from));
-            let given = model.quadratic.conditional(between.collect())?;
-            let position = noise.iter().map(|x| reach * x).collect();
-            let state = State::new(first, given, position, &model.mode).evaluated(&family, data)?;
-            (reach == 0.0 || state.surprise(&family) > -20.0).then_some(state)
-        })?;
-        Some(Self::from(family, state, rng, 0.6))
+    /// Starts from a draw of the approximation.
+    pub fn new(
+        family: Arc<Family>,
+        quadrature: Option<Arc<Quadrature>>,
+        data: &Data,
+        summaries: Arc<[f64]>,
+        seed: u64,
+    ) -> Option<Self> {
+        let mut chain = Self {
+            quadrature,
+            ..Self::unplaced(family, summaries, stream(seed))
+        };
+        chain.restart(data).map(|_| chain)
     }
 
-    pub(super) fn from(family: Arc<Family>, state: State, rng: Stream, step: f64) -> Self {
+    /// Moves to a fresh draw of the approximation, and returns its log density. Each draw that is
+    /// too unlikely pulls the next one in a little.
+    pub(super) fn restart(&mut self, data: &Data) -> Option<f64> {
+        let dimension = self.work.0.point.len();
+        for _ in 0..if self.quadrature.is_some() { 1 } else { 8 } {
+            self.state.component = self
+                .independent()
+                .unwrap_or_else(|| self.state.component.clone());
+        }
+        self.state = [1.0, 1.0, 1.0, 0.85, 0.7, 0.5, 0.25, 0.0]
+            .into_iter()
+            .find_map(|share| {
+                let Component { model, given } = self.state.component.clone();
+                let given = if share > 0.0 {
+                    given
+                } else {
+                    self.family.model(model).top.clone()
+                };
+                let position = normals(&mut self.rng, dimension)
+                    .iter()
+                    .map(|x| share * x)
+                    .collect();
+                self.work.1 = usize::MAX;
+                let state = self.evaluate(data, Component { model, given }, position)?;
+                (share == 0.0 || state.point.log_density > self.least).then_some(state)
+            })?;
+        self.momentum = Momentum::new(&mut self.rng, dimension);
+        Some(self.state.point.log_density)
+    }
+
+    /// A node at random, if the chain keeps to nodes.
+    pub(super) fn node(&mut self) -> Option<Component> {
+        Some(self.quadrature.as_ref()?.sample(&mut self.rng))
+    }
+
+    /// A chain whose state is yet to be evaluated.
+    pub(super) fn unplaced(family: Arc<Family>, summaries: Arc<[f64]>, mut rng: Stream) -> Self {
+        let model = family.model(0);
         Self {
+            state: State {
+                component: Component {
+                    model: 0,
+                    given: model.top.clone(),
+                },
+                point: Point::default(),
+                draw: Draw::default(),
+            },
+            work: (model.centre.clone(), 0),
+            momentum: Momentum::new(&mut rng, model.point().len()),
+            step: StepSize::new(0.6, ACCEPTANCE, TURN),
+            independence_rate: 0.3,
+            divergences: 0,
+            quadrature: None,
+            least: -20.0,
             family,
-            state,
+            summaries,
             rng,
-            step,
-            jump_rate: 0.3,
-            tuned: 0.0,
-            changes: [0.0; 2],
         }
     }
 
-    /// The same coefficients in the coordinates of another approximation to the same one model.
-    pub(super) fn rebased(&self, family: Arc<Family>, data: &Data) -> Option<Self> {
-        let model = family.model(0);
-        let given = model
-            .quadratic
-            .conditional(self.state.given.hyper.clone())?;
-        let position = model.position(&given, &self.state.work.point);
-        let state = State::new(0, given, position, &self.state.work).evaluated(&family, data)?;
-        Some(Self::from(family, state, self.rng.clone(), self.step))
+    pub fn draw(&self) -> &Draw {
+        &self.state.draw
     }
 
-    /// The current state. `probes` are tables, one after another.
-    pub fn draw(&mut self, probes: &[f64]) -> Draw {
-        self.state.draw(probes)
+    pub(super) fn component(&self, model: usize, hyper: Vec<f64>) -> Option<Component> {
+        let given = Arc::new(self.family.model(model).quadratic.conditional(hyper)?);
+        Some(Component { model, given })
+    }
+
+    /// The posterior given a component, with what else a Hamiltonian move needs.
+    fn target<'a>(
+        &'a mut self,
+        data: &'a Data,
+        component: &'a Component,
+    ) -> (Whitened<'a>, &'a mut Point, &'a mut Momentum) {
+        let (model, (work, used)) = (self.family.model(component.model), &mut self.work);
+        if std::mem::replace(used, component.model) != component.model {
+            work.restart(&model.centre);
+        }
+        (
+            Whitened {
+                model,
+                given: &component.given,
+                rotation: self.family.rotation(component.model),
+                data,
+                work,
+            },
+            &mut self.state.point,
+            &mut self.momentum,
+        )
+    }
+
+    pub(super) fn evaluate(
+        &mut self,
+        data: &Data,
+        component: Component,
+        position: Vec<f64>,
+    ) -> Option<State> {
+        let point = Point::new(&mut self.target(data, &component).0, position);
+        self.work.1 = if point.is_some() {
+            self.work.1
+        } else {
+            usize::MAX
+        };
+        let point = point?;
+        let draw = Draw::new(&component, &self.work.0, &self.summaries);
+        Some(State {
+            component,
+            point,
+            draw,
+        })
     }
 
     /// Takes in data that have changed since the last sweep; false if they are impossible.
     pub fn refresh(&mut self, data: &Data) -> bool {
-        let state = self.state.clone().evaluated(&self.family, data);
+        let state = self.evaluate(
+            data,
+            self.state.component.clone(),
+            self.state.point.position.clone(),
+        );
         state.map(|state| self.state = state).is_some()
     }
 
-    /// So many sweeps, or fewer if the job is stopped.
+    /// One Hamiltonian step, and so one evaluation, which keeps much of the momentum.
+    ///
+    /// With `switch`, it ends at another node. The first half of the kick is then under the old
+    /// node and the second under the new one, so the move is its own reverse when the two swap.
+    pub(super) fn single_step(&mut self, data: &Data, switch: bool, tune: bool) {
+        let component = switch
+            .then(|| self.node())
+            .flatten()
+            .unwrap_or_else(|| self.state.component.clone());
+        let typical = self
+            .typical_step(&component)
+            .min(self.typical_step(&self.state.component));
+        let step = typical * self.rng.random_range(0.7..1.2);
+        let outcome = self.follow(data, component, (step, 1), 1.0);
+        self.momentum
+            .refresh((-FRICTION * self.step.value).exp(), &mut self.rng);
+        if !switch {
+            self.note(outcome, tune);
+        }
+    }
+
+    fn note(&mut self, outcome: Transition, tune: bool) {
+        match tune {
+            true => self.step.adapt(outcome.acceptance),
+            false => self.divergences += usize::from(outcome.divergent),
+        }
+    }
+
+    /// So many sweeps, or fewer if the job is stopped. With `tune`, the moves adapt.
     pub fn run(&mut self, data: &Data, sweeps: usize, tune: bool, control: &Control) {
         for _ in (0..sweeps).take_while(|_| !control.stopped()) {
-            self.sweep(data, tune, control);
+            self.sweep(data, tune);
             control.advance(1);
         }
     }
 
-    /// One trajectory, then moves of the hyperparameters. With `tune`, the moves adapt.
-    pub fn sweep(&mut self, data: &Data, tune: bool, control: &Control) {
-        self.tuned += f64::from(tune);
-        let rate = if tune {
-            2.0 / (self.tuned + 8.0).powf(0.8)
-        } else {
-            0.0
-        };
-        let chance = self.travel(data, 1.0, control);
-        self.step = (self.step * (rate * (chance - TRAVEL_RATE)).exp()).clamp(1e-4, TURN);
-        if data.size <= FEW {
-            self.redraw(data);
+    /// A whole trajectory, then moves of the hyperparameters and of the model.
+    fn sweep(&mut self, data: &Data, tune: bool) {
+        let outcome = self.trajectory(data, 1.0);
+        self.note(outcome, tune);
+        if self.quadrature.is_some() {
+            for _ in 0..(0.8 / self.step.value).clamp(1.0, 3.0) as usize {
+                self.node().and_then(|node| self.switch(data, node));
+            }
+            return;
         }
-        // Local moves take over where the data are so strong, or so skewed, that jumps fail.
-        let local = (1.0 - 3.0 * self.jump_rate).max(0.1);
+        if data.size <= FEW {
+            self.prior_move(data);
+        }
+        // Local moves take over where the data are so strong, or so skewed, that others fail.
+        let local = (1.0 - 3.0 * self.independence_rate).max(0.1);
         if self.rng.random_bool(local * 0.5) {
-            self.rescale(data);
+            self.centred_move(data);
         }
         // The more a trajectory costs, the more of these moves go with it.
-        let rounds = (0.8 / self.step.sqrt()).clamp(1.0, 4.0) + self.rng.random::<f64>();
+        let rounds = (0.8 / self.step.value.sqrt()).clamp(1.0, 4.0) + self.rng.random::<f64>();
         for _ in 0..rounds as usize {
             if self.rng.random_bool(local.max(0.3)) {
                 for _ in 0..if local > 0.3 { 3 } else { 1 } {
-                    self.nudge(data);
+                    self.random_walk()
+                        .and_then(|component| self.switch(data, component));
                 }
             }
             if local > 0.1 && self.rng.random_bool(local) {
-                self.hop(data);
+                self.neighbour_move(data);
             }
             if self.rng.random_bool((1.1 - local).min(1.0)) {
-                let chance = self.jump(data).unwrap_or(0.0);
-                self.jump_rate += 0.5 * rate * (chance - self.jump_rate);
+                let acceptance = self
+                    .independent()
+                    .and_then(|component| self.switch(data, component));
+                self.independence_rate +=
+                    0.05 * f64::from(tune) * (acceptance.unwrap_or(0.0) - self.independence_rate);
             }
         }
     }
 
-    /// One transition for the normal law tilted by `power` times the excess. Returns its chance.
-    pub(super) fn travel(&mut self, data: &Data, power: f64, control: &Control) -> f64 {
-        // Hyperparameters that allow a much wilder field than usual make the density stiffer.
+    /// Hyperparameters that allow a much wilder field than usual make the density stiffer.
+    fn typical_step(&self, component: &Component) -> f64 {
         let (sd, usual) = (
-            &self.state.given.sd,
-            &self.family.model(self.state.model).top.sd,
+            &component.given.sd,
+            &self.family.model(component.model).top.sd,
         );
-        let typical = self.step / (dot(sd, sd) / dot(usual, usual) / 3.0).max(1.0).powf(0.4);
-        // Now and then a much shorter step frees a chain from a corner where the density is steep.
-        let short = self.rng.random_bool(0.1);
-        let step = typical
-            * if short {
-                0.3
-            } else {
-                self.rng.random_range(0.8..1.2)
-            };
-        // Short steps go with a skewed posterior, whose long tails need longer journeys.
-        let turn = TURN * (1.0 + 2.0 * self.rng.random::<f64>() * (1.0 - self.step).max(0.0));
-        let steps = (turn / typical + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
-        let (sin, cos) = step.sin_cos();
-        let energy = |state: &State, momentum: &[f64]| {
-            0.5 * (dot(momentum, momentum) + dot(&state.position, &state.position))
-                - power * state.excess
-        };
-        let mut momentum = normals(&mut self.rng, self.state.position.len());
-        let (start, mut state) = (energy(&self.state, &momentum), self.state.clone());
-        for _ in 0..steps {
-            add_scaled(&mut momentum, 0.5 * power * step, &state.gradient);
-            for (x, p) in state.position.iter_mut().zip(&mut momentum) {
-                (*x, *p) = (cos * *x + sin * *p, cos * *p - sin * *x);
-            }
-            let Some(next) = state.evaluated(&self.family, data) else {
-                return 0.0;
-            };
-            state = next;
-            add_scaled(&mut momentum, 0.5 * power * step, &state.gradient);
-            if control.stopped() || energy(&state, &momentum) > start + 200.0 {
-                return 0.0;
-            }
-        }
-        self.offer(start - energy(&state, &momentum), state)
+        self.step.value / (dot(sd, sd) / dot(usual, usual) / 3.0).max(1.0).powf(0.4)
     }
 
-    /// Moves to `state` with Metropolis's chance, which it returns.
-    pub(super) fn offer(&mut self, log_ratio: f64, state: State) -> f64 {
-        let chance = log_ratio.exp().min(1.0);
-        if state.model != self.state.model {
-            self.changes = [self.changes[0] + chance, self.changes[1] + 1.0];
+    /// Now and then a much shorter step frees a chain from a corner where the density is steep.
+    fn jitter(&mut self) -> f64 {
+        if self.rng.random_bool(0.1) {
+            0.3
+        } else {
+            self.rng.random_range(0.8..1.2)
         }
-        if accept(&mut self.rng, log_ratio) {
-            self.state = state;
+    }
+
+    /// A trajectory from a fresh momentum, with the log density of `Whitened` times `power`.
+    pub(super) fn trajectory(&mut self, data: &Data, power: f64) -> Transition {
+        let typical = self.typical_step(&self.state.component);
+        let step = typical * self.jitter();
+        // Short steps go with a skewed posterior, whose long tails need longer trajectories.
+        let turn = TURN
+            * (1.0 + STRETCH * self.rng.random::<f64>() * (1.0 - self.step.value).max(0.0).powi(2));
+        let steps = (turn / typical + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
+        self.momentum = Momentum::new(&mut self.rng, self.state.point.position.len());
+        self.follow(data, self.state.component.clone(), (step, steps), power)
+    }
+
+    fn follow(
+        &mut self,
+        data: &Data,
+        component: Component,
+        (step, steps): (f64, usize),
+        power: f64,
+    ) -> Transition {
+        let (mut target, point, momentum) = self.target(data, &component);
+        let outcome = Hamiltonian {
+            flow: Flow::Rotation,
+            step,
+            steps,
+            power,
         }
-        chance
+        .resume(&mut target, point, momentum);
+        if outcome.accepted {
+            self.state.draw = Draw::new(&component, &self.work.0, &self.summaries);
+            self.state.component = component;
+        } else if outcome.acceptance < 1e-6 {
+            // The table of a wild point would be a poor start for the next one.
+            self.work.1 = usize::MAX;
+        }
+        outcome
     }
 }

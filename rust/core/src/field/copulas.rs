@@ -7,6 +7,7 @@ use multiversion::multiversion;
 use super::spline::{Bands, Spline};
 use crate::numeric::{add_scaled, dot};
 use crate::parallel;
+use crate::scaling::Layout;
 
 /// Points in a task: few enough to stay in the cache, and to share one copula among threads.
 const TASK: usize = 1 << 13;
@@ -18,8 +19,10 @@ pub struct Copulas<'a> {
     pub spline: &'a Spline,
     /// The mixture weights; for `cdf`, their `corners`.
     pub tables: &'a [f64],
-    /// The length of a table's side.
-    pub width: usize,
+    /// That of the mixture weights.
+    pub layout: Layout,
+    /// The numbers in one of the `tables`.
+    pub stride: usize,
     pub points: usize,
     pub threads: usize,
 }
@@ -29,25 +32,53 @@ impl Copulas<'_> {
     pub fn density(&self, u: [&[f64]; 2], v: [&[f64]; 2], out: &mut [f64]) {
         let locate = |ends: [&[f64]; 2]| self.means(ends, None);
         self.each([u, v], locate, out, |table, [x, y], _, out| {
-            products(table, self.width, x, y, out);
+            products(table, self.layout, x, y, out);
         });
     }
 
     /// The running sums of each table from 0; those of the survival copula if `upper`.
+    ///
+    /// They have one more row, and one more entry in each. Row j + 1 starts where row j does.
     pub fn corners(&self, upper: bool, out: &mut [f64]) {
-        let width = self.width + 1;
-        self.each_table(out, width * width, |_, table, sums| {
-            sums[..width].fill(0.0);
-            for j in 0..self.width {
-                let (done, next) = sums[j * width..][..2 * width].split_at_mut(width);
+        let (Layout { rows, width, .. }, length) = (self.layout, self.layout.width + 1);
+        self.each_table(out, (rows + 1) * length, |_, table, sums| {
+            sums[..length].fill(0.0);
+            for j in 0..rows {
+                let (done, next) = sums[..(j + 2) * length].split_at_mut((j + 1) * length);
                 // The splines are symmetric about 1/2, so the survival copula's table is reversed.
                 match upper {
-                    true => accumulate(self.row(table, self.width - 1 - j).iter().rev(), next),
-                    false => accumulate(self.row(table, j).iter(), next),
+                    true => accumulate(table[(rows - 1 - j) * width..][..width].iter().rev(), next),
+                    false => accumulate(table[j * width..][..width].iter(), next),
                 }
-                add_scaled(next, 1.0, done);
+                self.add_corners(done, (j, self.layout.window(j).start), 1.0, next);
             }
         });
+    }
+
+    /// Adds `weight` times the running sums of one row, from a column on, to `out`.
+    #[inline(always)]
+    fn add_corners(
+        &self,
+        sums: &[f64],
+        (row, column): (usize, usize),
+        weight: f64,
+        out: &mut [f64],
+    ) {
+        let (window, below) = (self.layout.window(row.saturating_sub(1)), &self.spline.sums);
+        let stored = &sums[row * (window.len() + 1)..][..window.len() + 1];
+        if column >= window.start && column + out.len() <= window.end + 1 {
+            return add_scaled(out, weight, &stored[column - window.start..]);
+        }
+        // Away from the band, the margins settle the sums.
+        for (h, out) in (column..).zip(out) {
+            *out += weight
+                * match (window.start <= h && h <= window.end, self.layout.falling) {
+                    (true, _) => stored[h - window.start],
+                    (false, false) => below[row.min(h)],
+                    (false, true) if h < window.start => 0.0,
+                    (false, true) => below[row] + below[h] - 1.0,
+                };
+        }
     }
 
     pub fn cdf(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
@@ -58,21 +89,48 @@ impl Copulas<'_> {
             for ((out, (top, down)), (left, across)) in out.iter_mut().zip(x).zip(y) {
                 let mut line = [0.0; 4];
                 for (j, &weight) in (*top..).zip(down) {
-                    add_scaled(&mut line, weight, &sums[j * self.width + left..][..4]);
+                    self.add_corners(sums, (j, *left), weight, &mut line);
                 }
                 *out = short_dot(across, &line).clamp(0.0, 1.0);
             }
         });
     }
 
+    /// The probability that one point lies below another in both variables, for each table.
+    ///
+    /// `means[j]` takes a mixture's running sums, from max(j, 2) - 2 on, to the mean of its cdf
+    /// under density j.
+    pub fn concordance(&self, corners: &[f64], means: &[[f64; 6]], out: &mut [f64]) {
+        let (size, width) = (self.layout.rows, self.layout.width);
+        self.each_table(out, 1, |draw, table, out| {
+            let sums = &corners[draw * (size + 1) * (width + 1)..];
+            let (mut line, mut total) = (vec![0.0; size + 6], 0.0);
+            for (j, row) in table.chunks_exact(width).enumerate() {
+                let window = self.layout.window(j);
+                let columns = window.start.saturating_sub(2)..(window.end + 3).min(size + 1);
+                line[columns.clone()].fill(0.0);
+                for (k, &weight) in (j.saturating_sub(2)..=size).zip(&means[j]) {
+                    self.add_corners(sums, (k, columns.start), weight, &mut line[columns.clone()]);
+                }
+                let terms = window.zip(row);
+                total += terms
+                    .map(|(h, mass)| mass * dot(&means[h], &line[h.saturating_sub(2)..]))
+                    .sum::<f64>();
+            }
+            out[0] = total;
+        });
+    }
+
     /// The `q`-quantile of V, given that U lies in a span.
     pub fn conditional_ppf(&self, q: &[f64], u: [&[f64]; 2], out: &mut [f64]) {
-        let (width, locate) = (self.width, |ends: [&[f64]; 2]| self.means(ends, None));
+        let (width, locate) = (self.layout.columns, |ends: [&[f64]; 2]| {
+            self.means(ends, None)
+        });
         self.each([u], locate, out, |table, [x], at, out| {
             let (mut weights, mut sums) = (vec![0.0; width], vec![0.0; width + 1]);
             for (i, (out, &q)) in out.iter_mut().zip(&q[at % q.len()..]).enumerate() {
                 if i == 0 || x.get(i) != x.get(i - 1) {
-                    x.mix(i, table, width, 0..width, &mut weights);
+                    x.mix(i, (table, self.layout), 0..width, &mut weights);
                     accumulate(weights.iter(), &mut sums);
                 }
                 *out = self.spline.quantile(&weights, &sums, q);
@@ -95,16 +153,12 @@ impl Copulas<'_> {
                 Some(bands) => Cow::Borrowed(bands),
                 None => Cow::Owned(bands(i, row)),
             });
-            outer_products(table, self.width, &x, &y, out);
+            outer_products(table, self.layout, &x, &y, out);
         });
     }
 
-    fn row<'a>(&self, table: &'a [f64], j: usize) -> &'a [f64] {
-        &table[j * self.width..][..self.width]
-    }
-
     fn table(&self, row: usize) -> &[f64] {
-        run(self.tables, row * self.width.pow(2), self.width.pow(2))
+        run(self.tables, row * self.stride, self.stride)
     }
 
     fn means(&self, [low, high]: [&[f64]; 2], factors: Option<&[f64]>) -> Bands {
@@ -128,7 +182,7 @@ impl Copulas<'_> {
         if out.is_empty() {
             return;
         }
-        let step = (8 * TASK).div_ceil(length + self.width.pow(2));
+        let step = (8 * TASK).div_ceil(length + self.stride);
         let tasks = out.chunks_mut(step * length).enumerate();
         parallel::map(tasks, self.threads, |(task, out)| {
             for (row, out) in (task * step..).zip(out.chunks_exact_mut(length)) {
@@ -209,29 +263,60 @@ fn short_dot(weights: &[f64], values: &[f64]) -> f64 {
     }
 }
 
+/// The inner product of a run of weights, from column `left` on, with one row of a table.
+#[inline(always)]
+fn row_dot(table: &[f64], layout: Layout, row: usize, (left, across): (usize, &[f64])) -> f64 {
+    if layout.is_full() {
+        return short_dot(across, &table[row * layout.width + left..]);
+    }
+    let (stored, cells) = layout.overlap(row, &(left..left + across.len()));
+    short_dot(
+        &across[stored.start - left..stored.end - left],
+        &table[cells],
+    )
+}
+
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn products(table: &[f64], width: usize, x: &Bands, y: &Bands, out: &mut [f64]) {
+fn products(table: &[f64], layout: Layout, x: &Bands, y: &Bands, out: &mut [f64]) {
     for (i, out) in out.iter_mut().enumerate() {
-        let ((top, down), (left, across)) = (x.get(i), y.get(i));
-        *out = 0.0;
+        let (top, down) = x.get(i);
+        // As in a full table, whose masses have a floor, no density is exactly 0.
+        *out = 1e-200;
         for (j, weight) in (top..).zip(down) {
-            *out += weight * short_dot(across, &table[j * width + left..]);
+            *out += weight * row_dot(table, layout, j, y.get(i));
         }
     }
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn outer_products(table: &[f64], width: usize, x: &Bands, y: &Bands, out: &mut [f64]) {
+fn outer_products(table: &[f64], layout: Layout, x: &Bands, y: &Bands, out: &mut [f64]) {
     let columns = y.count();
-    let mut half = vec![0.0; width * columns];
+    if !layout.is_full() {
+        let mut line = vec![0.0; layout.columns + 4];
+        for (row, out) in out.chunks_exact_mut(columns).enumerate() {
+            let stored = layout.windows(x.support(row));
+            x.mix(row, (table, layout), stored.clone(), &mut line);
+            for (column, out) in out.iter_mut().enumerate() {
+                let support = y.support(column);
+                let meets = support.start < stored.end && stored.start < support.end;
+                *out = if meets { y.dot(column, &line) } else { 0.0 };
+            }
+            line[stored].fill(0.0);
+        }
+        return;
+    }
+    let mut half = vec![0.0; layout.rows * columns];
     for column in 0..columns {
-        let (left, across) = y.get(column);
-        let rows = table.chunks_exact(width);
-        for (row, half) in rows.zip(half.chunks_exact_mut(columns)) {
-            half[column] = short_dot(across, &row[left..]);
+        for (j, half) in half.chunks_exact_mut(columns).enumerate() {
+            half[column] = row_dot(table, layout, j, y.get(column));
         }
     }
     for (row, out) in out.chunks_exact_mut(columns).enumerate() {
-        x.mix(row, &half, columns, 0..columns, out);
+        x.mix(
+            row,
+            (&half, Layout::full(layout.rows, columns)),
+            0..columns,
+            out,
+        );
     }
 }

@@ -1,28 +1,28 @@
-//! Counts of pairs of classes, and their likelihood as a function of a table of masses.
+//! Counts of pairs of bins, and their likelihood as a function of a table of masses.
 
 use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::ranks::{self, Cuts, Ladder};
+use super::ranks::{self, Levels, OrderStatistics};
 use super::spline::{Bands, Spline};
-use crate::numeric::ln;
-use crate::numeric::{add_scaled, dot};
+use crate::numeric::{add_scaled, dot, ln};
+use crate::scaling::Layout;
 
-/// How the classes of one variable meet the rows, or the columns, of a table.
-pub enum Side {
-    /// The mean density of a class is a fixed vector times the table.
+/// How the bins of one variable meet the rows, or the columns, of a table.
+pub enum Axis {
+    /// The mean density of a bin is a fixed vector times the table.
     Known(Bands),
-    /// The classes are runs of ranks, whose boundaries are parameters.
-    Ranked(Spline, Ladder),
+    /// The bins are runs of ranks, whose boundaries are parameters.
+    Ranked(Spline, OrderStatistics),
 }
 
-/// Observations, as the occupied cells of a table of classes.
+/// Observations, as the occupied cells of a table of bins.
 pub struct Data {
-    pub(super) sides: [Side; 2],
-    /// The count of each class of each side.
+    pub(super) axes: [Axis; 2],
+    /// The count of each bin of each axis.
     pub(super) totals: [Vec<f64>; 2],
-    /// Where the cells of each class of the first side begin.
+    /// Where the cells of each bin of the first axis begin.
     starts: Vec<usize>,
     partners: Vec<usize>,
     counts: Vec<f64>,
@@ -31,20 +31,20 @@ pub struct Data {
     log_constant: f64,
 }
 
-/// The classes at one value of their parameters, and working space.
+/// The bins at one value of their parameters, and working space.
 #[derive(Clone, Default)]
-pub struct Placed {
-    pub cuts: [Cuts; 2],
+pub struct Placement {
+    pub levels: [Levels; 2],
     bands: [Bands; 2],
     pub log_likelihood: f64,
 }
 
 impl Data {
-    /// Cell i pairs the classes `first[i]`, which never fall, and `second[i]`.
-    pub fn new(sides: [Side; 2], first: &[usize], second: &[usize], counts: &[f64]) -> Self {
-        let mut totals = sides.each_ref().map(|side| match side {
-            Side::Known(bands) => vec![0.0; bands.count()],
-            Side::Ranked(_, ladder) => vec![0.0; ladder.ends.len()],
+    /// Cell i pairs the bins `first[i]`, which never fall, and `second[i]`.
+    pub fn new(axes: [Axis; 2], first: &[usize], second: &[usize], counts: &[f64]) -> Self {
+        let mut totals = axes.each_ref().map(|axis| match axis {
+            Axis::Known(bands) => vec![0.0; bands.count()],
+            Axis::Ranked(_, order) => vec![0.0; order.ends.len()],
         });
         for ((&a, &b), count) in first.iter().zip(second).zip(counts) {
             totals[0][a] += count;
@@ -58,119 +58,119 @@ impl Data {
             counts: counts.to_vec(),
             size: counts.iter().sum(),
             log_constant: 0.0,
-            sides,
+            axes,
             totals,
         };
         data.log_constant = (0..2)
-            .map(|side| ranks::log_constant(data.ranked(side)))
+            .map(|axis| ranks::log_constant(data.ranked(axis)))
             .sum();
         data
     }
 
-    /// The shapes of a side's gaps if its classes are runs of ranks, else none.
-    pub(super) fn ranked(&self, side: usize) -> &[f64] {
-        match &self.sides[side] {
-            Side::Known(_) => &[],
-            Side::Ranked(_, ladder) => &ladder.shapes,
+    /// The shapes of an axis's gaps if its bins are runs of ranks, else none.
+    pub(super) fn ranked(&self, axis: usize) -> &[f64] {
+        match &self.axes[axis] {
+            Axis::Known(_) => &[],
+            Axis::Ranked(_, order) => &order.shapes,
         }
     }
 
-    /// The shape behind each parameter of the classes.
+    /// The shape behind each parameter of the bins.
     pub(super) fn nuisance(&self) -> impl Iterator<Item = f64> {
         self.ranked(0).iter().chain(self.ranked(1)).copied()
     }
 
-    /// The places of a side's parameters among those of both.
-    pub(super) fn coordinates(&self, side: usize) -> Range<usize> {
-        let start = side * self.ranked(0).len();
-        start..start + self.ranked(side).len()
+    /// The places of an axis's parameters among those of both.
+    pub(super) fn coordinates(&self, axis: usize) -> Range<usize> {
+        let start = axis * self.ranked(0).len();
+        start..start + self.ranked(axis).len()
     }
 
-    pub(super) fn bands<'a>(&'a self, placed: &'a Placed) -> [&'a Bands; 2] {
-        [0, 1].map(|side| match &self.sides[side] {
-            Side::Known(bands) => bands,
-            Side::Ranked(..) => &placed.bands[side],
+    pub(super) fn bands<'a>(&'a self, placement: &'a Placement) -> [&'a Bands; 2] {
+        [0, 1].map(|axis| match &self.axes[axis] {
+            Axis::Known(bands) => bands,
+            Axis::Ranked(..) => &placement.bands[axis],
         })
     }
 
-    /// The log likelihood of `mass`, plus the log prior of the classes' parameters `nuisance`.
+    /// The log likelihood of `mass`, plus the log prior of the bins' parameters `nuisance`.
     ///
-    /// Writes the gradients in both. The result is not finite if a class has no width.
+    /// Writes the gradients in both. The result is not finite if a bin has no width.
     pub fn evaluate(
         &self,
-        (mass, width): (&[f64], usize),
+        table: (&[f64], Layout),
         nuisance: &[f64],
-        placed: &mut Placed,
+        placement: &mut Placement,
         mass_gradient: &mut [f64],
         gradient: &mut [f64],
     ) -> f64 {
         let mut log_prior = self.log_constant;
-        for side in 0..2 {
-            if let Side::Ranked(spline, ladder) = &self.sides[side] {
-                let (cuts, at) = (&mut placed.cuts[side], self.coordinates(side));
-                log_prior += cuts.place(&ladder.shapes, &nuisance[at.clone()], &mut gradient[at]);
-                if !cuts.levels.is_sorted_by(|low, high| low < high) {
+        for axis in 0..2 {
+            if let Axis::Ranked(spline, order) = &self.axes[axis] {
+                let (levels, at) = (&mut placement.levels[axis], self.coordinates(axis));
+                log_prior += levels.place(&order.shapes, &nuisance[at.clone()], &mut gradient[at]);
+                if !levels.values.is_sorted_by(|low, high| low < high) {
                     return f64::NEG_INFINITY;
                 }
-                placed.bands[side].clear();
-                for [low, high] in ladder.ends.iter().map(|&ends| cuts.span(ends)) {
-                    spline.push_mean(&mut placed.bands[side], low, high);
+                placement.bands[axis].clear();
+                for [low, high] in order.ends.iter().map(|&ends| levels.interval(ends)) {
+                    spline.push_mean(&mut placement.bands[axis], low, high);
                 }
             }
         }
-        let bands = self.bands(placed);
-        let mut pulls = [0, 1].map(|side| match self.sides[side] {
-            Side::Known(_) => Vec::new(),
-            Side::Ranked(..) => vec![0.0; bands[side].stored()],
+        let bands = self.bands(placement);
+        let mut by_weight = [0, 1].map(|axis| match self.axes[axis] {
+            Axis::Known(_) => Vec::new(),
+            Axis::Ranked(..) => vec![0.0; bands[axis].stored()],
         });
-        let log_likelihood = accumulate(self, mass, width, bands, mass_gradient, &mut pulls);
-        for side in 0..2 {
-            if let Side::Ranked(spline, ladder) = &self.sides[side] {
-                let cuts = &placed.cuts[side];
-                let mut slopes = vec![0.0; cuts.levels.len()];
-                for (class, &ends) in ladder.ends.iter().enumerate() {
-                    let ((first, at, _), span) = (bands[side].padded(class), cuts.span(ends));
-                    // The count, were the class to shrink to one of its ends.
-                    let [low, high] = span.map(|end| {
-                        let (piece, values) = spline.at(end);
-                        dot(&values, &pulls[side][at + piece - first..])
-                    });
-                    let (count, length) = (self.totals[side][class], span[1] - span[0]);
+        let log_likelihood = accumulate(self, table, bands, mass_gradient, &mut by_weight);
+        for axis in 0..2 {
+            if let Axis::Ranked(spline, order) = &self.axes[axis] {
+                let levels = &placement.levels[axis];
+                let mut slopes = vec![0.0; levels.values.len()];
+                for (bin, &ends) in order.ends.iter().enumerate() {
+                    let (at, pieces) = (bands[axis].padded(bin).1, bands[axis].support(bin));
+                    let interval = levels.interval(ends);
+                    // The count, were the bin to shrink to one of its ends.
+                    let [low, high] =
+                        [(0, pieces.start), (1, pieces.end - 3)].map(|(end, piece)| {
+                            let by_weight = &by_weight[axis][at + piece - pieces.start..];
+                            dot(&spline.at(piece, interval[end]), by_weight)
+                        });
+                    let (count, length) = (self.totals[axis][bin], interval[1] - interval[0]);
                     slopes[ends[0]] += (count - low) / length;
                     slopes[ends[1]] += (high - count) / length;
                 }
-                cuts.pull_back(&slopes, &mut gradient[self.coordinates(side)]);
+                levels.pull_back(&slopes, &mut gradient[self.coordinates(axis)]);
             }
         }
-        placed.log_likelihood = log_likelihood;
+        placement.log_likelihood = log_likelihood;
         log_likelihood + log_prior
     }
 }
 
 /// The log likelihood. Writes its gradient in `mass`, and in the bands' weights where
-/// `pulls` has room for that.
+/// `by_weight` has room for that.
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn accumulate(
     data: &Data,
-    mass: &[f64],
-    width: usize,
+    (mass, layout): (&[f64], Layout),
     bands: [&Bands; 2],
     gradient: &mut [f64],
-    pulls: &mut [Vec<f64>; 2],
+    by_weight: &mut [Vec<f64>; 2],
 ) -> f64 {
     let [x, y] = bands;
     gradient.fill(0.0);
-    let (mut line, mut back) = (vec![0.0; width + 4], vec![0.0; width + 4]);
+    let (mut line, mut back) = (vec![0.0; layout.columns + 4], vec![0.0; layout.columns + 4]);
     let (mut densities, mut ratios) = (vec![0.0; data.counts.len()], Vec::new());
-    for (class, cells) in data.starts.windows(2).enumerate() {
+    for (bin, cells) in data.starts.windows(2).enumerate() {
         let cells = cells[0]..cells[1];
         let (partners, densities) = (&data.partners[cells.clone()], &mut densities[cells.clone()]);
-        let columns = match *partners {
-            [] => continue,
-            [only] => y.get(only).0..y.get(only).0 + y.get(only).1.len(),
-            _ => 0..width,
+        let supports = partners.iter().map(|&partner| y.support(partner));
+        let Some(columns) = supports.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
+            continue;
         };
-        x.mix(class, mass, width, columns.clone(), &mut line);
+        x.mix(bin, (mass, layout), columns.clone(), &mut line);
         for (density, &partner) in densities.iter_mut().zip(partners) {
             *density = y.dot(partner, &line).max(1e-200);
         }
@@ -187,25 +187,21 @@ fn accumulate(
             for i in (turn..partners.len()).step_by(4) {
                 let (first, at, fours) = y.padded(partners[i]);
                 add_fours(&mut back[first..], ratios[i], fours);
-                if !pulls[1].is_empty() {
+                if !by_weight[1].is_empty() {
                     add_fours(
-                        &mut pulls[1][at..],
+                        &mut by_weight[1][at..],
                         ratios[i],
                         &line[first..].as_chunks().0[..fours.len()],
                     );
                 }
             }
         }
-        let ((first, weights), at) = (x.get(class), x.padded(class).1);
+        let ((first, weights), at) = (x.get(bin), x.padded(bin).1);
         for (i, &weight) in weights.iter().enumerate() {
-            let row = (first + i) * width;
-            add_scaled(
-                &mut gradient[row..][columns.clone()],
-                weight,
-                &back[columns.clone()],
-            );
-            if !pulls[0].is_empty() {
-                pulls[0][at + i] = dot(&mass[row..][columns.clone()], &back[columns.clone()]);
+            let (stored, cells) = layout.overlap(first + i, &columns);
+            add_scaled(&mut gradient[cells.clone()], weight, &back[stored.clone()]);
+            if !by_weight[0].is_empty() {
+                by_weight[0][at + i] = dot(&mass[cells], &back[stored]);
             }
         }
     }

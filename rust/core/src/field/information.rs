@@ -1,116 +1,166 @@
-//! The Fisher information that data hold about a field and about the classes' boundaries.
+//! The Fisher information that data hold about a field and about the bins' boundaries.
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, Mat, Par};
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{Accum, Mat, MatRef, Par};
 use multiversion::multiversion;
 
-use super::data::{Data, Side};
+use super::data::{Axis, Data};
 use super::posterior::Workspace;
+use super::quadratic::Conditional;
 use super::spline::Bands;
 use super::surface::Surface;
-use crate::parallel::{self, Control};
+use crate::parallel::Control;
+use crate::scaling::Layout;
 
-/// Pairs of classes that expect fewer observations than this are left out.
-const NEGLIGIBLE: f64 = 1e-3;
-/// A side with more classes than this, as arbitrary censoring gives, is thinned.
-const MOST_CLASSES: usize = 400;
-/// Features in a task.
-const TASK: usize = 32;
+/// Pairs of bins that expect fewer observations than this are left out.
+const NEGLIGIBLE: f64 = 2e-3;
+/// Cells of the table that expect fewer observations than this need no variance.
+const EMPTY: f64 = 1e-9;
+/// An axis with more bins than this, as arbitrary censoring gives, is thinned.
+const MOST_BINS: usize = 600;
 
-/// A pair of classes, with the mean density over it and the root of its expected count.
+/// A pair of bins, with the mean density over it and the root of its expected count.
 struct Cell {
-    classes: [usize; 2],
+    bins: [usize; 2],
     density: f64,
     root: f64,
 }
 
-/// The information at the state of `work`, for the coefficients and then the classes' parameters.
-///
-/// Also returns, as a column for each feature, how the column effects move with it.
-pub fn information(
-    surface: &Surface,
-    data: &Data,
-    work: &Workspace,
-    threads: usize,
-    control: &Control,
-) -> (Mat<f64>, Mat<f64>) {
-    let (features, width) = (surface.features(), surface.columns.len());
-    let cells = expected_cells(data, work);
-    let bands = data.bands(&work.placed);
-    let mut table = work.table.clone();
-    table.scaler.factorise(&table.mass, 1e-9);
+/// The linear model of the table, and the curvature of the log likelihood, at one state.
+pub struct Information {
+    /// For the coefficients and then the bins' parameters.
+    pub matrix: Mat<f64>,
+    /// The information between a given field and each feature.
+    pub products: Vec<f64>,
+    /// How the column effects move with each feature, as a column for each.
+    pub response: Mat<f64>,
+    /// The cells of the table that are not `EMPTY`.
+    pub occupied: Vec<usize>,
+    /// The derivatives of their log masses, as a column for each feature.
+    slopes: Mat<f64>,
+}
 
-    let mut scores = Mat::zeros(cells.len(), features);
-    let mut response = Mat::zeros(width, features);
-    let mut columns: Vec<_> = scores.col_iter_mut().zip(response.col_iter_mut()).collect();
-    parallel::map(
-        columns.chunks_mut(TASK).enumerate(),
-        threads,
-        |(task, columns)| {
-            let (mut table, mut values) = (table.clone(), table.mass.clone());
-            let mut means = vec![0.0; cells.len()];
-            for (k, (score, response)) in (task * TASK..)
-                .zip(columns)
-                .take_while(|_| !control.stopped())
-            {
-                surface.feature(k, &mut values);
-                let effects = table.project(&mut values, 1e-5);
-                cell_means(&values, width, bands, &cells, &mut means);
-                for ((score, mean), cell) in score.as_mut().iter_mut().zip(&means).zip(&cells) {
-                    *score = mean * cell.root / cell.density;
-                }
+impl Information {
+    /// That at the state of `work`. None if the job is stopped.
+    pub fn new(
+        surface: &Surface,
+        data: &Data,
+        work: &Workspace,
+        field: Option<&[f64]>,
+        control: &Control,
+    ) -> Option<Self> {
+        let (features, cells) = (surface.features.count(), expected_cells(data, work));
+        let (bands, mut table) = (data.bands(&work.placement), work.table.clone());
+        table.scaler.factorise(&table.mass, 1e-12);
+        let occupied: Vec<_> = (0..table.mass.len())
+            .filter(|&i| data.size * table.mass[i] > EMPTY)
+            .collect();
+        let reciprocals: Vec<f64> = occupied.iter().map(|&i| table.mass[i].recip()).collect();
+        let weights: Vec<f64> = cells.iter().map(|cell| cell.root / cell.density).collect();
+
+        let count = features + usize::from(field.is_some());
+        let mut scores = Mat::zeros(cells.len(), count);
+        let mut slopes = Mat::zeros(occupied.len(), features);
+        let mut response = Mat::zeros(table.shift.len(), features);
+        let mut values = table.mass.clone();
+        for k in 0..count {
+            (!control.stopped()).then_some(())?;
+            match field.filter(|_| k == features) {
+                Some(field) => values.copy_from_slice(field),
+                None => surface
+                    .features
+                    .values(k, &mut table.scratch[0], &mut values),
+            }
+            let effects = table.project(&mut values, 1e-5);
+            let score = scores.col_as_slice_mut(k);
+            cell_means((&values, table.layout), bands, &cells, score);
+            score
+                .iter_mut()
+                .zip(&weights)
+                .for_each(|(score, weight)| *score *= weight);
+            if k < features {
+                let ratios = occupied
+                    .iter()
+                    .zip(&reciprocals)
+                    .map(|(&i, r)| values[i] * r);
+                slopes
+                    .col_as_slice_mut(k)
+                    .iter_mut()
+                    .zip(ratios)
+                    .for_each(|(out, ratio)| *out = ratio);
                 response
-                    .as_mut()
+                    .col_as_slice_mut(k)
                     .iter_mut()
                     .zip(effects)
-                    .for_each(|(out, effect)| *out = -effect);
+                    .for_each(|(out, b)| *out = -b);
             }
-        },
-    );
+        }
 
-    let size = features + data.nuisance().count();
-    let mut information = Mat::zeros(size, size);
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    let halves = [0..cells.len() / 2, cells.len() / 2..cells.len()];
-    for half in parallel::map(halves, threads, |rows| {
-        let (mut half, part) = (
-            Mat::zeros(features, features),
-            scores.subrows(rows.start, rows.len()),
-        );
+        let (scores, extra) = scores.split_at_col(features);
+        let size = features + data.nuisance().count();
+        let mut matrix = Mat::zeros(size, size);
+        let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+        let corner = matrix.submatrix_mut(0, 0, features, features);
         matmul(
-            &mut half,
+            corner,
             lower,
             Accum::Replace,
-            part.transpose(),
+            scores.transpose(),
             full,
-            part,
+            scores,
             full,
             1.0,
             Par::Seq,
         );
-        half
-    }) {
-        let mut corner = information.submatrix_mut(0, 0, features, features);
-        corner += half;
-    }
-    if size > features {
-        add_boundaries(data, work, &cells, &scores, &mut information);
-    }
-    for j in 0..size {
-        for i in 0..j {
-            information[(i, j)] = information[(j, i)];
+        if size > features {
+            add_boundaries(data, work, &cells, scores, &mut matrix);
         }
+        for j in 0..size {
+            for i in 0..j {
+                matrix[(i, j)] = matrix[(j, i)];
+            }
+        }
+        let products = extra.col_iter().flat_map(|field| {
+            (scores.transpose() * field)
+                .iter()
+                .copied()
+                .collect::<Vec<_>>()
+        });
+        Some(Self {
+            products: products.collect(),
+            matrix,
+            response,
+            occupied,
+            slopes,
+        })
     }
-    (information, response)
+
+    /// The variance of the log mass of each occupied cell, under a normal law of the coefficients.
+    pub fn variances(&mut self, given: &Conditional) -> Vec<f64> {
+        let mut slopes = std::mem::replace(&mut self.slopes, Mat::new());
+        for (k, sd) in given.sd.iter().enumerate() {
+            slopes.col_as_slice_mut(k).iter_mut().for_each(|x| *x *= sd);
+        }
+        let informed = slopes.subcols_mut(0, given.mean.len()).transpose_mut();
+        solve_lower_triangular_in_place(given.factor.L(), informed, Par::Seq);
+        let mut variances = vec![0.0; slopes.nrows()];
+        for k in 0..slopes.ncols() {
+            variances
+                .iter_mut()
+                .zip(slopes.col_as_slice(k))
+                .for_each(|(v, x)| *v += x * x);
+        }
+        variances
+    }
 }
 
-/// The pairs of classes that matter. Their expected counts keep the classes' observed totals.
+/// The pairs of bins that matter. Their expected counts about keep the bins' observed totals.
 fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
-    let [first, second] = [0, 1].map(|side| {
-        let totals = &data.totals[side];
-        let known = data.ranked(side).is_empty();
-        let step = if known {
-            totals.len().div_ceil(MOST_CLASSES)
+    let [first, second] = [0, 1].map(|axis| {
+        let totals = &data.totals[axis];
+        let step = if data.ranked(axis).is_empty() {
+            totals.len().div_ceil(MOST_BINS)
         } else {
             1
         };
@@ -121,19 +171,23 @@ fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
                 totals.iter().sum::<f64>(),
             )
         });
-        merged.collect::<Vec<_>>()
+        merged.filter(|bin| bin.1 > 0.0).collect::<Vec<_>>()
     });
-    let ([x, y], width) = (data.bands(&work.placed), work.table.shift.len());
-    let (mut cells, mut line) = (Vec::new(), vec![0.0; width + 4]);
+    let ([x, y], layout) = (data.bands(&work.placement), work.table.layout);
+    let (mut cells, mut line) = (Vec::new(), vec![0.0; layout.columns + 4]);
     for &(a, row_total) in &first {
-        x.mix(a, &work.table.mass, width, 0..width, &mut line);
-        for &(b, column_total) in &second {
-            let density = y.dot(b, &line);
-            let expected =
-                (row_total * column_total / data.size * density).min(row_total.min(column_total));
-            if expected > NEGLIGIBLE {
+        x.mix(a, (&work.table.mass, layout), 0..layout.columns, &mut line);
+        let densities: Vec<f64> = second.iter().map(|&(b, _)| y.dot(b, &line)).collect();
+        let total: f64 = second
+            .iter()
+            .zip(&densities)
+            .map(|(bin, density)| bin.1 * density)
+            .sum();
+        for (&(b, column_total), &density) in second.iter().zip(&densities) {
+            let expected = (row_total * column_total * density / total).min(column_total);
+            if expected > NEGLIGIBLE && density > 1e-100 {
                 cells.push(Cell {
-                    classes: [a, b],
+                    bins: [a, b],
                     density,
                     root: expected.sqrt(),
                 });
@@ -144,84 +198,90 @@ fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn cell_means(table: &[f64], width: usize, bands: [&Bands; 2], cells: &[Cell], out: &mut [f64]) {
-    let (mut line, mut mixed) = (vec![0.0; width + 4], usize::MAX);
+fn cell_means(table: (&[f64], Layout), [x, y]: [&Bands; 2], cells: &[Cell], out: &mut [f64]) {
+    let (mut line, mut mixed, mut stored) = (vec![0.0; table.1.columns + 4], usize::MAX, 0..0);
     for (cell, out) in cells.iter().zip(out) {
-        if cell.classes[0] != mixed {
-            mixed = cell.classes[0];
-            bands[0].mix(mixed, table, width, 0..width, &mut line);
+        if cell.bins[0] != mixed {
+            line[stored].fill(0.0);
+            (mixed, stored) = (cell.bins[0], table.1.windows(x.support(cell.bins[0])));
+            x.mix(mixed, table, stored.clone(), &mut line);
         }
-        *out = bands[1].dot(cell.classes[1], &line);
+        *out = y.dot(cell.bins[1], &line);
     }
 }
 
-/// Fills the rows of `information` that belong to the classes' parameters.
+/// Fills the rows of `information` that belong to the bins' parameters.
 fn add_boundaries(
     data: &Data,
     work: &Workspace,
     cells: &[Cell],
-    scores: &Mat<f64>,
+    scores: MatRef<f64>,
     information: &mut Mat<f64>,
 ) {
-    let (features, width) = (scores.ncols(), work.table.shift.len());
-    let cuts = &work.placed.cuts;
-    // A cell depends on two levels of each ranked side: their places, and its scores in them.
+    let features = scores.ncols();
+    let levels = &work.placement.levels;
+    // A cell depends on two levels of each ranked axis: their places, and its scores in them.
     let mut terms: Vec<(Vec<usize>, Vec<f64>)> = Vec::new();
-    let offsets = [0, cuts[0].levels.len()];
-    for side in 0..2 {
-        let Side::Ranked(spline, ladder) = &data.sides[side] else {
+    let offsets = [0, levels[0].values.len()];
+    for axis in 0..2 {
+        let Axis::Ranked(spline, order) = &data.axes[axis] else {
             continue;
         };
-        let spans: Vec<_> = ladder
+        let intervals: Vec<_> = order
             .ends
             .iter()
-            .map(|&ends| cuts[side].span(ends))
+            .map(|&ends| levels[axis].interval(ends))
             .collect();
         for (end, sign) in [(0, -1.0), (1, 1.0)] {
             let mut points = Bands::default();
-            spans
+            intervals
                 .iter()
-                .for_each(|span| spline.push_mean(&mut points, span[end], span[end]));
-            let mut bands = data.bands(&work.placed);
-            bands[side] = &points;
+                .for_each(|interval| spline.push_mean(&mut points, interval[end], interval[end]));
+            let mut bands = data.bands(&work.placement);
+            bands[axis] = &points;
             let mut slopes = vec![0.0; cells.len()];
-            cell_means(&work.table.mass, width, bands, cells, &mut slopes);
+            cell_means(
+                (&work.table.mass, work.table.layout),
+                bands,
+                cells,
+                &mut slopes,
+            );
             for (slope, cell) in slopes.iter_mut().zip(cells) {
-                let [low, high] = spans[cell.classes[side]];
+                let [low, high] = intervals[cell.bins[axis]];
                 *slope = sign * cell.root * (*slope / cell.density - 1.0) / (high - low);
             }
             let places = cells
                 .iter()
-                .map(|cell| offsets[side] + ladder.ends[cell.classes[side]][end]);
+                .map(|cell| offsets[axis] + order.ends[cell.bins[axis]][end]);
             terms.push((places.collect(), slopes));
         }
     }
-    let (levels, nuisance) = (
-        offsets[1] + cuts[1].levels.len(),
+    let (count, nuisance) = (
+        offsets[1] + levels[1].values.len(),
         information.nrows() - features,
     );
     let pull_back = |by_level: &[f64], out: &mut [f64]| {
-        for side in 0..2 {
-            cuts[side].pull_back(&by_level[offsets[side]..], &mut out[data.coordinates(side)]);
+        for axis in 0..2 {
+            levels[axis].pull_back(&by_level[offsets[axis]..], &mut out[data.coordinates(axis)]);
         }
     };
     for k in 0..features {
-        let mut by_level = vec![0.0; levels];
-        for (i, score) in scores.col_as_slice(k).iter().enumerate() {
+        let mut by_level = vec![0.0; count];
+        for (i, score) in scores.col(k).iter().enumerate() {
             terms
                 .iter()
                 .for_each(|(places, slopes)| by_level[places[i]] += score * slopes[i]);
         }
         pull_back(&by_level, &mut information.col_as_slice_mut(k)[features..]);
     }
-    let mut square = Mat::zeros(levels, levels);
+    let mut square = Mat::zeros(count, count);
     for (rows, left) in &terms {
         for (columns, right) in &terms {
             (0..cells.len()).for_each(|i| square[(rows[i], columns[i])] += left[i] * right[i]);
         }
     }
-    let mut half = Mat::zeros(nuisance, levels);
-    (0..levels).for_each(|j| pull_back(square.col_as_slice(j), half.col_as_slice_mut(j)));
+    let mut half = Mat::zeros(nuisance, count);
+    (0..count).for_each(|j| pull_back(square.col_as_slice(j), half.col_as_slice_mut(j)));
     let half = half.transpose().to_owned();
     for j in 0..nuisance {
         pull_back(

@@ -2,36 +2,58 @@
 
 use std::sync::Arc;
 
+use faer::Mat;
 use faer::linalg::solvers::Llt;
-use faer::{ColMut, Mat};
 use multiversion::multiversion;
 
-use super::data::{Data, Placed};
+use super::data::{Data, Placement};
 use super::proposal::Proposal;
 use super::quadratic::{Conditional, Quadratic};
 use super::surface::{Surface, Table};
+use crate::mcmc::Target;
 use crate::numeric::{add_scaled, dot, solve_lower, solve_upper};
+
+/// The relative error in the heavy columns' totals, which summaries of the table inherit.
+const TOLERANCE: f64 = 3e-6;
 
 /// The state of the last evaluation, from which the next one starts.
 #[derive(Clone)]
 pub struct Workspace {
     pub table: Table,
-    pub placed: Placed,
-    /// The coefficients, then the classes' parameters.
+    pub placement: Placement,
+    /// The coefficients, then the bins' parameters.
     pub point: Vec<f64>,
     /// The gradient there of what `evaluate` returned.
     pub gradient: Vec<f64>,
+    /// Its gradient in the field.
+    pub residuals: Vec<f64>,
+    /// How much an error in each column's total matters.
+    importance: Vec<f64>,
 }
 
 impl Workspace {
-    pub fn new(surface: &Surface, point: Vec<f64>) -> Self {
-        let (table, placed) = (surface.table(), Placed::default());
+    pub fn new(surface: &Surface, data: &Data, point: Vec<f64>) -> Self {
+        // A column matters by its mass, or as soon as it expects a few observations.
+        let heavy = (0.5 / surface.margins.len() as f64).min(20.0 / data.size);
         Self {
-            table,
-            placed,
+            table: surface.table(),
+            placement: Placement::default(),
             gradient: vec![0.0; point.len()],
+            residuals: vec![0.0; surface.offset.len()],
+            importance: surface
+                .margins
+                .iter()
+                .map(|total| (total / heavy).clamp(1e-4, 1.0))
+                .collect(),
             point,
         }
+    }
+
+    /// Makes the next evaluation start from `other`, which has the same shape.
+    pub fn restart(&mut self, other: &Self) {
+        self.table.shift.clone_from(&other.table.shift);
+        self.table.scaler.clone_from(&other.table.scaler);
+        self.point.clone_from(&other.point);
     }
 
     /// The log posterior at `point` but for the coefficients' prior; None if it cannot be had.
@@ -44,70 +66,96 @@ impl Workspace {
         response: &Mat<f64>,
         point: &[f64],
     ) -> Option<f64> {
-        let (features, width) = (surface.features(), surface.columns.len());
+        let (features, root) = (surface.features.count(), data.size.sqrt());
         if !point.iter().all(|value| value.abs() < 1e9) {
             return None;
         }
         let before = self.table.shift.clone();
-        follow(response, &self.point, point, &mut self.table.shift);
+        add_product(response, &self.point, point, &mut self.table.shift);
         // Errors in the margins reach the log likelihood multiplied by about the root of the count.
-        let tolerance = (5e-3 / data.size.sqrt()).clamp(1e-9, 1e-3);
-        if surface.fill(point, &mut self.table, tolerance).is_err() {
+        let (importance, tolerance) = (&self.importance, (5e-3 / root).clamp(1e-9, TOLERANCE));
+        let filled = surface.fill(point, &mut self.table, |scaler, mass| {
+            scaler.rescale(mass, importance, tolerance)
+        });
+        if filled.is_err() {
             self.table.shift = before;
             return None;
         }
         self.point.copy_from_slice(point);
-        let mut by_mass = vec![0.0; self.table.mass.len()];
-        let (by_feature, by_class) = self.gradient.split_at_mut(features);
-        let table = (&self.table.mass[..], width);
+        let (by_feature, by_bin) = self.gradient.split_at_mut(features);
+        let table = (&self.table.mass[..], surface.layout);
         let value = data.evaluate(
             table,
             &point[features..],
-            &mut self.placed,
-            &mut by_mass,
-            by_class,
+            &mut self.placement,
+            &mut self.residuals,
+            by_bin,
         );
-        surface.pull_back(&mut self.table, &mut by_mass, by_feature);
+        surface.pull_back(
+            &mut self.table,
+            &mut self.residuals,
+            (0.02 / root).min(1e-3),
+            by_feature,
+        );
         (value.is_finite() && self.gradient.iter().all(|g| g.is_finite())).then_some(value)
     }
 }
 
-/// Adds `response · (to - from)` to `shift`.
+/// Adds `matrix · (to - from)` to `out`.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn follow(response: &Mat<f64>, from: &[f64], to: &[f64], shift: &mut [f64]) {
-    for k in 0..response.ncols() {
-        add_scaled(shift, to[k] - from[k], response.col_as_slice(k));
+fn add_product(matrix: &Mat<f64>, from: &[f64], to: &[f64], out: &mut [f64]) {
+    for k in 0..matrix.ncols() {
+        add_scaled(out, to[k] - from[k], matrix.col_as_slice(k));
+    }
+}
+
+/// Adds `matrixᵀ · x` to `out`.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn add_transposed(matrix: &Mat<f64>, x: &[f64], out: &mut [f64]) {
+    for (k, out) in out.iter_mut().enumerate() {
+        *out += dot(matrix.col_as_slice(k), x);
+    }
+}
+
+/// Multiplies the leading entries of `x` by the transpose of any `rotation`.
+pub fn rotate_back(rotation: Option<&Mat<f64>>, x: &mut [f64]) {
+    if let Some(rotation) = rotation {
+        let own = x[..rotation.nrows()].to_vec();
+        x[..own.len()].fill(0.0);
+        add_transposed(rotation, &own, &mut x[..own.len()]);
     }
 }
 
 /// Maps that take a standard normal vector close to the posterior, given the hyperparameters.
 ///
-/// The coefficients follow the quadratic model. The classes' parameters follow the coefficients.
+/// The coefficients follow the quadratic model. The bins' parameters follow the coefficients.
 pub struct Approximation {
     pub surface: Arc<Surface>,
     pub(super) quadratic: Quadratic,
     pub(super) proposal: Proposal,
     /// The quadratic model at the mode of the hyperparameters.
-    pub(super) top: Conditional,
-    /// The mode at the hyperparameters' marginal mode, and its table.
-    pub(super) mode: Workspace,
+    pub(super) top: Arc<Conditional>,
+    /// The mean of the parameters there, with the mean table.
+    pub(super) centre: Workspace,
+    /// What the field's variance adds to the logarithm of the mean table.
+    pub inflation: Vec<f64>,
     pub(super) response: Mat<f64>,
-    /// The derivative of the classes' mode in the coefficients, and their precision given those.
-    pub(super) drift: Mat<f64>,
-    pub(super) classes: Llt<f64>,
+    /// The derivative of the bins' mean in the coefficients, and their precision given those.
+    pub(super) regression: Mat<f64>,
+    pub(super) bins: Llt<f64>,
     pub(super) log_determinant: f64,
-    /// What turns `Conditional::marginal` into a forecast of `excess`.
+    /// What turns `Conditional::marginal` into a log evidence given the hyperparameters.
     pub(super) level: f64,
     /// Each coefficient's posterior variance, relative to its prior one.
     pub variances: Vec<f64>,
-    /// Laplace's approximation to the log Bayes factor.
+    /// The variational bound on the log Bayes factor, summed over the hyperparameters.
     pub log_evidence: f64,
 }
 
 impl Approximation {
-    /// The coefficients and then the classes' parameters, at the mode.
+    /// The mean of the coefficients and then of the bins' parameters.
     pub fn point(&self) -> &[f64] {
-        &self.mode.point
+        &self.centre.point
     }
 
     /// The mode of the hyperparameters' marginal posterior.
@@ -115,66 +163,91 @@ impl Approximation {
         &self.proposal.mode
     }
 
-    /// The position at which `excess` evaluates `point`.
-    pub(super) fn position(&self, given: &Conditional, point: &[f64]) -> Vec<f64> {
-        let (features, mut position) = (given.sd.len(), point.to_vec());
-        given.whiten(&point[..features], &mut position);
-        let classes = &mut position[features..];
-        add_scaled(classes, -1.0, &self.mode.point[features..]);
-        follow(&self.drift, point, &self.mode.point, classes);
-        let mut classes = ColMut::from_slice_mut(classes);
-        let whitened = self.classes.L().transpose() * &classes;
-        classes.copy_from(whitened);
-        position
+    /// The posterior mean of the table.
+    pub fn table(&self) -> &[f64] {
+        &self.centre.table.mass
     }
 
-    /// The log of prior × likelihood over the standard normal density, at `position`.
-    ///
-    /// The mean of its exponential under that normal law is the Bayes factor at the
-    /// hyperparameters of `given`, times their prior density. Writes its gradient.
-    pub(super) fn excess(
-        &self,
-        given: &Conditional,
-        data: &Data,
-        work: &mut Workspace,
-        position: &[f64],
-        gradient: &mut [f64],
-    ) -> Option<f64> {
+    /// The curvature of the log likelihood in the coefficients, with the bins integrated out.
+    pub fn information(&self) -> &Mat<f64> {
+        &self.quadratic.curvature
+    }
+
+    /// The derivatives of the table in each coefficient, one table after another.
+    pub fn derivatives(&self, out: &mut [f64]) {
+        let mut table = self.centre.table.clone();
+        for (k, values) in out.chunks_exact_mut(table.mass.len()).enumerate() {
+            self.surface
+                .features
+                .values(k, &mut table.scratch[0], values);
+            table.project(values, 1e-8);
+        }
+    }
+
+    /// The log of prior × likelihood, integrated over all but the hyperparameters, as the
+    /// approximation has it.
+    pub(super) fn log_marginal(&self, given: &Conditional) -> f64 {
+        self.level + given.marginal
+    }
+}
+
+/// The posterior given a model and its hyperparameters, in standard normal coordinates.
+///
+/// Its log density is that of prior × likelihood, less the standard normal one and less
+/// `Approximation::log_marginal`. It would be 0 everywhere if the approximation were exact.
+pub struct Whitened<'a> {
+    pub model: &'a Approximation,
+    pub given: &'a Conditional,
+    /// From the position to the model's own standard normal coordinates.
+    pub rotation: Option<&'a Mat<f64>>,
+    pub data: &'a Data,
+    pub work: &'a mut Workspace,
+}
+
+impl Target for Whitened<'_> {
+    fn log_density(&mut self, position: &[f64], gradient: &mut [f64]) -> Option<f64> {
+        let Self {
+            model,
+            given,
+            rotation,
+            data,
+            work,
+        } = self;
         let (informed, features) = (given.mean.len(), given.sd.len());
         let mut point = position.to_vec();
-        let (coefficients, classes) = point.split_at_mut(features);
+        let (coefficients, bins) = point.split_at_mut(features);
+        if let Some(rotation) = rotation {
+            coefficients.fill(0.0);
+            add_product(rotation, &vec![0.0; features], position, coefficients);
+        }
         solve_upper(given.factor.L(), &mut coefficients[..informed]);
         add_scaled(coefficients, 1.0, &given.mean);
-        let whitened = coefficients.to_vec();
+        let standardised = coefficients.to_vec();
         coefficients
             .iter_mut()
             .zip(&given.sd)
             .for_each(|(x, sd)| *x *= sd);
-        solve_upper(self.classes.L(), classes);
-        add_scaled(classes, 1.0, &self.mode.point[features..]);
-        follow(&self.drift, &self.mode.point, coefficients, classes);
-        let value = work.evaluate(&self.surface, data, &self.response, &point)?;
+        solve_upper(model.bins.L(), bins);
+        add_scaled(bins, 1.0, &model.centre.point[features..]);
+        add_product(&model.regression, &model.centre.point, coefficients, bins);
+        let value = work.evaluate(&model.surface, data, &model.response, &point)?;
 
         gradient.copy_from_slice(&work.gradient);
-        let (by_feature, by_class) = gradient.split_at_mut(features);
-        pull(&self.drift, by_class, by_feature);
-        for ((slope, sd), x) in by_feature.iter_mut().zip(&given.sd).zip(&whitened) {
+        let (by_feature, by_bin) = gradient.split_at_mut(features);
+        add_transposed(&model.regression, by_bin, by_feature);
+        for ((slope, sd), x) in by_feature.iter_mut().zip(&given.sd).zip(&standardised) {
             *slope = *slope * sd - x;
         }
         solve_lower(given.factor.L(), &mut by_feature[..informed]);
-        solve_lower(self.classes.L(), by_class);
+        rotate_back(*rotation, by_feature);
+        solve_lower(model.bins.L(), by_bin);
         add_scaled(gradient, 1.0, position);
-        let squares =
-            dot(position, position) - dot(&whitened, &whitened) - dot(&given.hyper, &given.hyper);
-        let excess = value + 0.5 * squares - given.log_determinant - self.log_determinant;
-        excess.is_finite().then_some(excess)
-    }
-}
-
-/// Adds `matrixᵀ · x` to `out`.
-#[multiversion(targets("x86_64+avx2+fma"))]
-fn pull(matrix: &Mat<f64>, x: &[f64], out: &mut [f64]) {
-    for (k, out) in out.iter_mut().enumerate() {
-        *out += dot(matrix.col_as_slice(k), x);
+        let squares = dot(position, position)
+            - dot(&standardised, &standardised)
+            - dot(&given.hyper, &given.hyper);
+        let log_ratio = value + 0.5 * squares - given.log_determinant - model.log_determinant;
+        log_ratio
+            .is_finite()
+            .then(|| log_ratio - model.log_marginal(given))
     }
 }

@@ -4,7 +4,6 @@ use std::f64::consts::TAU;
 
 use faer::{Col, ColRef, Mat};
 use rand::RngExt;
-use rand_distr::Open01;
 
 use super::quadratic::{Derivatives, Quadratic};
 use crate::numeric::log_diagonal;
@@ -17,35 +16,35 @@ const LOGISTIC: f64 = 0.58;
 
 /// The share of proposals that come from the prior. Where one group of features can stand in for
 /// another, the posterior has arms that no ellipse covers.
-const FROM_PRIOR: f64 = 0.25;
+const FROM_PRIOR: f64 = 0.15;
 
-/// Independent logistic variables along the axes of the curvature, with a scale for each side,
+/// Independent logistic variables along the axes of the curvature, with a scale for each direction,
 /// mixed with the prior.
 pub struct Proposal {
     pub mode: Vec<f64>,
     /// The lower factor of the curvature.
     factor: Mat<f64>,
-    sides: Vec<[f64; 2]>,
+    scales: Vec<[f64; 2]>,
 }
 
 impl Proposal {
-    /// Takes each side's scale from the fall of the log posterior along it.
+    /// Takes each direction's scale from the fall of the log posterior along it.
     pub fn new(model: &Quadratic, mode: Vec<f64>, derivatives: &Derivatives) -> Option<Self> {
         let top = model.conditional(mode.clone())?.marginal;
         let mut proposal = Self {
             mode,
             factor: derivatives.curvature.L().to_owned(),
-            sides: Vec::new(),
+            scales: Vec::new(),
         };
         for axis in 0..proposal.mode.len() {
-            let sides = [-2.0, 2.0].map(|reach| {
-                let step = (0..proposal.mode.len()).map(|j| if j == axis { reach } else { 0.0 });
+            let scales = [-2.0, 2.0].map(|distance| {
+                let step = (0..proposal.mode.len()).map(|j| if j == axis { distance } else { 0.0 });
                 let there = model.conditional(proposal.moved(step.collect()));
                 there.map_or(0.5, |there| {
                     (2.0 / (top - there.marginal).clamp(0.5, 8.0)).sqrt()
                 })
             });
-            proposal.sides.push(sides);
+            proposal.scales.push(scales);
         }
         Some(proposal)
     }
@@ -60,7 +59,7 @@ impl Proposal {
     /// A step of a symmetric random walk: in the shape of the peak, or along one axis.
     ///
     /// Its length varies, as the likelihood's departure from the model often allows only short ones.
-    pub fn nudge(&self, from: &[f64], rng: &mut Stream) -> Vec<f64> {
+    pub fn random_walk(&self, from: &[f64], rng: &mut Stream) -> Vec<f64> {
         let mut step = normals(rng, from.len());
         if rng.random_bool(0.5) {
             solve_upper(self.factor.as_ref(), &mut step);
@@ -77,26 +76,42 @@ impl Proposal {
     }
 
     pub fn sample(&self, rng: &mut Stream) -> Vec<f64> {
-        if rng.random_bool(FROM_PRIOR) {
-            return normals(rng, self.mode.len());
-        }
-        let step = self.sides.iter().map(|&[below, above]| {
-            let size = 2.0 * LOGISTIC * rng.sample::<f64, _>(Open01).atanh();
-            size * if rng.random_bool(below / (below + above)) {
-                -below
-            } else {
-                above
+        self.spread(1, rng).swap_remove(0)
+    }
+
+    /// So many draws, each with the law of the proposal, that together cover it evenly.
+    ///
+    /// Their uniform variables are a randomly shifted Kronecker sequence.
+    pub fn spread(&self, count: usize, rng: &mut Stream) -> Vec<Vec<f64>> {
+        let dimension = self.mode.len();
+        // The generalised golden ratio, which solves x^(dimension + 1) = x + 1.
+        let ratio = (0..30).fold(2.0_f64, |x, _| (1.0 + x).powf(1.0 / (dimension + 1) as f64));
+        let shifts: Vec<f64> = (0..=dimension).map(|_| rng.random()).collect();
+        let draw = |i: usize| {
+            let level = |j: usize| {
+                (shifts[j] + i as f64 / ratio.powi(j as i32 + 1))
+                    .fract()
+                    .max(1e-16)
+            };
+            if (i as f64 + shifts[dimension]) / (count as f64) < FROM_PRIOR {
+                return normals(rng, dimension);
             }
-        });
-        self.moved(step.collect())
+            let step = self.scales.iter().enumerate().map(|(j, &[below, above])| {
+                let centred = level(j) * (below + above) - below;
+                let scale = if centred < 0.0 { below } else { above };
+                2.0 * LOGISTIC * scale * (centred / scale).atanh()
+            });
+            self.moved(step.collect())
+        };
+        (0..count).map(draw).collect()
     }
 
     /// The log density, leaving out the constant of the standard normal one as the prior does.
     pub fn log_density(&self, hyper: &[f64]) -> f64 {
         let step: Col<f64> =
             self.factor.transpose() * (ColRef::from_slice(hyper) - ColRef::from_slice(&self.mode));
-        let along = step.iter().zip(&self.sides).map(|(&x, sides)| {
-            let size = x.abs() / (LOGISTIC * sides[usize::from(x > 0.0)]);
+        let along = step.iter().zip(&self.scales).map(|(&x, scales)| {
+            let size = x.abs() / (LOGISTIC * scales[usize::from(x > 0.0)]);
             (TAU.sqrt() / LOGISTIC).ln() - size - 2.0 * (-size).exp().ln_1p()
         });
         let peak = (1.0 - FROM_PRIOR).ln() + along.sum::<f64>() - self.log_volume();
@@ -107,7 +122,7 @@ impl Proposal {
     /// The log of the volume under a unit peak of this width, over that for the standard normal.
     pub fn log_volume(&self) -> f64 {
         let widths = self
-            .sides
+            .scales
             .iter()
             .map(|[below, above]| ((below + above) / 2.0).ln());
         widths.sum::<f64>() - log_diagonal(self.factor.as_ref())

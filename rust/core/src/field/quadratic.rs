@@ -10,7 +10,7 @@ use crate::numeric::variates::{Stream, accept};
 use crate::numeric::{add_scaled, dot, solve_lower, solve_upper};
 
 /// Trailing coefficients that together hold less information than this keep their prior law.
-const UNINFORMED: f64 = 0.1;
+const UNINFORMED: f64 = 0.2;
 
 /// The prior of the coefficients: independent normals whose log standard deviations are
 /// `base + design × hyper`, for standard normal hyperparameters, bent to stay under a ceiling.
@@ -53,7 +53,7 @@ impl Scales {
     }
 
     /// Metropolis steps from `hyper` that keep its law given the `coefficients`.
-    pub(super) fn walk(
+    pub(super) fn random_walk(
         &self,
         mut hyper: Vec<f64>,
         coefficients: &[f64],
@@ -85,12 +85,10 @@ impl Scales {
 /// The log likelihood of the coefficients as `slope · θ - θ · curvature · θ / 2`.
 pub struct Quadratic {
     pub scales: Scales,
-    curvature: Mat<f64>,
+    pub curvature: Mat<f64>,
     slope: Col<f64>,
     /// How much the data say of each coefficient, per unit of its prior variance.
     influence: Vec<f64>,
-    /// A slope in the hyperparameters, for what the model misses of their log posterior.
-    tilt: Vec<f64>,
 }
 
 /// The normal law of the coefficients over their prior scales, given the hyperparameters.
@@ -133,7 +131,6 @@ impl Quadratic {
             .collect();
         let slope = gradient + &curvature * ColRef::from_slice(point);
         Self {
-            tilt: vec![0.0; scales.design.ncols()],
             scales,
             curvature,
             slope,
@@ -162,8 +159,7 @@ impl Quadratic {
         let mut mean: Vec<f64> = (0..size).map(|k| sd[k] * self.slope[k]).collect();
         solve_lower(factor.L(), &mut mean);
         let log_determinant = log_diagonal(factor.L());
-        let marginal = 0.5 * (dot(&mean, &mean) - dot(&hyper, &hyper)) - log_determinant
-            + dot(&self.tilt, &hyper);
+        let marginal = 0.5 * (dot(&mean, &mean) - dot(&hyper, &hyper)) - log_determinant;
         solve_upper(factor.L(), &mut mean);
         Some(Conditional {
             hyper,
@@ -191,13 +187,6 @@ impl Quadratic {
             curvature: factorise(design.transpose() * (fisher * design) + prior)?,
             variances: (0..at.sd.len()).map(variance).collect(),
         })
-    }
-
-    /// Tilts the hyperparameters' log posterior so that it is level at `hyper`.
-    pub fn level_at(&mut self, hyper: Vec<f64>) -> Option<Derivatives> {
-        let derivatives = self.derivatives(&self.conditional(hyper)?)?;
-        self.tilt = derivatives.gradient.iter().map(|slope| -slope).collect();
-        Some(derivatives)
     }
 
     /// Moves `hyper` toward its mode by Fisher scoring, and says whether it got there.

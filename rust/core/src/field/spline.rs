@@ -3,7 +3,10 @@
 //! Each spline is normalised to a density. If the table of mixture weights has the splines'
 //! integrals as its margins, the copula's margins are exactly uniform.
 
+use std::ops::Range;
+
 use crate::numeric::{add_scaled, dot};
+use crate::scaling::Layout;
 
 /// Sparse vectors, each one run of neighbouring weights, padded with zeros to fours.
 #[derive(Clone, Default)]
@@ -62,21 +65,27 @@ impl Bands {
         (sum[0] + sum[2]) + (sum[1] + sum[3])
     }
 
-    /// Writes the `columns` of a vector times `table`, whose rows have `width` entries.
+    /// The indices at which a vector has weights.
+    #[inline(always)]
+    pub fn support(&self, band: usize) -> Range<usize> {
+        let (first, length, _) = self.runs[band];
+        first..first + length
+    }
+
+    /// Writes the `columns` of a vector times `table`.
     #[inline(always)]
     pub fn mix(
         &self,
         band: usize,
-        table: &[f64],
-        width: usize,
-        columns: std::ops::Range<usize>,
+        (table, layout): (&[f64], Layout),
+        columns: Range<usize>,
         out: &mut [f64],
     ) {
         let (first, weights) = self.get(band);
-        let out = &mut out[columns.clone()];
-        out.fill(0.0);
+        out[columns.clone()].fill(0.0);
         for (j, &weight) in (first..).zip(weights) {
-            add_scaled(out, weight, &table[j * width..][columns.clone()]);
+            let (stored, cells) = layout.overlap(j, &columns);
+            add_scaled(&mut out[stored], weight, &table[cells]);
         }
     }
 
@@ -116,6 +125,8 @@ pub struct Spline {
     pieces: Vec<Piece>,
     /// The integral of each spline before it is normalised.
     pub weights: Vec<f64>,
+    /// The running sums of the weights, from 0.
+    pub sums: Vec<f64>,
 }
 
 impl Spline {
@@ -138,10 +149,16 @@ impl Spline {
                 ],
             }
         };
+        let weights: Vec<f64> = (0..pieces + 2).map(|j| span(j, 3) / 3.0).collect();
+        let mut sums = vec![0.0];
+        weights
+            .iter()
+            .for_each(|weight| sums.push(sums[sums.len() - 1] + weight));
         Self {
             breaks: breaks.to_vec(),
             pieces: (0..pieces).map(piece).collect(),
-            weights: (0..pieces + 2).map(|j| span(j, 3) / 3.0).collect(),
+            weights,
+            sums,
         }
     }
 
@@ -177,26 +194,31 @@ impl Spline {
         ]
     }
 
-    /// The first density that is positive at `u`, and the values of it and of the next two.
-    pub fn at(&self, u: f64) -> (usize, [f64; 3]) {
-        let piece = self.piece(u);
-        (piece, self.local(piece, u, u))
+    /// The values at `u`, which lies in this piece, of the piece's three densities.
+    #[inline(always)]
+    pub fn at(&self, piece: usize, u: f64) -> [f64; 3] {
+        self.local(piece, u, u)
     }
 
     /// Appends the mean of each density over (low, high], or its value if the ends are equal.
     pub fn push_mean(&self, bands: &mut Bands, low: f64, high: f64) {
         let first = self.piece(low);
-        if high <= self.breaks[first + 1] {
+        if high <= self.breaks[first + 1] || first + 1 == self.pieces.len() {
             return bands.open(first, 3)[..3].copy_from_slice(&self.local(first, low, high));
         }
-        let last = self.piece(high);
+        let last = first
+            + self.breaks[first + 1..]
+                .iter()
+                .take_while(|&&edge| edge < high)
+                .count();
+        let (last, scale) = (last.min(self.pieces.len() - 1), (high - low).recip());
         let out = bands.open(first, last - first + 3);
         for piece in first..=last {
             let (from, to) = (
                 low.max(self.breaks[piece]),
                 high.min(self.breaks[piece + 1]),
             );
-            let share = (to - from) / (high - low);
+            let share = (to - from) * scale;
             add_scaled(
                 &mut out[piece - first..],
                 share,

@@ -2,89 +2,71 @@
 
 use std::sync::Arc;
 
-use super::data::Data;
-use super::family::Family;
+use multiversion::multiversion;
+
 use super::posterior::Workspace;
 use super::quadratic::Conditional;
-use super::surface::EXACT;
-use crate::numeric::{add_scaled, dot};
+use crate::mcmc::Point;
+use crate::numeric::dot;
 
-/// A position with its `Approximation::excess`, and the evaluation that gave it.
+/// A model, and its normal approximation given some hyperparameters.
 #[derive(Clone)]
-pub struct State {
+pub struct Component {
     pub model: usize,
     pub given: Arc<Conditional>,
-    pub position: Vec<f64>,
-    pub excess: f64,
-    pub gradient: Vec<f64>,
-    pub work: Workspace,
 }
 
-impl State {
-    /// A state that is yet to be evaluated, starting from `near`.
-    pub fn new(model: usize, given: Conditional, position: Vec<f64>, near: &Workspace) -> Self {
-        let (gradient, work) = (vec![0.0; position.len()], near.clone());
-        Self {
-            model,
-            given: Arc::new(given),
-            position,
-            excess: f64::NAN,
-            gradient,
-            work,
-        }
-    }
-
-    pub fn evaluated(mut self, family: &Family, data: &Data) -> Option<Self> {
-        let (model, work) = (family.model(self.model), &mut self.work);
-        self.excess = model.excess(&self.given, data, work, &self.position, &mut self.gradient)?;
-        Some(self)
-    }
-
-    /// How far the excess is from the quadratic model's forecast of it.
-    pub fn surprise(&self, family: &Family) -> f64 {
-        self.excess - family.model(self.model).level - self.given.marginal
-    }
-
-    /// What is kept of it. `probes` are tables, one after another.
-    pub fn draw(&mut self, probes: &[f64]) -> Draw {
-        let State {
-            model, given, work, ..
-        } = self;
-        let table = &mut work.table;
-        if table.scaler.scale(&mut table.mass, EXACT).is_ok() {
-            add_scaled(&mut table.shift, 1.0, &table.scaler.shift);
-        }
-        Draw {
-            model: *model,
-            coefficients: work.point[..given.sd.len()].to_vec(),
-            hyper: given.hyper.clone(),
-            shift: table.shift.clone(),
-            levels: work
-                .placed
-                .cuts
-                .iter()
-                .flat_map(|cuts| &cuts.levels)
-                .copied()
-                .collect(),
-            log_likelihood: work.placed.log_likelihood,
-            probed: probes
-                .chunks_exact(table.mass.len())
-                .map(|probe| dot(probe, &table.mass))
-                .collect(),
-        }
-    }
+#[derive(Clone)]
+pub struct State {
+    pub component: Component,
+    /// The position, under `Whitened`.
+    pub point: Point,
+    pub draw: Draw,
 }
 
 /// What is kept of one state.
+#[derive(Clone, Default)]
 pub struct Draw {
     pub model: usize,
-    pub coefficients: Vec<f64>,
     pub hyper: Vec<f64>,
-    /// The column effects that give the coefficients their margins.
+    pub coefficients: Vec<f64>,
+    /// The column effects that give the coefficients their margins, nearly.
     pub shift: Vec<f64>,
-    /// The boundaries of the ranked classes of the first side, then of the second.
+    /// The order statistics of the first axis, then of the second.
     pub levels: Vec<f64>,
     pub log_likelihood: f64,
-    /// The inner products of the masses with the probes.
-    pub probed: Vec<f64>,
+    /// The inner products of the masses with the chain's summaries.
+    pub summaries: Vec<f64>,
+}
+
+impl Draw {
+    /// That of the last evaluation in `work`. `summaries` holds pairs of vectors, for the rows and
+    /// for the columns, whose outer products are the tables to sum the masses against.
+    pub fn new(component: &Component, work: &Workspace, summaries: &[f64]) -> Self {
+        let levels = &work.placement.levels;
+        Self {
+            model: component.model,
+            hyper: component.given.hyper.clone(),
+            coefficients: work.point[..component.given.sd.len()].to_vec(),
+            shift: work.table.shift.clone(),
+            levels: [&levels[0].values[..], &levels[1].values].concat(),
+            log_likelihood: work.placement.log_likelihood,
+            summaries: summarise(work, summaries),
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn summarise(work: &Workspace, summaries: &[f64]) -> Vec<f64> {
+    let (layout, mut sums) = (work.table.layout, Vec::new());
+    for pair in summaries.chunks_exact(2 * layout.rows) {
+        let (mut sum, (left, right)) = (0.0, pair.split_at(layout.rows));
+        for (j, row) in work.table.mass.chunks_exact(layout.width).enumerate() {
+            if left[j] != 0.0 {
+                sum += left[j] * dot(row, &right[layout.window(j)]);
+            }
+        }
+        sums.push(sum);
+    }
+    sums
 }

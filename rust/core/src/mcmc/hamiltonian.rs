@@ -1,7 +1,10 @@
 //! Hamiltonian Monte Carlo with a unit mass matrix, in coordinates that the target has whitened.
 
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
 use super::target::{Point, Target};
-use crate::numeric::variates::{Stream, accept, normals};
+use crate::numeric::variates::{Stream, normals};
 use crate::numeric::{add_scaled, dot};
 
 /// A trajectory whose energy rises by more than this has diverged.
@@ -40,6 +43,35 @@ pub struct Transition {
     pub divergent: bool,
 }
 
+/// What a chain of short trajectories carries from each to the next, so that together they act as
+/// a long one (Horowitz, "A generalized guided Monte Carlo algorithm").
+#[derive(Clone, Debug)]
+pub struct Momentum {
+    values: Vec<f64>,
+    /// Its size is the uniform variable of Metropolis's rule. It drifts, so that rejections, which
+    /// turn the chain back, come in runs (Neal, "Non-reversibly updating a uniform [0,1] value for
+    /// Metropolis accept/reject decisions").
+    uniform: f64,
+}
+
+impl Momentum {
+    pub fn new(rng: &mut Stream, dimension: usize) -> Self {
+        Self {
+            values: normals(rng, dimension),
+            uniform: rng.random_range(-1.0..1.0),
+        }
+    }
+
+    /// Mixes in fresh noise, leaving a correlation of `kept` with the values before.
+    pub fn refresh(&mut self, kept: f64, rng: &mut Stream) {
+        let fresh = (1.0 - kept * kept).sqrt();
+        for value in &mut self.values {
+            *value = kept * *value + fresh * rng.sample::<f64, _>(StandardNormal);
+        }
+        self.uniform = (self.uniform + 1.0 + (1.0 - kept) / 3.0) % 2.0 - 1.0;
+    }
+}
+
 impl Hamiltonian {
     /// Draws a momentum, follows the trajectory, and moves `point` to its end or leaves it.
     pub fn transition(
@@ -48,20 +80,34 @@ impl Hamiltonian {
         point: &mut Point,
         rng: &mut Stream,
     ) -> Transition {
-        let (mut end, mut momentum) = (point.clone(), normals(rng, point.position.len()));
-        let start = self.energy(point, &momentum);
-        let error = self
-            .integrate(target, &mut end, &mut momentum)
-            .map(|()| self.energy(&end, &momentum) - start)
-            .filter(|error| error.is_finite() && *error < DIVERGENCE);
-        let accepted = error.is_some_and(|error| accept(rng, -error));
-        if accepted {
-            *point = end;
+        self.resume(target, point, &mut Momentum::new(rng, point.position.len()))
+    }
+
+    /// The same from a given momentum, which goes on with the point, or is reversed if that stays.
+    pub fn resume(
+        &self,
+        target: &mut impl Target,
+        point: &mut Point,
+        momentum: &mut Momentum,
+    ) -> Transition {
+        let (mut end, mut values) = (point.clone(), momentum.values.clone());
+        let start = self.energy(point, &values);
+        let ratio = self
+            .integrate(target, &mut end, &mut values)
+            .map(|()| self.energy(&end, &values) - start)
+            .filter(|error| error.is_finite() && *error < DIVERGENCE)
+            .map(|error| (-error).exp());
+        let accepted = ratio.filter(|ratio| momentum.uniform.abs() < *ratio);
+        if let Some(ratio) = accepted {
+            (*point, momentum.values) = (end, values);
+            momentum.uniform /= ratio;
+        } else {
+            momentum.values.iter_mut().for_each(|p| *p = -*p);
         }
         Transition {
-            acceptance: error.map_or(0.0, |error| (-error).exp().min(1.0)),
-            accepted,
-            divergent: error.is_none(),
+            acceptance: ratio.map_or(0.0, |ratio| ratio.min(1.0)),
+            accepted: accepted.is_some(),
+            divergent: ratio.is_none(),
         }
     }
 
@@ -160,6 +206,24 @@ mod tests {
             );
             assert!((rate - 0.8).abs() < 0.05, "{rate}");
         }
+    }
+
+    #[test]
+    fn a_kept_momentum_keeps_the_target() {
+        let (mut target, mut rng) = (LogGamma(Flow::Rotation), stream(0));
+        let mut point = Point::new(&mut target, vec![0.0; 4]).unwrap();
+        let mut momentum = Momentum::new(&mut rng, 4);
+        let total: f64 = (0..80_000)
+            .map(|_| {
+                momentum.refresh(0.8, &mut rng);
+                moves(Flow::Rotation, 0.6, 1.0).resume(&mut target, &mut point, &mut momentum);
+                point.position[0].exp() / 80_000.0
+            })
+            .sum();
+        assert!(
+            (total - 3.0).abs() < 4.0 * (3.0_f64 / 20_000.0).sqrt(),
+            "{total}"
+        );
     }
 
     #[test]

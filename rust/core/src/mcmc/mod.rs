@@ -6,7 +6,7 @@ mod step_size;
 mod target;
 
 pub use anneal::{Tempered, anneal, powers};
-pub use hamiltonian::{Flow, Hamiltonian, Transition};
+pub use hamiltonian::{Flow, Hamiltonian, Momentum, Transition};
 pub use step_size::StepSize;
 #[cfg(test)]
 pub use target::gradient_error;

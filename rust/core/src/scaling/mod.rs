@@ -6,21 +6,23 @@
 
 pub use crate::numeric as vector;
 
+mod laplacian;
+mod layout;
+mod smooth;
+
 use std::sync::Arc;
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::linalg::solvers::Llt;
-use faer::{Accum, Mat, MatRef, Par, Side};
+use laplacian::Laplacian;
+pub use layout::Layout;
+
 use multiversion::multiversion;
 
-use crate::numeric::{add_scaled, dot, solve_lower, solve_upper};
+use crate::numeric::{add_scaled, dot};
 
 /// The relative error that `scale` leaves in any row or column total.
 pub const TOLERANCE: f64 = 1e-13;
 /// Newton steps in a row that may fail to halve the error. They can cross the range of a float.
 const PATIENCE: usize = 60;
-/// The least damping that keeps the Laplacian positive definite in floating point.
-const LEAST_DAMPING: f64 = 1e-14;
 
 /// No matrix with these zeros has the margins; `error` is the least relative error reached.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -69,7 +71,8 @@ pub fn scale(matrix: &mut [f64], rows: &[f64], columns: &[f64]) -> Result<(), Un
 pub struct Scaler {
     rows: Vec<f64>,
     columns: Vec<f64>,
-    factor: Option<Arc<Llt<f64>>>,
+    layout: Layout,
+    factor: Option<Arc<Laplacian>>,
     /// The logarithm of what the last call of `scale` multiplied each column by.
     pub shift: Vec<f64>,
 }
@@ -84,7 +87,12 @@ struct Trial {
 
 impl Scaler {
     pub fn new(rows: &[f64], columns: &[f64]) -> Self {
+        Self::with_layout(rows, columns, Layout::full(rows.len(), columns.len()))
+    }
+
+    pub fn with_layout(rows: &[f64], columns: &[f64], layout: Layout) -> Self {
         Self {
+            layout,
             rows: rows.to_vec(),
             columns: columns.to_vec(),
             factor: None,
@@ -157,8 +165,8 @@ impl Scaler {
             .collect();
         let mut residual = column_totals.to_vec();
         // Only with the actual totals is the operator a Laplacian, which is never negative.
-        let totals = transposed(mass, &vec![1.0; a.len()]);
-        add_scaled(&mut residual, -1.0, &transposed(mass, &a));
+        let totals = transposed(mass, self.layout, &vec![1.0; a.len()]);
+        add_scaled(&mut residual, -1.0, &transposed(mass, self.layout, &a));
         let size = |x: &[f64], w: &[f64]| x.iter().zip(w).map(|(x, w)| x * x / w).sum::<f64>();
         let goal =
             tolerance.powi(2) * (size(column_totals, &self.columns) + size(row_totals, &self.rows));
@@ -177,7 +185,8 @@ impl Scaler {
             let product = dot(&solved, &residual);
             add_scaled(&mut solved, product / last, &direction);
             (direction, last) = (solved, product);
-            let (means, mut image) = sweep(mass, &direction, |j, sum| -sum / self.rows[j]);
+            let (means, mut image) =
+                sweep(mass, self.layout, &direction, |j, sum| -sum / self.rows[j]);
             for h in 0..width {
                 image[h] += totals[h] * direction[h];
             }
@@ -194,68 +203,19 @@ impl Scaler {
 
     /// Factorises the Laplacian of `mass`, plus `damping` times the column totals.
     pub fn factorise(&mut self, mass: &[f64], damping: f64) {
-        let width = self.columns.len();
-        let mut shares = mass.to_vec();
-        for (row, total) in shares.chunks_exact_mut(width).zip(&self.rows) {
-            // Entries whose products would be subnormal slow the processor down and add nothing.
-            let weight = total.sqrt().recip();
-            row.iter_mut()
-                .for_each(|p| *p = if *p > 1e-60 * total { *p * weight } else { 0.0 });
-        }
-        let shares = MatRef::from_column_major_slice(&shares, width, self.rows.len());
-        let mut laplacian = Mat::zeros(width, width);
-        let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-        let (left, right) = (shares, shares.transpose());
-        matmul(
-            &mut laplacian,
-            lower,
-            Accum::Replace,
-            left,
-            full,
-            right,
-            full,
-            -1.0,
-            Par::Seq,
-        );
-        // Summing the links gives the diagonal without cancellation.
-        let mut degrees = vec![0.0; width];
-        for h in 0..width {
-            let links = &laplacian.col_as_slice(h)[h + 1..];
-            degrees[h] -= links.iter().sum::<f64>();
-            add_scaled(&mut degrees[h + 1..], -1.0, links);
-        }
-        // Equal factors on all columns change nothing; this term pins that direction down.
-        let total: f64 = self.columns.iter().sum();
-        for (h, degree) in degrees.iter_mut().enumerate() {
-            let share = self.columns[h] / total;
-            add_scaled(
-                &mut laplacian.col_as_slice_mut(h)[h..],
-                share,
-                &self.columns[h..],
-            );
-            *degree += share * self.columns[h];
-        }
-        let dampings = (0..8).map(|retry| damping.max(LEAST_DAMPING) * 100f64.powi(retry));
-        self.factor = dampings.into_iter().find_map(|damping| {
-            for h in 0..width {
-                laplacian[(h, h)] = degrees[h] + damping * self.columns[h];
-            }
-            laplacian.llt(Side::Lower).ok().map(Arc::new)
-        });
+        let margins = (&self.rows[..], &self.columns[..]);
+        self.factor = Laplacian::new(mass, self.layout, margins, damping).map(Arc::new);
     }
 
     fn solve(&self, x: &mut [f64]) {
         match &self.factor {
-            Some(factor) => {
-                solve_lower(factor.L(), x);
-                solve_upper(factor.L(), x);
-            }
+            Some(factor) => factor.solve(x),
             None => x.iter_mut().zip(&self.columns).for_each(|(x, c)| *x /= c),
         }
     }
 
     fn trial(&self, mass: &[f64], columns: Vec<f64>) -> Trial {
-        let (rows, mut totals) = sweep(mass, &columns, |j, sum| self.rows[j] / sum);
+        let (rows, mut totals) = sweep(mass, self.layout, &columns, |j, sum| self.rows[j] / sum);
         let mut error = 0.0_f64;
         for ((total, factor), wanted) in totals.iter_mut().zip(&columns).zip(&self.columns) {
             *total *= factor;
@@ -298,7 +258,7 @@ impl Scaler {
 
     /// Moves the factors into the matrix, so that they never overflow.
     fn absorb(&mut self, mass: &mut [f64], now: &mut Trial) {
-        multiply(mass, &now.rows, &now.columns);
+        multiply(mass, self.layout, &now.rows, &now.columns);
         for (shift, factor) in self.shift.iter_mut().zip(&now.columns) {
             *shift += factor.ln();
         }
@@ -309,35 +269,60 @@ impl Scaler {
 
 /// y = `weight` of each element of `mass · x`, and `massᵀ · y`, in one pass over the matrix.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn sweep<W: Fn(usize, f64) -> f64>(mass: &[f64], x: &[f64], weight: W) -> (Vec<f64>, Vec<f64>) {
-    let mut y = vec![0.0; mass.len() / x.len()];
-    let mut back = vec![0.0; x.len()];
+fn sweep<W: Fn(usize, f64) -> f64>(
+    mass: &[f64],
+    layout: Layout,
+    x: &[f64],
+    weight: W,
+) -> (Vec<f64>, Vec<f64>) {
+    let (mut y, mut back) = (vec![0.0; layout.rows], vec![0.0; x.len()]);
     // Several rows at a time, so that their sums and divisions overlap.
-    for (block, (rows, y)) in mass.chunks(8 * x.len()).zip(y.chunks_mut(8)).enumerate() {
-        for (j, (row, y)) in rows.chunks_exact(x.len()).zip(y.iter_mut()).enumerate() {
-            *y = weight(8 * block + j, dot(row, x));
+    for (block, (rows, y)) in mass
+        .chunks(8 * layout.width)
+        .zip(y.chunks_mut(8))
+        .enumerate()
+    {
+        for (j, (row, y)) in (8 * block..).zip(rows.chunks_exact(layout.width).zip(y.iter_mut())) {
+            *y = weight(j, dot(row, &x[layout.window(j)]));
         }
-        for (row, y) in rows.chunks_exact(x.len()).zip(y.iter()) {
-            add_scaled(&mut back, *y, row);
-        }
+        add_rows(&mut back, (8 * block, rows), layout, y);
     }
     (y, back)
 }
 
+/// Adds to `out` the `rows` from the `first`, times `factors`.
+#[inline(always)]
+fn add_rows(out: &mut [f64], (first, rows): (usize, &[f64]), layout: Layout, factors: &[f64]) {
+    let width = layout.width;
+    if layout.is_full() && factors.len() == 8 {
+        // Four rows to a pass, as the stores are what limits the speed.
+        for (rows, f) in rows.chunks_exact(4 * width).zip(factors.as_chunks::<4>().0) {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|i| &rows[i * width..][..width]);
+            for (h, out) in out[..width].iter_mut().enumerate() {
+                *out += (f[0] * a[h] + f[1] * b[h]) + (f[2] * c[h] + f[3] * d[h]);
+            }
+        }
+    } else {
+        for (j, (row, factor)) in (first..).zip(rows.chunks_exact(width).zip(factors)) {
+            add_scaled(&mut out[layout.window(j)], *factor, row);
+        }
+    }
+}
+
 /// `massᵀ · y`.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn transposed(mass: &[f64], y: &[f64]) -> Vec<f64> {
-    let mut back = vec![0.0; mass.len() / y.len()];
-    for (row, y) in mass.chunks_exact(back.len()).zip(y) {
-        add_scaled(&mut back, *y, row);
+fn transposed(mass: &[f64], layout: Layout, y: &[f64]) -> Vec<f64> {
+    let mut back = vec![0.0; layout.columns];
+    for (block, (rows, y)) in mass.chunks(8 * layout.width).zip(y.chunks(8)).enumerate() {
+        add_rows(&mut back, (8 * block, rows), layout, y);
     }
     back
 }
 
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn multiply(mass: &mut [f64], rows: &[f64], columns: &[f64]) {
-    for (row, a) in mass.chunks_exact_mut(columns.len()).zip(rows) {
-        for (entry, b) in row.iter_mut().zip(columns) {
+fn multiply(mass: &mut [f64], layout: Layout, rows: &[f64], columns: &[f64]) {
+    for (j, (row, a)) in mass.chunks_exact_mut(layout.width).zip(rows).enumerate() {
+        for (entry, b) in row.iter_mut().zip(&columns[layout.window(j)]) {
             *entry = *entry * b * a;
         }
     }
