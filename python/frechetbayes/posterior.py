@@ -187,8 +187,7 @@ class Updatable:
             found = findings(
                 posterior.batch,
                 summary,
-                sample.effective_size,
-                sample.placed if summary.counted else None,
+                cells=sample.placed if summary.counted else None,
             )
             posterior.sample = sample._replace(summary=summary._replace(findings=tuple(found)))
             # A prior or a margin that has objected already has said it more exactly.
