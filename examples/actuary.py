@@ -40,5 +40,6 @@ for name, margins in models.items():
         low, high = answer.interval(0.9)
         print(f"  {question:30}{answer.median():8,.0f}{low:11,.0f}{high:11,.0f}")
 
-print(f"\nCapital that allows for the uncertainty: {posterior.predictive().quantile(total, 0.995):,.0f}")
+capital = posterior.predictive().quantile(total, 0.995)
+print(f"\nCapital that allows for the uncertainty: {capital:,.0f}")
 print("Shares of the 99% shortfall:", posterior.allocation(0.99).median().round())

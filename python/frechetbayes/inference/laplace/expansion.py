@@ -7,7 +7,7 @@ from scipy import linalg, special
 
 from ..._types import Array
 from ...data.pairs import Column
-from ...draws.copula import CopulaDraws, spread
+from ...draws.copula import CopulaDraws, blocks, spread
 from ...draws.intervals import Intervals, Observations
 from ...margins.protocol import Variable
 from ..newton import derivatives, stencil
@@ -92,6 +92,22 @@ class Axis:
         with np.errstate(invalid="ignore"):
             slopes = (values[: self.size] - values[self.size :]) / (2 * _STEP)
         return np.moveaxis(np.where(np.isfinite(slopes), slopes, 0.0), 0, -1)
+
+    def bend(self, z: Array, pulls: Array) -> Array:
+        """The Hessian of the classes' log odds, summed with weights of shape (2, classes).
+
+        The copula's pulls on a value average to 0, unless gaps have selected the pairs.
+        """
+        if not self.size or not self.variable.observed.column.missing.any():
+            return np.zeros((self.size, self.size))
+        used = np.flatnonzero(pulls.any(axis=0))
+        rows, points, totals = self.typical.take(used), z + _STEP * stencil(self.size), []
+        for part in blocks(len(points), 16 * len(used)):
+            odds = _log_odds(self.places(points[part], rows))
+            totals.append(
+                np.einsum("kmn,kn->m", np.where(np.isfinite(odds), odds, 0), pulls[:, used])
+            )
+        return derivatives(np.concatenate(totals), self.size, _STEP)[1]
 
     def own(self, z: Array) -> Array:
         """The log posterior density given the column alone."""
@@ -186,14 +202,14 @@ def expand(
     approximation: Approximation,
 ) -> Expansion:
     """The chain rule, from the coordinates through each row's log odds to its density."""
-    weights, odds, blocks = cells.weights[cells.paired], [], []
+    weights, odds, parts = cells.weights[cells.paired], [], []
     for axis, centre, classes in zip(axes, centres, cells.classes[:, cells.paired], strict=True):
         odds.append(_log_odds(axis.places(centre[None], axis.typical).take(0))[:, classes])
         moved = _log_odds(axis.places(axis.around(centre), axis.typical)) if axis.size else None
-        blocks.append(None if moved is None else axis.slopes(moved.swapaxes(0, 1))[:, classes])
+        parts.append(None if moved is None else axis.slopes(moved.swapaxes(0, 1))[:, classes])
     start, slopes = np.vstack(odds), np.zeros((4, len(weights), axes[0].size + axes[1].size))
     for block, place in zip(
-        blocks, (np.s_[:2, :, : axes[0].size], np.s_[2:, :, axes[0].size :]), strict=True
+        parts, (np.s_[:2, :, : axes[0].size], np.s_[2:, :, axes[0].size :]), strict=True
     ):
         if block is not None:
             slopes[place] = block
@@ -213,10 +229,23 @@ def expand(
     scores = np.einsum("kn,knp->np", first, slopes)
     flat = (slopes * weights[:, None]).reshape(len(active) * len(weights), slopes.shape[2])
     hessian = flat.T @ np.einsum("kln,lnp->knp", second, slopes).reshape(flat.shape)
+    pulls = np.zeros((4, len(weights)))
+    pulls[active] = first * weights
+    bends = [
+        axis.bend(centre, np.array([np.bincount(own, p, len(axis.typical.low)) for p in pull]))
+        for axis, centre, own, pull in zip(
+            axes, centres, cells.classes[:, cells.paired], np.split(pulls, 2), strict=True
+        )
+    ]
+    hessian += linalg.block_diag(*bends)
     cross = np.zeros((len(approximation.precision), slopes.shape[2]))
     for row, slope in zip(np.eye(len(active)), slopes, strict=True):
         change = approximation.scores(moved_by(row)) - approximation.scores(moved_by(-row))
         cross += change.T @ (slope * weights[:, None]) / (2 * step)
-    response = linalg.solve(approximation.precision, cross, assume_a="pos")
-    data = moved_by(np.zeros(len(active)))
+    data, precision = moved_by(np.zeros(len(active))), approximation.precision
+    if not cells.paired.all():
+        # The prior's own precision is that of a random sample, which selected pairs are not.
+        own = approximation.scores(data)
+        precision = own.T * weights @ own + approximation.prior_precision
+    response = linalg.solve(precision, cross, assume_a="pos")
     return Expansion(weights @ scores, hessian + cross.T @ response, response, scores, data)

@@ -32,7 +32,7 @@ _PILOTS = 128
 
 #: The least precision of the margins, over that given their own columns. Two margins that tell
 #: the same have half; gaps that hide one end of a margin may leave it much less.
-_LEAST_PRECISION, _LEAST_WITH_GAPS = 0.4, 0.01
+_LEAST_PRECISION, _LEAST_WITH_GAPS = 0.4, 0.03
 
 #: In standard deviations given a margin's own column.
 _TRUSTED = 12.0
@@ -173,7 +173,9 @@ class JointApproximation:
         standard = Gaussian(np.zeros(len(root)), np.eye(len(root)))
         pull = (straight - mode.mean)[:, first] @ precision[:, first].T @ root @ root.T
         moved = standard.transport(drawn[:, rest], Gaussian(mode.mean[rest], root)) - pull
-        drawn[:, rest] = straight[:, rest] = moved
+        drawn[:, rest] = moved
+        # The skewness of the bins' log masses cancels in their sums, which are what places rows.
+        straight[:, rest] = moved - (moved + pull).mean(axis=0) + mode.mean[rest]
         return drawn, straight
 
     def _curved(
