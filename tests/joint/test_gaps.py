@@ -52,7 +52,7 @@ def test_a_long_record_sharpens_the_other_margin():
     law, error = posterior.expect(lambda x, y: y), np.sqrt(0.19 / 50 + 0.81 / 900)
     line = stats.linregress(x[:50], short)
     assert_within(law.median(), line.intercept + line.slope * x.mean(), error, 1)
-    assert 0.8 * error < law.std() < 1.5 * error
+    assert 0.8 * error < np.ptp(law.interval(0.95)) / 3.92 < 1.5 * error
     assert "850" in posterior.summary()
 
 
