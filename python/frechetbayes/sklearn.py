@@ -118,8 +118,8 @@ class CopulaImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     Examples
     --------
     >>> x = np.random.default_rng(0).normal(size=(80, 1)) + [0, 10]
-    >>> x += np.random.default_rng(1).normal(0, 0.1, x.shape)
-    >>> CopulaImputer(random_state=0).fit(x).transform([[1, np.nan]]).round()
+    >>> x += np.random.default_rng(1).normal(0, 0.3, x.shape)
+    >>> CopulaImputer(draws=20, random_state=0).fit(x).transform([[1, np.nan]]).round()
     array([[ 1., 11.]])
     """
 

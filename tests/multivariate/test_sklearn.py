@@ -35,5 +35,7 @@ def test_the_imputer_fills_only_the_gaps():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::frechetbayes.ConvergenceWarning")
 @pytest.mark.parametrize("estimator", [CopulaImputer, CopulaRegressor])
-def test_the_estimator_checks_pass(estimator):
+def test_the_estimator_checks_pass(estimator, monkeypatch):
+    # The checks make about a hundred fits, none of which needs to converge.
+    monkeypatch.setattr("frechetbayes.multivariate.sampler.CAPS", ((1, 1),))
     check_estimator(estimator(draws=16, random_state=0))

@@ -23,6 +23,11 @@ _CANDIDATES = 64
 GAP = Column(np.array([-np.inf]), np.array([np.inf]))
 
 
+def labels(names: Sequence[Label | None]) -> list[Label]:
+    """Each variable's name, or else its position."""
+    return [j if name is None else name for j, name in enumerate(names)]
+
+
 def category_codes(column: Column) -> Array:
     """The level of each row as the kernels take it, with -1 for a gap."""
     return np.where(column.low == column.high, column.low, -1).astype(np.int64)
@@ -67,8 +72,7 @@ class Joints(Immutable):
 
     @property
     def labels(self) -> list[Label]:
-        """Each variable's name, or else its position."""
-        return [j if name is None else name for j, name in enumerate(self.names)]
+        return labels(self.names)
 
     @cached_property
     def ordered(self) -> dict[int, MarginDraws]:

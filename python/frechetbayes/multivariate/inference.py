@@ -16,7 +16,7 @@ from ..inference import design as designs
 from ..inference.mcmc import Diagnostics, Settings
 from ..margins.protocol import MarginModel, Observed, Variable
 from ..report.misfit import margin_findings
-from .draws import Joints, category_codes, stacked_rows
+from .draws import Joints, category_codes, labels, stacked_rows
 from .margins import in_family, matched, sampler_scores, with_gaps
 from .sampler import Prior, sample_posterior
 
@@ -42,7 +42,7 @@ class Fit(NamedTuple):
 
 def titles(data: Data) -> list[str]:
     """What messages call the columns."""
-    return [f"column {j if name is None else name!r}" for j, name in enumerate(data.names)]
+    return [f"column {label!r}" for label in labels(data.names)]
 
 
 def check_size(data: Data) -> None:

@@ -11,6 +11,7 @@ from .._types import Array
 from ..data.frames import as_array, split
 from ..data.pairs import Column
 from ..draws.copula import blocks
+from ..questions.points import refuse_beyond_sample
 from ..questions.question import Answer
 from ..questions.requests import Tolerance
 from .copulas import Rows
@@ -113,6 +114,10 @@ def orthant(joints: Joints, points: Any, rng: np.random.Generator, *, upper: boo
         )
 
     def answer(codes: Array) -> Answer:
+        for j, margin in joints.ordered.items():
+            name = f"column {joints.labels[j]!r} of points"
+            refuse_beyond_sample(margin, codes[:, j], name, below=not upper, above=upper)
+
         def run(draws: Array, uniform: Array) -> Array:
             halves, parts = np.split(special.ndtri(uniform)[None], 2, axis=1), []
             for part in joints.take(draws).blocks(4 * codes.size):

@@ -9,7 +9,7 @@ import numpy as np
 from .._types import Array, Seed
 from ..data.coding import NUMBERS
 from ..data.design import Design
-from ..data.frames import split
+from ..data.frames import name_of, split
 from ..data.numbers import MAX_ELEMENTS, generator, integer
 from ..data.pairs import Column
 from ..data.reader import Data, read
@@ -24,7 +24,7 @@ from ..report.data_summary import NO_ROWS, DataSummary
 from ..report.summary import Summary
 from ..warnings import ModelWarning, issued, warn
 from . import report
-from .draws import Joints
+from .draws import Joints, labels
 from .inference import Fit, check_size, infer, observed
 from .pair import MarginalPair, is_pair, pair_draws
 from .questions import MultivariateCoupling, MultivariateQuestions
@@ -141,8 +141,7 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
         codings: Any
         if isinstance(self.models, dict):
             table = split(x, "x") if y is None else None
-            names = table.names if table else []
-            keys = [j if name is None else name for j, name in enumerate(names)]
+            keys = labels(table.names if table else [name_of(x), name_of(y)])
             codings = [self.models[key].coding if key in self.models else None for key in keys]
         else:
             codings = [model.coding for model in self.models]
@@ -156,7 +155,7 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
         """The margin of each column."""
         if not isinstance(self.models, dict):
             return self.models
-        keys = [j if name is None else name for j, name in enumerate(data.names)]
+        keys = labels(data.names)
         if stray := [key for key in self.models if key not in keys]:
             raise ValueError(f"margins names {stray[0]!r}, which is not among the columns {keys}")
         return tuple(self.models.get(key) or margin_model(None, "") for key in keys)

@@ -14,6 +14,7 @@ from ..draws.margin import Margin
 from ..immutable import Immutable
 from ..questions.given import ends
 from ..questions.interface import Conditional, Decisions
+from ..questions.points import check_rows_beyond
 from ..questions.question import Answer
 from ..questions.requests import Condition, Integral, position
 from . import integrals, points
@@ -32,6 +33,9 @@ def _simulated(
 ) -> Answer:
     if request.name == "allocation" and any(not c.numeric or not c.ordered for c in joints.codings):
         raise TypeError("allocation needs every variable to be a number; select them with marginal")
+    if request.levels is not None:
+        for margin in joints.ordered.values():
+            check_rows_beyond(margin, np.minimum(request.levels, 1 - request.levels))
     answer = integrals.integral(
         request, joints.size, lambda: Proposal(joints, values, event, generator(_SEED))
     )
@@ -143,10 +147,10 @@ class MultivariateQuestions(Immutable, Decisions[T]):
         Examples
         --------
         >>> import frechetbayes as fb
-        >>> rows = np.random.default_rng(0).random((100, 3))
-        >>> copula = fb.fit(rows, draws=20, rng=0).copula
-        >>> print(copula.pdf([0.5, 0.5, 0.5]).mean().round())
-        1.0
+        >>> from scipy import stats
+        >>> prior = fb.Joint(fb.Smooth(), dict.fromkeys("abc", stats.norm())).with_draws(8)
+        >>> prior.pdf(np.zeros((5, 3))).shape
+        (5,)
         """
         return self._answer(points.density(self.batch, x, generator(_SEED), log=False))
 
@@ -175,6 +179,14 @@ class MultivariateQuestions(Immutable, Decisions[T]):
         Returns
         -------
         ndarray or Law
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> prior = fb.Joint(fb.Smooth(), dict.fromkeys("abc", stats.norm())).with_draws(8)
+        >>> print(prior.cdf([0, np.inf, np.inf]).mean().round(4))
+        0.5
         """
         return self._answer(points.orthant(self.batch, x, generator(_SEED), upper=False))
 
@@ -205,6 +217,14 @@ class MultivariateQuestions(Immutable, Decisions[T]):
         -------
         ndarray or Law
             A symmetric matrix, labelled by the variables. Unordered categories are left out.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> prior = fb.Joint(fb.Smooth(), dict.fromkeys("abc", stats.norm())).with_draws(8)
+        >>> prior.spearman_rho().shape
+        (3, 3)
         """
         return self._matrix(self.batch.copulas.rank_correlations()[:, 0])
 
@@ -230,6 +250,14 @@ class MultivariateQuestions(Immutable, Decisions[T]):
         -------
         object
             It answers as this object does. Two ordered variables answer every question of a pair.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> prior = fb.Joint(fb.Smooth(), dict.fromkeys("abc", stats.norm())).with_draws(8)
+        >>> print(prior.marginal("c", "a").cdf(0, np.inf).mean().round(4))
+        0.5
         """
         positions = [position(name, self.names, "marginal") for name in names]
         if not positions or len(set(positions)) < len(positions):
@@ -250,6 +278,14 @@ class MultivariateQuestions(Immutable, Decisions[T]):
         -------
         frame or ndarray
             A frame if the data were one.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> from scipy import stats
+        >>> prior = fb.Joint(fb.Smooth(), dict.fromkeys("abc", stats.norm())).with_draws(8)
+        >>> prior.rvs(100, rng=0).shape
+        (100, 3)
         """
         joints, stream = self.batch, generator(rng)
         size = integer(size, "size", 0, MAX_ELEMENTS // len(joints.names))

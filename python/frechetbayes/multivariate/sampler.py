@@ -16,7 +16,7 @@ _FIRST_STAGE = 1500
 
 #: A chain stops unconverged at the larger of two caps, each a number of sweeps and of values
 #: visited: small tables get many sweeps, and large ones a few thousand.
-_CAPS = (10**5, 1.2e8), (4000, 1e9)
+CAPS = (10**5, 1.2e8), (4000, 1e9)
 
 #: The sweeps, over all chains, that a small table usually needs.
 _USUAL_SWEEPS = 8000
@@ -95,9 +95,9 @@ class MixtureSampler:
         self.warmup = sum(sweeps for _, sweeps in self._stages)
         # The components' own updates cost as much as 200 rows.
         values = (size + 200) * (len(order) + len(levels))
-        self.max_sweeps = int(max(min(sweeps, most / values) for sweeps, most in _CAPS))
-        usual = min(_USUAL_SWEEPS, self.max_sweeps)
-        self.thin = max(usual // max(settings.size, 4 * MIN_ESS), 1)
+        self.max_sweeps = int(max(min(sweeps, most / values) for sweeps, most in CAPS))
+        usual = min(settings.share * _USUAL_SWEEPS, self.max_sweeps)
+        self.thin = max(int(usual / max(settings.size, settings.share * 4 * MIN_ESS)), 1)
 
     def warm_up(self, tick: Tick) -> None:
         for rows, sweeps in self._stages:
@@ -134,7 +134,16 @@ def _monitor(copulas: Mixtures) -> Array:
     ordered = np.argsort(copulas.variables)[spread(len(copulas.variables), 4)]
     few = copulas.marginal(ordered.tolist())
     pairs = np.triu_indices(len(ordered), 1)
-    columns = [copulas.shares(c)[:, :1] for c in range(len(copulas.levels))][:2]
+    columns = []
+    for c in range(min(len(copulas.levels), 2)):
+        # A level's share, in all and where the first variable is high.
+        own = copulas.marginal(ordered[:1].tolist(), [c])
+        columns.append(own.shares(0)[:, :1])
+        if len(ordered):
+            high = Rows(
+                np.zeros((1, 1, 1)), np.full((1, 1, 1), np.inf), np.zeros((1, 1, 1), np.int64)
+            )
+            columns.append(np.exp(own.log_density(high, np.empty((1, 0, 3)))))
     if len(ordered) > 1:
         # Correlations of squared ranks say how far the variables are extreme together.
         rho, extremes = np.moveaxis(few.rank_correlations()[..., *pairs], 1, 0)

@@ -104,18 +104,28 @@ class Quantiles:
         return finite_score(levels[:, 1:-1]), finite_score(bins.edges[None, 1:-1])
 
     @cached_property
-    def _table(self) -> Array:
-        return values_at(self._reference, np.linspace(-_FAR, _FAR, _STEPS + 1))
+    def _table(self) -> tuple[Array, Array, Array]:
+        """The reference's quantiles, their rise in each step, and whether it is beside an atom."""
+        values = values_at(self._reference, np.linspace(-_FAR, _FAR, _STEPS + 1))
+        rises = np.diff(values)
+        flat = np.pad(rises == 0, 1)
+        return values, rises, (rises > 0) & (flat[:-2] | flat[2:])
 
     def __call__(self, draws: Array, scores: Array) -> Array:
         """The values at ``scores``, which have a row for each of the positions ``draws``."""
+        reference = self._reference
         if self._knots is not None:
             own, fixed = self._knots
             scores = remapped(scores, own[draws % len(own)], fixed)
-        if self._reference.atoms is not None:
-            return self._reference.ppf(special.ndtr(scores))
-        if not self._reference.smooth_tails and self._knots is None:
-            return values_at(self._reference, scores)
+        if reference.atoms is not None:
+            return reference.ppf(special.ndtr(scores))
+        if not reference.smooth_tails and self._knots is None:
+            return values_at(reference, scores)
+        table, rises, jumps = self._table
         position = np.clip((scores + _FAR) * (_STEPS / (2 * _FAR)), 0, _STEPS - 1)
         step = position.astype(np.intp)
-        return self._table[step] + (position - step) * np.diff(self._table)[step]
+        values = table[step] + (position - step) * rises[step]
+        if jumps.any():
+            exact = jumps[step]
+            values[exact] = values_at(reference, scores[exact])
+        return values
