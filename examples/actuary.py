@@ -24,8 +24,8 @@ def layer(x, y):
     return np.clip(x + y - 50_000, 0, 50_000)
 
 
-lognormal = fb.Parametric(stats.lognorm, loc=0)
-models = {"unknown": (None, None), "lognormal and unknown": (lognormal, None)}
+log_logistic = fb.Parametric(stats.fisk, loc=0)
+models = {"unknown": (None, None), "log-logistic, unknown": (log_logistic, None)}
 print(f"{len(people)} people; the greatest total is {(hospital + outpatient).max():,.0f}")
 
 for name, margins in models.items():

@@ -25,7 +25,7 @@ for kind in ("or", "kendall", "and"):
 
 figure = posterior.plot()
 ax = figure.axes[0]
-posterior.contour(10_000, "and").plot(ax=ax, confidence=0.9)
-ax.set(xlim=(0, 16), ylim=(-0.4, 1.4), xlabel="wave height (m)", ylabel="surge (m)")
-ax.set_title("Both exceeded once in 10,000 records")
+posterior.contour(1000, "and").plot(ax=ax, confidence=0.9)
+ax.set(xlim=(0, 13), ylim=(-0.4, 1.0), xlabel="wave height (m)", ylabel="surge (m)")
+ax.set_title("Both exceeded once in 1000 records")
 figure.savefig("contour.png", dpi=110)
