@@ -12,6 +12,9 @@ plugins:
         python:
           paths: [python]
           options:
+            docstring_style: numpy
+            docstring_options:
+              warn_missing_types: false
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
@@ -24,12 +27,30 @@ markdown_extensions:
   - pymdownx.superfences
 nav:
   - index.md
+  - tutorial.md
   - choosing.md
-  - questions.md
   - Examples:
       - examples/actuary.md
       - examples/engineer.md
       - examples/analyst.md
+      - examples/statistician.md
+  - Data:
+      - data.md
+      - gaps.md
+      - design.md
+      - many-variables.md
+  - Questions:
+      - questions.md
+      - scenarios.md
+      - contours.md
+      - bounds.md
+      - checks.md
+  - Margins:
+      - unknown-margins.md
+      - parametric-margins.md
+      - random-margins.md
+      - dirichlet.md
+      - vector.md
   - Priors:
       - priors/smooth.md
       - priors/permutation-mixture.md
@@ -37,30 +58,31 @@ nav:
       - priors/brownian.md
       - priors/random-density.md
       - priors/table.md
-  - Margins:
-      - unknown-margins.md
-      - random-margins.md
-      - dirichlet.md
-      - vector.md
   - Tools:
       - copulas.md
       - permutations.md
+      - scikit-learn.md
       - studies.md
       - saving.md
   - Reference:
       - api.md
       - methods.md
+      - accuracy.md
       - papers.md
       - architecture.md
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/smooth.md
-      - benchmarks/permutation-mixture.md
-      - benchmarks/kernels.md
-      - benchmarks/series.md
+      - benchmarks/margins.md
+      - benchmarks/design.md
+      - benchmarks/many-variables.md
       - benchmarks/table.md
+      - benchmarks/permutation-mixture.md
+      - benchmarks/series.md
       - benchmarks/dirichlet.md
       - benchmarks/pairs.md
       - benchmarks/questions.md
+      - benchmarks/bounds.md
+      - benchmarks/kernels.md
       - benchmarks/threads.md
       - benchmarks/studies.md

@@ -29,7 +29,8 @@ Rows = Iterator[list[object]]
 
 
 def levels(n: int, rng: np.random.Generator) -> np.ndarray:
-    return GUMBEL.inverse_rosenblatt(rng.random((n, 2))).T
+    uniforms = rng.random((n, 2))
+    return np.array([uniforms[:, 0], GUMBEL.hinv1(uniforms)])
 
 
 def tail_figures(isf: Callable[[np.ndarray], np.ndarray], n: int, top: float) -> np.ndarray:
