@@ -103,7 +103,8 @@ def prior(effects: Effects, random: RandomMargins, center: Array) -> Approximati
 class _Scales(NamedTuple):
     """What is learned of the effects' scales.
 
-    Under the prior ``variance``, each effect has the mean square that its mixture of scales gives.
+    Under the prior ``variance``, a coefficient has the mean square that its mixture of scales gives.
+    A cell's effect has the mixture's mean, as it gets its spread from draws of its own scale.
     ``score`` and ``information`` are the evidence's slope and curvature in each log scale.
     """
 
@@ -137,6 +138,7 @@ def _scales(
 
     square = expected(variance * (1 + fit))
     matched = 2 * square / (1 + np.sqrt(1 + 4 * pull**2 * square))
+    matched = np.where(effects.tails > 0, expected(variance), matched)
     information = 2 * expected(1 - free) ** 2
     first, second = _NODES[:, 0] @ weights, _NODES[:, 0] ** 2 @ weights
     own = effects.tails / np.maximum(spread, 1e-100)
