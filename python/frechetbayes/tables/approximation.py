@@ -33,7 +33,8 @@ class Approximation(NamedTuple):
     cell's log likelihood is a quadratic with a ``slope`` at 0 and a ``curvature``; the entries of
     ``curvature`` before the cells' are the coefficients', and ``dilution`` is how fast their
     logarithms fall with that of the ``cell_variance``. The effects sum to ``field`` at their
-    means, which gives ``table``. ``parameters`` are those of the ``random`` margins.
+    means, which gives ``table``. No cell is above its ``ceiling``.
+    ``parameters`` are those of the ``random`` margins.
     """
 
     effects: Effects
@@ -52,6 +53,8 @@ class Approximation(NamedTuple):
     raked: Factor
     field: Array
     table: Array
+    mean_table: Array
+    ceiling: Array
     converged: bool = True
 
     @property
@@ -73,6 +76,15 @@ class Approximation(NamedTuple):
         log_sd = np.append(np.log(self.variance) / 2, effects.log_sd[len(self.variance) :])
         effects = effects._replace(log_sd=log_sd, loadings=loadings)
         return self._replace(effects=effects, dilution=0 * self.dilution)
+
+    def with_ceiling(self, counts: Array) -> "Approximation":
+        """With no cell far above what these counts allow, where a normal law's tail would go."""
+        expected, cells = self.curvature[len(self.mean) :], len(counts)
+        most = np.maximum(counts, expected)
+        # The number of observations that a unit of mass stands for is less in unsampled parts.
+        rate = np.minimum(expected / np.maximum(self.mean_table, 1e-300), counts.sum())
+        limits = np.divide(most + 6 * np.sqrt(most) + 3, rate, out=np.ones(cells), where=rate > 0)
+        return self._replace(ceiling=np.maximum(limits, self.mean_table))
 
 
 def prior(effects: Effects, random: RandomMargins, center: Array) -> Approximation:
@@ -97,6 +109,8 @@ def prior(effects: Effects, random: RandomMargins, center: Array) -> Approximati
         effects.raked.factor(nothing, 1 / variance[effects.flat[:size]]),
         nothing,
         center,
+        center,
+        nothing + np.inf,
     )
 
 
@@ -264,5 +278,7 @@ def fit(effects: Effects, random: RandomMargins, center: Array, counts: Array) -
         raked,
         field,
         margins.raked(table * np.exp(-inflation), targets),
+        table,
+        np.full(cells, np.inf),
         bool(converged),
     )

@@ -19,6 +19,9 @@ MAX_NUMBERS = 2**31
 #: Tables that will be packed, and so raked again, need only this accuracy.
 _ROUGH = 1e-4
 
+#: No packed cell that has mass has less.
+_LEAST = np.float32(1e-35)
+
 
 class TableDraws(Protocol):
     """Equally likely flat tables."""
@@ -59,7 +62,7 @@ class Remainder(NamedTuple):
 class Packed(Immutable):
     """Draws whose cells are rounded to 255 levels of their logarithm, and raked when they are read.
 
-    In each block of draws, a cell with the code c > 0 is ``low * exp((c - 1) * step)``, and one
+    In each block of draws, a cell with the code c > 0 is ``exp(low + c * step)``, and one
     with the code 0 is 0. The rounding is about a hundredth of the cell's standard deviation.
     """
 
@@ -88,11 +91,9 @@ class Packed(Immutable):
 
     def _unpacked(self, number: int) -> Array:
         codes = self.codes[number * self.block :][: self.block]
-        tables = np.subtract(codes, 1, dtype=float)
-        tables *= self.step[number]
-        np.exp(tables, out=tables)
-        tables *= self.low[number]
-        tables *= codes > 0
+        logs = codes * self.step[number]
+        logs += self.low[number]
+        tables = np.multiply(np.exp(logs, out=logs), codes > 0, dtype=float)
         constraints, base, scale = self.remainder
         constraints.rake(tables)
         return tables if scale == 1 else base + scale * tables
@@ -129,11 +130,12 @@ class Plan(NamedTuple):
         codes = np.empty((self.size, self.cells), np.uint8)
         low, step = np.empty((2, len(parts), self.cells), np.float32)
         for i, (part, tables) in enumerate(zip(parts, blocks, strict=True)):
-            filled = tables > 0
-            tables = np.maximum(tables, 1e-35)
-            low[i] = tables.min(axis=0, where=filled, initial=1.0) * (1 - 2e-7)
-            logs = np.log(np.divide(tables, low[i], out=tables), out=tables)
-            step[i] = np.maximum(logs.max(axis=0), 1e-9) / 254
+            filled, logs = tables > 0, np.log(np.maximum(tables.astype(np.float32), _LEAST))
+            greatest = logs.max(axis=0)
+            least = np.where(filled, logs, greatest).min(axis=0)
+            step[i] = np.maximum(greatest - least, 1e-9) / 254
+            low[i] = least - step[i]
+            logs -= least
             logs /= step[i]
             logs += 1.5
             codes[part] = np.multiply(logs, filled, out=logs)

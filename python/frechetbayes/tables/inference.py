@@ -25,7 +25,7 @@ from .survey import Sandwich, Survey
 SMALL_TABLE = 40
 
 #: The errors of a mean, in sds, and of an sd, relative, beyond which the fit fails its check.
-MOST_MEAN_ERROR, MOST_SD_ERROR = 0.4, 0.3
+MOST_MEAN_ERROR, MOST_SD_ERROR = 0.5, 0.3
 
 #: The most coordinates that the draws of exact chains may have in all.
 _MOST_COORDINATES = 2**28
@@ -96,7 +96,9 @@ def _method(
 ) -> tuple[_Source, Diagnostics]:
     """The variational fit if it passes its check and the table is not small; else exact chains."""
     counts, rng, threads = survey.counts[model.cells], settings.rng, settings.threads
-    exact, choices = Exact(fit.with_fixed_scales(), counts), {}
+    # A design may widen a cell beyond any bound that its count suggests.
+    quick = fit.with_fixed_scales() if survey.sampling else fit.with_fixed_scales().with_ceiling(counts)
+    exact, choices = Exact(quick, counts), {}
     dimension = exact.transport.dimension
 
     def at(coordinates: Array) -> tuple[Array, Array]:

@@ -179,6 +179,7 @@ impl Transport {
             },
             field: floats(source, "field")?,
             table: floats(source, "table")?,
+            ceiling: floats(source, "ceiling")?,
         })))
     }
 

@@ -76,7 +76,7 @@ def _packed(codes: Array, low: Array, step: Array, block: int, remainder: Remain
     size, _ = checks.array(codes, "codes", np.uint8, None, cells)
     checks.require(checks.instance(block, "block", int) > 0, "block must be positive")
     for name, values in ("low", low), ("step", step):
-        checks.array(values, name, np.floating, -(-size // block), cells, low=0, high=2)
+        checks.array(values, name, np.floating, -(-size // block), cells, low=-100, high=1)
     checks.require(np.shape(base) in ((), (cells,)) and 0 <= scale <= 1, "the remainder must fit")
     return Packed(codes, low, step, block, remainder)
 

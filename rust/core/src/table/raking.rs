@@ -125,7 +125,8 @@ impl Margins {
             return self.rake(tables, targets, tolerance);
         }
         let mut targets = targets.chunks_exact(totals).cycle();
-        let (mut lanes, mut goals) = (vec![[0.0; LANES]; cells], vec![[0.0; LANES]; totals]);
+        let (mut buffer, mut goals) = (Vec::new(), vec![[0.0; LANES]; totals]);
+        let lanes = aligned::<LANES>(&mut buffer, cells);
         tables.chunks_mut(cells * LANES).all(|batch| {
             let wanted: Vec<_> = targets.by_ref().take(batch.len() / cells).collect();
             for lane in 0..LANES {
@@ -133,9 +134,9 @@ impl Margins {
                 (lanes.iter_mut().zip(&batch[own * cells..])).for_each(|(x, y)| x[lane] = *y);
                 (goals.iter_mut().zip(wanted[own])).for_each(|(x, y)| x[lane] = *y);
             }
-            let met = sweep(self, &mut lanes, &goals, tolerance, 250);
+            let met = sweep(self, lanes, &goals, tolerance, 250);
             (batch.chunks_exact_mut(cells).enumerate()).all(|(lane, table)| {
-                (table.iter_mut().zip(&lanes)).for_each(|(x, y)| *x = y[lane]);
+                (table.iter_mut().zip(&*lanes)).for_each(|(x, y)| *x = y[lane]);
                 met[lane] || self.newton(table, wanted[lane], tolerance)
             })
         })
@@ -175,6 +176,13 @@ impl Margins {
     }
 }
 
+/// So many vectors of zeros within `buffer`, none of which straddles two cache lines.
+fn aligned<const N: usize>(buffer: &mut Vec<f64>, count: usize) -> &mut [[f64; N]] {
+    *buffer = vec![0.0; (count + 1) * N];
+    let start = buffer.as_ptr().align_offset(N * size_of::<f64>()).min(N);
+    &mut buffer[start..].as_chunks_mut().0[..count]
+}
+
 /// Iterative proportional fitting of `N` tables, and whether each met the tolerance.
 ///
 /// The steps are over-relaxed by the factor that is best for the observed rate of convergence, as
@@ -187,7 +195,9 @@ fn sweep<const N: usize>(
     tolerance: f64,
     most: usize,
 ) -> [bool; N] {
-    let (mut factors, mut sums) = (vec![[1.0; N]; targets.len()], vec![[0.0; N]; targets.len()]);
+    let mut buffer = Vec::new();
+    let (factors, sums) = aligned::<N>(&mut buffer, 2 * targets.len()).split_at_mut(targets.len());
+    factors.fill([1.0; N]);
     let (mut relaxation, mut earlier, mut errors) = (1.0_f64, f64::INFINITY, [0.0; N]);
     let mut pending = &margins.groups[0];
     for round in 0..most {

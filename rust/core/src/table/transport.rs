@@ -89,6 +89,8 @@ pub struct Transport {
     /// A sum of the effects in each cell, and the table that it gives.
     pub field: Vec<f64>,
     pub table: Vec<f64>,
+    /// The most that each cell has before raking. The density is exact only where none is reached.
+    pub ceiling: Vec<f64>,
 }
 
 /// What leads from some coordinates to their tables, for one draw after another.
@@ -296,8 +298,9 @@ pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
         .chunks_exact_mut(cells)
         .zip(undone.chunks_exact(cells))
     {
-        for ((x, undone), mass) in changes.iter_mut().zip(undone).zip(table) {
-            *x = mass * exp((*x - undone).clamp(-FARTHEST, FARTHEST));
+        let bounded = table.iter().zip(&map.ceiling);
+        for ((x, undone), (mass, most)) in changes.iter_mut().zip(undone).zip(bounded) {
+            *x = most.min(mass * exp((*x - undone).clamp(-FARTHEST, FARTHEST)));
         }
     }
     Trace {
