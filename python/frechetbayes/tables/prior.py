@@ -1,5 +1,6 @@
 """`Table`, the prior on contingency tables with given margins, and its posterior."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -53,7 +54,7 @@ class UpdatableTable(RandomTable):
         replace: bool | None = None,
         nan_policy: str = "raise",
         method: str = "auto",
-        draws: int = 1000,
+        draws: int | None = None,
         chains: int = 4,
         rng: Seed = None,
         threads: int | None = None,
@@ -83,7 +84,8 @@ class UpdatableTable(RandomTable):
         method : {"auto", "mcmc"}
             "mcmc" asks for exact chains whatever they cost. ``diagnostics.method`` says what ran.
         draws, chains : int
-            The posterior has ``draws * chains`` draws.
+            The posterior has ``draws * chains`` draws. By default ``draws`` is 1000, or 250 for a
+            table of more than 200 cells.
         rng : int or numpy.random.Generator, optional
             The source of randomness.
         threads : int, optional
@@ -102,8 +104,8 @@ class UpdatableTable(RandomTable):
         >>> prior.update(["young", "old", "old"], ["rents", "owns", "owns"], rng=0)
         TablePosterior(2 rows × 2 columns, ordered=False)
         """
-        settings = Settings.checked(draws, chains, rng, threads, progress, method)
         layout, data = sample.individuals(x, y, self.layout, nan_policy)
+        settings = Settings.checked(_draws(draws, layout), chains, rng, threads, progress, method)
         design = Design.checked(data, weights, strata, clusters, serial)
         return self._updated(
             layout, sample.tally(data, layout, design, _flag(replace)), "the sample", settings
@@ -117,7 +119,7 @@ class UpdatableTable(RandomTable):
         size: float | None = None,
         replace: bool | None = None,
         method: str = "auto",
-        draws: int = 1000,
+        draws: int | None = None,
         chains: int = 4,
         rng: Seed = None,
         threads: int | None = None,
@@ -152,8 +154,8 @@ class UpdatableTable(RandomTable):
         >>> posterior.counts().mean().round(-2).tolist()
         [[400.0, 200.0], [100.0, 300.0]]
         """
-        settings = Settings.checked(draws, chains, rng, threads, progress, method)
         layout, counts = sample.counted(table, self.layout, count, size)
+        settings = Settings.checked(_draws(draws, layout), chains, rng, threads, progress, method)
         if size is not None and _flag(replace) is False:
             raise ValueError(
                 "replace=False needs the counts of individuals, so it cannot go with size"
@@ -191,6 +193,13 @@ class UpdatableTable(RandomTable):
         return (
             f"{type(self).__name__}({', '.join(parts + ['centred'] * (layout.center is not None))})"
         )
+
+
+def _draws(draws: int | None, layout: Layout) -> int:
+    """The draws of a large table are independent as a rule, so fewer are as accurate."""
+    if draws is not None:
+        return draws
+    return 1000 if math.prod(layout.shape) <= 200 else 250
 
 
 def _flag(replace: Any) -> bool | None:
