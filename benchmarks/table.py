@@ -333,8 +333,7 @@ def designs(_):
         for _ in range(200):
             scores, options = draw()
             cells = order[np.searchsorted(cuts, scores @ root.T)]
-            with warnings.catch_warnings(action="ignore", category=fb.ModelWarning):
-                mass = prior.update(cells, draws=100, rng=rng, **options).mass()
+            mass = prior.update(cells, draws=100, rng=rng, **options).mass()
             hits.append(covered(mass, truth))
             spread.append(mass.var())
             means.append(mass.mean())

@@ -249,3 +249,91 @@ def test_a_sample_at_odds_with_the_totals_is_flagged():
 def test_bad_input_is_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+PEOPLE = pd.DataFrame(
+    np.random.default_rng(0).integers([3, 2, 4], size=(3000, 3)), columns=["age", "sex", "area"]
+)
+
+
+def totals(*names):
+    return PEOPLE.groupby(list(names)).size()
+
+
+def test_many_ways_from_totals_to_a_published_table_and_people():
+    prior = fb.Table.from_margins(
+        [totals("sex", "age"), totals("area", "sex")[::-1]], ordered=["age"]
+    )
+    assert prior.labels == {"sex": (0, 1), "age": (0, 1, 2), "area": (3, 2, 1, 0)}
+    posterior = prior.update(PEOPLE[:300], draws=50, rng=0)
+    by_area = posterior.marginal("area", "sex").counts().to_frame()["mean"]
+    assert by_area.to_dict() == pytest.approx(totals("area", "sex").to_dict())
+    assert posterior.proportions(given=["sex", "area"]).mean().sum(axis=1) == pytest.approx(1)
+    pair = posterior.marginal("age", "area")
+    np.testing.assert_allclose(posterior.kendall_tau().draws[:, 1, 2], pair.kendall_tau().draws)
+    wide = posterior.crosstab(["sex", "age"], "area")
+    assert wide.shape == (7, 15) and wide.loc[("Total", ""), "Total"].tolist() == pytest.approx(
+        [3000] * 3
+    )
+    assert wide[2, "low"].iloc[0] == posterior.counts().interval()[0][0, 0, 1]
+    people = posterior.population(rng=0)
+    for names in ["sex", "age"], ["area", "sex"]:
+        pd.testing.assert_series_equal(people.groupby(names).size(), totals(*names))
+    legend = posterior.plot().axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()][-1] == "sample, scaled"
+
+
+def test_rounded_margins_are_reconciled_with_the_first():
+    first, second = totals("age", "sex"), 10 * (totals("sex", "area") / 10).round()
+    table = fb.Table.from_margins([first, second]).with_draws(1)[0]
+    assert table.marginal("age", "sex").counts().ravel() == pytest.approx(first)
+    assert np.abs(table.marginal("sex", "area").counts().ravel() - second).max() < 5
+
+
+def test_an_unknown_margin_takes_its_categories_from_the_data():
+    first = fb.Table(ROWS, None).update(SAMPLE, draws=5, rng=0)
+    assert first.labels["met"] == ("no", "yes")
+    second = first.update(["c"], ["maybe"], draws=5, rng=0)
+    assert second.sample.counts.tolist() == [[0, 2, 8], [0, 3, 3], [1, 4, 0]]
+
+
+def pair(values, *names):
+    return pd.Series(np.ravel(values), pd.MultiIndex.from_product([[0, 1]] * 2, names=names))
+
+
+ALIKE, UNLIKE = [[45, 5], [5, 45]], [[5, 45], [45, 5]]
+
+
+@pytest.mark.parametrize(
+    ("margins", "options", "message"),
+    [
+        (
+            [pair(ALIKE, "a", "b"), pair([[40, 20], [20, 20]], "b", "c")],
+            {},
+            "a × b and b × c conflict: they give 50 and (60|40) for b",
+        ),
+        (
+            [
+                pair(ALIKE, "a", "b"),
+                pair(ALIKE, "b", "c"),
+                pair(UNLIKE, "a", "c"),
+                pair(ALIKE, "d", "e"),
+            ],
+            {},
+            "the margins a × b, b × c and a × c conflict",
+        ),
+        (
+            [totals("age"), totals("sex"), totals("area")],
+            {"zeros": [{"age": [0, 1], "sex": 0}]},
+            "age 0, 1 need .* only sex 1",
+        ),
+        ([totals("age"), totals("sex")], {"ordered": ["Age"]}, "the nearest is 'age'"),
+        ([totals("age"), totals("sex").to_numpy()], {}, r"margins\[1\] must be a Series"),
+        ([totals("age"), totals("age", "sex").rename({2: 9})], {}, "has the label 9"),
+        ([totals("age")], {}, "number of variables must be at least 2"),
+        ([totals("age", "sex")], {"unknown": ["sex"]}, "which is in a margin"),
+    ],
+)
+def test_bad_margins_are_refused(margins, options, message):
+    with pytest.raises(ValueError, match=message):
+        fb.Table.from_margins(margins, **options)

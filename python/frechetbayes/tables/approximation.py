@@ -77,6 +77,15 @@ class Approximation(NamedTuple):
         effects = effects._replace(log_sd=log_sd, loadings=loadings)
         return self._replace(effects=effects, dilution=0 * self.dilution)
 
+    def normal(self) -> "Approximation":
+        """With every scale held at its fitted value, so that the effects are jointly normal."""
+        effects = self.effects._replace(
+            log_sd=np.log(np.append(self.variance, self.cell_variance)) / 2,
+            loadings=0 * self.effects.loadings,
+            tails=0 * self.effects.tails,
+        )
+        return self._replace(effects=effects)
+
     def with_ceiling(self, counts: Array) -> "Approximation":
         """With no cell far above what these counts allow, where a normal law's tail would go."""
         expected, cells = self.curvature[len(self.mean) :], len(counts)
@@ -117,7 +126,7 @@ def prior(effects: Effects, random: RandomMargins, center: Array) -> Approximati
 class _Scales(NamedTuple):
     """What is learned of the effects' scales.
 
-    Under the prior ``variance``, a coefficient has the mean square that its mixture of scales gives.
+    Under the prior ``variance``, a coefficient has the mean square of its mixture of scales.
     A cell's effect has the mixture's mean, as it gets its spread from draws of its own scale.
     ``score`` and ``information`` are the evidence's slope and curvature in each log scale.
     """

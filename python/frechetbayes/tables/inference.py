@@ -96,10 +96,7 @@ def _method(
 ) -> tuple[_Source, Diagnostics]:
     """The variational fit if it passes its check and the table is not small; else exact chains."""
     counts, rng, threads = survey.counts[model.cells], settings.rng, settings.threads
-    # A design may widen a cell beyond any bound that its count suggests.
-    quick = (
-        fit.with_fixed_scales() if survey.sampling else fit.with_fixed_scales().with_ceiling(counts)
-    )
+    quick = fit.normal() if survey.sampling else fit.with_fixed_scales().with_ceiling(counts)
     exact, choices = Exact(quick, counts), {}
     dimension = exact.transport.dimension
 

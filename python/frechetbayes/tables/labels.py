@@ -121,8 +121,15 @@ def known(variable: Variable, labels: Sequence[Any], name: str) -> Array:
     return found
 
 
-def widened(variable: Variable, labels: Sequence[Any], declared: Sequence[Any] | None) -> Variable:
-    """A variable whose categories come from the data, with any of these that it lacks."""
+def widened(
+    variable: Variable, labels: Sequence[Any], declared: Sequence[Any] | None, name: Any
+) -> Variable:
+    """A variable whose categories come from the data, with any of these that it lacks.
+
+    The first data also give their ``name`` to a side of a two-way table.
+    """
+    if not variable.labels and variable.name in ("rows", "columns") and name is not None:
+        variable = variable._replace(name=str(name))
     labels = list(declared or labels)
     added = [x for x, at in zip(labels, positions(variable, labels), strict=True) if at == UNKNOWN]
     if not added:

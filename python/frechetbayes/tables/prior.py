@@ -174,7 +174,7 @@ class UpdatableTable(RandomTable):
         sample.require_possible(seen.counts, layout, model.possible, name)
         survey = Survey.of(seen, model)
         if seen.counts.any():
-            sample.check_margins(survey.counts.reshape(layout.shape), layout)
+            sample.check_margins(survey.margin_counts(layout), layout)
             fit = inference.posterior(model, seen, survey, settings)
         else:
             fit = inference.prior(model, settings.size, rng, settings.threads)

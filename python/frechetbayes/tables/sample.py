@@ -141,7 +141,7 @@ def individuals(x: Any, y: Any, layout: Layout, nan_policy: str) -> tuple[Layout
         codes, distinct, declared = labels.factorized(column, title)
         if axis in layout.unknown:
             integer(len(distinct), f"the number of categories of {title}", 0, MAX_CELLS)
-            variables[axis] = labels.widened(variables[axis], distinct, declared)
+            variables[axis] = labels.widened(variables[axis], distinct, declared, name_of(column))
         found = np.append(labels.positions(variables[axis], distinct), labels.MISSING)[codes]
         if (wrong := found == labels.UNKNOWN).any():
             at = int(wrong.argmax())
@@ -191,9 +191,8 @@ def counted(table: Any, layout: Layout, count: Any, size: Any) -> tuple[Layout, 
     if found.array and np.isnan(found.values).any() and not np.nansum(found.values):
         raise ValueError("table must hold counts, but has only NaN")
     for axis in layout.unknown:
-        variables[axis] = labels.widened(
-            variables[axis], found.axes[axis].labels, found.axes[axis].declared
-        )
+        own = found.axes[axis]
+        variables[axis] = labels.widened(variables[axis], own.labels, own.declared, own.name)
     layout = _with_variables(layout, variables)
     if _ends_in_totals(found):
         # Totals under another name are dropped, unless the margins have them as categories too.

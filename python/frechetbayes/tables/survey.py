@@ -7,13 +7,16 @@ response to noise in the prior and noise in the counts, and here the latter is t
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from .._types import Array
 from ..inference.design import Sampling, notes, resolve
 from .approximation import Approximation
+from .constraints import Constraints
+from .layout import Layout
 from .model import Model
 from .sample import Sample
+from .support import incidence
 
 #: The design effect is the mean over at most so many random contrasts of the cells.
 _CONTRASTS = 64
@@ -51,6 +54,22 @@ class Survey(NamedTuple):
         return cls(
             weighted * (size / len(cells)), notes(sample.design, pattern, size), sampling, sums
         )
+
+    def margin_counts(self, layout: Layout) -> Array:
+        """The table of counts, scaled to a simple random sample whose margins vary no less."""
+        if self.sampling is None or self.sums is None:
+            return self.counts.reshape(layout.shape)
+        margins = Constraints.of(layout.shape, [margin[:2] for margin in layout.margins])
+        size = self.counts.sum()
+        shares, totals = (
+            margins.sums(self.counts) / size,
+            (self.sums @ incidence(margins).T).toarray(),
+        )
+        contrasts = self.sampling.contrasts(totals - np.outer(self.sums.sum(axis=1), shares))
+        effects = np.square(contrasts).sum(axis=0) / (size * shares * (1 - shares) + 1e-6)
+        # Few units give the margins Student's tails, which are matched at one in a million.
+        heavier = (special.stdtrit(self.sampling.degrees, 1e-6) / special.ndtri(1e-6)) ** 2
+        return self.counts.reshape(layout.shape) / max(effects.max() * heavier, 1)
 
 
 class Sandwich:

@@ -35,7 +35,7 @@ _TRIPLES, _CELLS = 0.15, 0.17
 _CLEAR = 2.0
 
 #: A diagonal's median cell must stand so many above independence. Its effect then has this sd.
-_CLEAR_CELL, _DIAGONAL = 4.0, 3.0
+_CLEAR_CELL, _DIAGONAL = 3.5, 3.0
 
 
 class Term(NamedTuple):
@@ -195,7 +195,8 @@ class Interactions:
 
         # Each category may go with one of the other variable's, as on a diagonal.
         terms, matched = [], optimize.linear_sum_assignment(residuals, maximize=True)
-        if np.median(residuals[matched]) > _CLEAR_CELL:
+        usual = np.maximum(observed - size * gaps, 0)
+        if np.median(2 * (np.sqrt(observed) - np.sqrt(usual))[matched]) > _CLEAR_CELL:
             diagonal = np.zeros((1, *observed.shape))
             diagonal[0][matched] = 1
             terms.append(term(self._count, (), _DIAGONAL, {}, diagonal, axes))
