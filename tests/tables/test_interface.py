@@ -270,7 +270,8 @@ def test_many_ways_from_totals_to_a_published_table_and_people():
     assert by_area.to_dict() == pytest.approx(totals("area", "sex").to_dict())
     assert posterior.proportions(given=["sex", "area"]).mean().sum(axis=1) == pytest.approx(1)
     pair = posterior.marginal("age", "area")
-    np.testing.assert_allclose(posterior.kendall_tau().draws[:, 1, 2], pair.kendall_tau().draws)
+    with pytest.warns(fb.ModelWarning, match="area are taken in the order given"):
+        np.testing.assert_allclose(posterior.kendall_tau().draws[:, 1, 2], pair.kendall_tau().draws)
     wide = posterior.crosstab(["sex", "age"], "area")
     assert wide.shape == (7, 15) and wide.loc[("Total", ""), "Total"].tolist() == pytest.approx(
         [3000] * 3

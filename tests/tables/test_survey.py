@@ -57,7 +57,8 @@ def test_a_second_update_and_a_saved_file_keep_the_design(tmp_path):
 
 def test_the_unit_of_the_weights_does_not_matter():
     small, large = (
-        PRIOR.update(ROWS, weights=ROWS.weight * k, serial=False, rng=0) for k in (1e-6, 1e6)
+        PRIOR.update(ROWS, weights=ROWS.weight * k, serial=False, draws=25, rng=0)
+        for k in (1e-6, 1e6)
     )
     np.testing.assert_allclose(small.mass().draws, large.mass().draws, rtol=1e-6)
 

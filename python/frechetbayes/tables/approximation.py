@@ -152,7 +152,8 @@ def _scales(
     fit = pull**2 * variance
     # Far from the present mean, the likelihood falls exponentially faster than its quadratic.
     beyond = np.expm1(np.clip(np.abs(pull * variance - means) - 2, 0, 30))
-    logs = fit + np.log(free) - _NODES**2 - 15 * (precision + 1e-3) * beyond
+    # The law of the hyperparameters has seen every effect already, so only a local scale learns.
+    logs = (fit + np.log(free)) * (effects.tails > 0) - _NODES**2 - 15 * (precision + 1e-3) * beyond
     weights = np.exp((logs - logs.max(axis=0)) / 2)
     weights /= weights.sum(axis=0)
 
