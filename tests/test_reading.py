@@ -139,7 +139,10 @@ def coarse():
 
 
 def test_censoring_and_gaps_do_not_fail_the_predictive_check(coarse):
-    assert coarse.predictive_check(replicates=100, rng=0).p_value[0] > 0.02
+    # Values filled in from their margins alone would show little more than half the correlation.
+    check = coarse.predictive_check(replicates=100, rng=0)
+    assert check.observed[0] == pytest.approx(stats.spearmanr(PAIRS)[0], abs=0.08)
+    assert "MISFIT" not in repr(check)
     assert "missing, taken as at random: 60" in coarse.summary()
 
 

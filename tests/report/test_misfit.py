@@ -23,9 +23,11 @@ def exact(values):
     return Column(values, values)
 
 
-def check(joint, x, y, weights=None, **options):
+def check(joint, x, y, weights=None, effective_size=None):
     x, y = (column if isinstance(column, Column) else exact(column) for column in (x, y))
-    return findings(joint._draws, DataSummary().extended(x, y, weights), **options)
+    return findings(
+        joint._draws, DataSummary(effective_size=effective_size).extended(x, y, weights)
+    )
 
 
 def coarsened(x, y):
@@ -65,6 +67,15 @@ def test_a_margin_with_too_light_a_tail_is_found():
     x, y = stats.t(4, scale=0.8).rvs(2000, random_state=0), N.rvs(2000, random_state=1)
     (finding,) = check(fb.Joint(fb.Independence(), (N, N)), x, y)
     assert finding.startswith("x does not fit its known margin, norm()")
+
+
+def test_a_few_values_far_beyond_a_margin_are_found():
+    x, y = np.random.default_rng(0).normal(size=(2, 500))
+    joint = fb.Joint(fb.Independence(), (N, N))
+    assert not check(joint, x, y)
+    y[:2] = 4.5, 5
+    assert "0.4% of its values are at least 4.5" in check(joint, x, y)[0]
+    assert "at most -4.5" in check(joint, x, -y)[0]
 
 
 def test_counted_cells_are_checked():

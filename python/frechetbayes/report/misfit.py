@@ -30,6 +30,7 @@ _DRAWS = 32
 _TAIL = np.array([1e-4, 1e-3, 1e-2])
 _LEVELS = np.concatenate([_TAIL, np.arange(1, 32) / 32, 1 - _TAIL[::-1]])
 _BLOCK_LEVELS = np.array([0, 0.01, 1 / 32, *np.arange(1, 8) / 8, 31 / 32, 0.99, 1])
+_OUTER_RANKS = np.array([1, 2, 4, 8, 16])
 _TILTS = np.outer([-1, 1], 2.0 ** np.arange(-4, 3.5, 0.5)).ravel()
 
 
@@ -89,7 +90,8 @@ def _needed(comparisons: int) -> float:
 
 
 def _percent(share: float) -> str:
-    return f"{100 * round(max(share, 0.0), 6):.{2 if share < 0.095 else 3}g}%"
+    share = 0.0 if share < 1e-12 else share
+    return f"{100 * share:.{2 if share < 0.095 else 3}g}%"
 
 
 def margin_findings(
@@ -99,28 +101,68 @@ def margin_findings(
     if size < _LEAST_ROWS:
         return []
     margin = margin.take(spread(margin.size, _DRAWS))
-    bins = _Bins.of(margin, column)
-    # A censored value is put on whichever side of a cut suits the margin best.
-    least = np.average(column.high[:, None] <= bins.cuts, axis=0, weights=weights)
-    possible = (column.low[:, None] < bins.cuts) | (column.high[:, None] <= bins.cuts)
-    expected = bins.levels[1:-1]
-    seen = np.clip(expected, least, np.average(possible, axis=0, weights=weights))
-    evidence = size * _binomial_divergence(seen, expected)
-    if evidence.max(initial=0) < _needed(max(len(expected), 1)):
+    weights = np.ones(len(column.low)) if weights is None else weights
+    shares = weights / weights.sum()
+    miss = _worst_cut(margin, column, shares, size) or _worst_extreme(margin, column, shares, size)
+    if miss is None:
         return []
-    at = evidence.argmax()
-    side, shares = "at most", np.array([seen[at], expected[at]])
-    if expected[at] > 0.5:
-        side, shares = "above", 1 - shares
-    known = margin.reference is margin
-    value = margin.coding.decode(bins.cuts[at, None]).tolist()[0]
+    what = f"known margin, {margin!r}" if margin.reference is margin else "margin"
+    value = margin.coding.decode(np.array([miss.value])).tolist()[0]
     return [
-        f"{name} does not fit its {f'known margin, {margin!r}' if known else 'margin'}: "
-        f"{_percent(shares[0])} of its values are {side} "
+        f"{name} does not fit its {what}: {_percent(miss.seen)} of its values are {miss.side} "
         f"{format(value, '.4g') if isinstance(value, float) else repr(value)}, where the margin "
-        f"has {_percent(shares[1])}. The posterior takes the margin as true; if it is not, "
+        f"has {_percent(miss.expected)}. The posterior takes the margin as true; if it is not, "
         "declare it as None."
     ]
+
+
+class _Miss(NamedTuple):
+    """The share of the values that are on one ``side`` of a value, and the margin's."""
+
+    side: str
+    value: float
+    seen: float
+    expected: float
+
+
+def _worst_cut(margin: MarginDraws, column: Column, shares: Array, size: float) -> _Miss | None:
+    """The quantile of the margin that the data miss most, if they plainly do."""
+    bins = _Bins.of(margin, column)
+    # A censored value is put on whichever side of a cut suits the margin best.
+    certain = column.high[:, None] <= bins.cuts
+    possible = certain | (column.low[:, None] < bins.cuts)
+    expected = bins.levels[1:-1]
+    seen = np.clip(expected, shares @ certain, shares @ possible)
+    evidence = size * _binomial_divergence(seen, expected)
+    if evidence.max(initial=0) < _needed(max(len(expected), 1)):
+        return None
+    at = evidence.argmax()
+    if expected[at] > 0.5:
+        return _Miss("above", bins.cuts[at], 1 - seen[at], 1 - expected[at])
+    return _Miss("at most", bins.cuts[at], seen[at], expected[at])
+
+
+def _worst_extreme(margin: MarginDraws, column: Column, shares: Array, size: float) -> _Miss | None:
+    """One of the outermost values, if so many so far out are plainly too many for the margin."""
+    if hasattr(margin.reference, "class_edges"):
+        return None
+    worst, least_p = None, _FALSE_ALARM / len(_OUTER_RANKS) / 2
+    for side, values, sign in ("at least", column.low, -1), ("at most", column.high, 1):
+        order = np.argsort(sign * values)
+        ranks = _OUTER_RANKS[: np.searchsorted(_OUTER_RANKS, len(order), "right")] - 1
+        ends, seen = values[order[ranks]], shares[order].cumsum()[ranks]
+        # A value at the very end of the support has been rounded to it.
+        usable = np.isfinite(ends) & ~np.isin(ends, margin.reference.support) & (seen > 0)
+        ends, seen = ends[usable], seen[usable]
+        if not len(ends):
+            continue
+        low, high = margin.spans(ends[None])
+        tails = np.minimum(high if sign > 0 else margin.sf(ends[None]) + (high - low), 1)
+        # The binomial probability of as many or more, averaged over the draws.
+        p = special.betainc(size * seen, size * (1 - seen) + 1, tails).mean(axis=0)
+        if p[at := p.argmin()] < least_p:
+            worst, least_p = _Miss(side, ends[at], seen[at], tails[:, at].mean()), p[at]
+    return worst
 
 
 class _Tables(NamedTuple):
@@ -214,10 +256,7 @@ def _dependence_findings(tables: _Tables) -> list[str]:
 
 
 def findings(
-    draws: JointDraws,
-    record: DataSummary,
-    effective_size: float | None = None,
-    cells: Observations | None = None,
+    draws: JointDraws, record: DataSummary, cells: Observations | None = None
 ) -> list[str]:
     """A sentence for each part of the model that the data plainly contradict.
 
@@ -225,13 +264,11 @@ def findings(
     ----------
     draws, record
         A posterior's draws, and the summary of its data.
-    effective_size
-        How many independent rows all the data are worth, if they are weighted or dependent.
     cells
         Data that came as counts, of which ``record`` has no rows.
     """
     x, y, weights = record.x, record.y, record.row_weights
-    size = min(record.worth, effective_size or np.inf)
+    size = record.worth
     draws = draws.pilots(_DRAWS)
     if cells is not None and cells.total > size:
         draws = draws._replace(x=UNIFORM, y=UNIFORM)
