@@ -25,6 +25,7 @@ def test_the_range_of_the_value_at_risk_of_pareto_risks(count, worst):
     assert bounds == pytest.approx((best, worst), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 3])
 def test_probabilities_invert_the_quantiles(count):
     risks = FrechetClass([LOMAX] * count)
@@ -51,6 +52,7 @@ def test_monotone_couplings_bound_supermodular_functions():
         assert normals.shortfall(f, 0.95) == pytest.approx((2 * tail, 4 * tail), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_transport_finds_the_maximal_coupling():
     pair = FrechetClass((N, stats.norm(1)))
     assert pair.probability(np.equal) == pytest.approx((0, 2 * N.cdf(-0.5)), abs=2e-3)
@@ -67,6 +69,7 @@ def programmed(table):
     return [s * optimize.linprog(s * table.ravel(), A_eq=rows, b_eq=[*P, *Q]).fun for s in (1, -1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", [np.add, np.subtract, np.multiply, lambda x, y: np.sin(x * y + x)])
 def test_discrete_margins_agree_with_linear_programs(f):
     pair, table = FrechetClass((fb.Empirical(X, P), fb.Empirical(Y, Q))), f(X[:, None], Y)

@@ -64,6 +64,7 @@ def test_atoms_intervals_and_curves():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("condition", [lambda x, y: x > 1.2, {"x": 1.2}], ids=["event", "value"])
 def test_each_draw_is_conditioned_by_itself(condition):
     for name, arguments in ("expect", ()), ("quantile", (0.9,)), ("shortfall", (0.9,)):
@@ -73,6 +74,7 @@ def test_each_draw_is_conditioned_by_itself(condition):
         assert law.draws[checked] == pytest.approx(alone, abs=0.06 * law.std())
 
 
+@pytest.mark.slow
 def test_names_and_unknown_margins():
     frame = pd.DataFrame(fb.Joint(D, (E, N)).rvs(400, rng=0), columns=["loss", "cost"])
     posterior = fb.Joint(fb.PermutationMixture(2, 2), (None, None)).update(frame, draws=100, rng=0)
@@ -91,6 +93,7 @@ def test_names_and_unknown_margins():
         posterior.predictive().logpdf(1, 0)
 
 
+@pytest.mark.slow
 def test_draws_that_rule_a_condition_out_are_left_out():
     prior = fb.PermutationMixture(4, concentration=1e-3).with_draws(200, rng=0)
     with pytest.warns(fb.AccuracyWarning, match="of the draws rule out"):
@@ -128,6 +131,7 @@ def test_allocation_shares_the_atom_at_the_quantile():
     assert joint.allocation([0.3, 0.99]) == pytest.approx(np.outer(shortfalls, [0.4, 0.6]), 1e-6)
 
 
+@pytest.mark.slow
 def test_allocation_under_heavy_tails():
     joint = fb.Joint(fb.Comonotone(), (stats.pareto(1.13), E))
     expected = [100 ** (1 / 1.13) * 1.13 / 0.13, np.log(100) + 1]
@@ -143,6 +147,7 @@ def test_each_draw_has_its_own_allocation():
         assert (np.abs(law.draws[i] - PRIOR[i].allocation(0.95)) < 0.03 * law.std()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "margins",
     [

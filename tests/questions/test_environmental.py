@@ -51,6 +51,7 @@ def test_the_design_point_of_a_symmetric_law():
         NORMAL.design_point(100, "highest-density")
 
 
+@pytest.mark.slow
 def test_each_draw_has_its_own_contour():
     margins = stats.gumbel_r(), stats.lognorm(0.4)
     rows = fb.Joint(NORMAL.copula, margins).rvs(300, rng=0)

@@ -20,14 +20,15 @@ def free(x, y):
     [
         lambda x: (x >= 3000) & (x < 3010),
         lambda x: x % 100 == 0,
-        lambda x: x == CLAIMS[7],
-        lambda x: x * (x % 7 == 3),
+        pytest.param(lambda x: x == CLAIMS[7], marks=pytest.mark.slow),
+        pytest.param(lambda x: x * (x % 7 == 3), marks=pytest.mark.slow),
     ],
 )
 def test_a_register_is_summed_over_its_values(f):
     assert free(REGISTER, U).expect(lambda x, y: f(x)) == pytest.approx(f(CLAIMS).mean(), rel=3e-4)
 
 
+@pytest.mark.slow
 def test_a_register_in_second_place_under_dependence():
     joint = fb.Joint(fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]), (N, REGISTER))
     values = np.arange(100.0, CLAIMS.max() + 1, 100)
@@ -47,7 +48,11 @@ def test_two_long_registers_agree(shift):
     ("event", "expected"),
     [
         (lambda x, y: abs(x - y - 0.3) < 0.005, np.diff(N.cdf(np.array([0.295, 0.305]) / 2**0.5))),
-        (lambda x, y: abs(x - 0.7071) < 5e-4, np.diff(N.cdf([0.7066, 0.7076]))),
+        pytest.param(
+            lambda x, y: abs(x - 0.7071) < 5e-4,
+            np.diff(N.cdf([0.7066, 0.7076])),
+            marks=pytest.mark.slow,
+        ),
         pytest.param(
             lambda x, y: (x - 0.51) ** 2 + (y + 0.2) ** 2 < 0.004**2,
             [stats.ncx2(2, 0.3001).cdf(0.004**2)],
@@ -64,6 +69,7 @@ def test_thin_events_are_found(event, expected):
     assert free(N, N).probability(event) == pytest.approx(expected[0], rel=5e-4)
 
 
+@pytest.mark.slow
 def test_the_quantile_of_a_function_of_a_few_values():
     def f(x, y):
         return x * (x % 100 == 0)

@@ -46,6 +46,7 @@ def test_a_staircase():
 
 def test_a_tolerance_out_of_reach_warns(monkeypatch):
     monkeypatch.setattr("frechetbayes.questions.cubature.MAX_NEW_LEAVES", 10_000)
+    monkeypatch.setattr("frechetbayes.questions.simulation._MAX_POINTS", 2**20)
     with pytest.warns(fb.AccuracyWarning, match="stopped at its cap"):
         fb.Independence().probability(lambda u, v: np.sin(1e9 * u * v) > 0, tolerance=1e-6)
 

@@ -9,7 +9,16 @@ from ..draws.margin import UNIFORM
 
 
 class Copula(Coupling):
-    """One fixed joint law on the unit square, with uniform margins."""
+    """One fixed joint law on the unit square, with uniform margins.
+
+    It describes how the ranks of two variables go together. `Joint` gives it other margins.
+
+    Examples
+    --------
+    >>> import frechetbayes as fb
+    >>> isinstance(fb.Independence(), Copula)
+    True
+    """
 
     _batch: CopulaDraws
 

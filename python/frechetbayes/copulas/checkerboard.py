@@ -24,16 +24,19 @@ MAX_BIRKHOFF_CELLS = 1000
 class Checkerboard(Copula):
     """A copula with a constant density on each cell of a grid.
 
-    Args:
-        mass: The probability of each cell; x picks the row. Each row and each column must sum
-            to its width, to within one part in a million, and is then scaled to it exactly.
-        x_edges: The edges of the rows, rising from 0 to 1. By default the rows are equal.
-        y_edges: The same for the columns.
+    Parameters
+    ----------
+    mass : array_like of shape (rows, columns)
+        The probability of each cell; x picks the row. Each row and each column must sum to its
+        width, to within one part in a million, and is then scaled to it exactly.
+    x_edges, y_edges : array_like, optional
+        The edges of the rows and of the columns, rising from 0 to 1. By default they are even.
 
-    Examples:
-        >>> copula = Checkerboard([[0.4, 0.1], [0.1, 0.4]])
-        >>> print(copula.pdf(0.2, 0.3), copula.spearman_rho().round(2))
-        1.6 0.45
+    Examples
+    --------
+    >>> copula = Checkerboard([[0.4, 0.1], [0.1, 0.4]])
+    >>> print(copula.pdf(0.2, 0.3), copula.spearman_rho().round(2))
+    1.6 0.45
     """
 
     _batch: Grid
@@ -61,17 +64,24 @@ class Checkerboard(Copula):
     def from_copula(cls, copula: Any, k: int) -> Self:
         """The checkerboard with the masses that ``copula`` gives to k × k equal cells.
 
-        It lies within 1 / (√3 k) of ``copula`` in the Wasserstein and bounded Lipschitz
-        metrics, and has exact margins even if the source is slightly off.
+        Parameters
+        ----------
+        copula : copula or callable
+            One of this package, of pyvinecopulib, statsmodels, copulae or OpenTURNS, or a
+            function ``cdf(u, v)``.
+        k : int
+            The number of cells a side.
 
-        Args:
-            copula: One of ours, of pyvinecopulib, statsmodels, copulae or OpenTURNS, or a
-                function ``cdf(u, v)``.
-            k: The number of cells a side.
+        Returns
+        -------
+        Checkerboard
+            It lies within 1 / (√3 k) of ``copula`` in the Wasserstein and bounded Lipschitz
+            metrics, and has exact margins even if the source is slightly off.
 
-        Examples:
-            >>> Checkerboard.from_copula(np.minimum, 2).mass().round(12).tolist()
-            [[0.5, 0.0], [0.0, 0.5]]
+        Examples
+        --------
+        >>> Checkerboard.from_copula(np.minimum, 2).mass().round(12).tolist()
+        [[0.5, 0.0], [0.0, 0.5]]
         """
         edges = even_edges(integer(k, "k", 1, MAX_MASS_CELLS))
         batch = as_copula(copula, "copula").batch
@@ -83,15 +93,24 @@ class Checkerboard(Copula):
 
     @classmethod
     def from_permutations(cls, permutations: ArrayLike, weights: ArrayLike | None = None) -> Self:
-        """The mixture of permutations, each spread evenly over the k cells (j, permutation[j]).
+        """A mixture of permutations, each spread evenly over the k cells (j, permutation[j]).
 
-        Args:
-            permutations: One permutation of 0, ..., k - 1, or an array with one in each row.
-            weights: One for each, equal by default. They are divided by their sum.
+        Parameters
+        ----------
+        permutations : array_like of int
+            One permutation of 0, ..., k - 1, or an array with one in each row.
+        weights : array_like, optional
+            One for each, equal by default. They are divided by their sum.
 
-        Examples:
-            >>> Checkerboard.from_permutations([[0, 1], [1, 0]], [0.8, 0.2]).mass().tolist()
-            [[0.4, 0.1], [0.1, 0.4]]
+        Returns
+        -------
+        Checkerboard
+            It has k × k equal cells.
+
+        Examples
+        --------
+        >>> Checkerboard.from_permutations([[0, 1], [1, 0]], [0.8, 0.2]).mass().tolist()
+        [[0.4, 0.1], [0.1, 0.4]]
         """
         rows = as_permutations(permutations, "permutations")
         k = integer(rows.shape[1], "the length of a permutation", 1, MAX_MASS_CELLS)
@@ -112,13 +131,18 @@ class Checkerboard(Copula):
     def birkhoff(self) -> tuple[Array, Array]:
         """Permutations and weights whose mixture is this copula, which has k × k equal cells.
 
-        Returns:
-            At most (k - 1)² + 1 permutations, as rows, and their weights, from the heaviest down.
+        Returns
+        -------
+        permutations : ndarray of int
+            At most (k - 1)² + 1 permutations, as rows.
+        weights : ndarray
+            Their weights, from the heaviest down.
 
-        Examples:
-            >>> permutations, weights = Checkerboard([[0.4, 0.1], [0.1, 0.4]]).birkhoff()
-            >>> permutations.tolist(), weights.tolist()
-            ([[0, 1], [1, 0]], [0.8, 0.2])
+        Examples
+        --------
+        >>> permutations, weights = Checkerboard([[0.4, 0.1], [0.1, 0.4]]).birkhoff()
+        >>> permutations.tolist(), weights.tolist()
+        ([[0, 1], [1, 0]], [0.8, 0.2])
         """
         x, y = self._batch.x_edges, self._batch.y_edges
         k = len(x) - 1

@@ -8,6 +8,8 @@ from .base import Copula
 class Independence(Copula):
     """The product copula, C(u, v) = uv.
 
+    Examples
+    --------
     >>> print(Independence().cdf(0.5, 0.4))
     0.2
     """
@@ -22,6 +24,8 @@ class Independence(Copula):
 class Comonotone(Copula):
     """The upper bound, C(u, v) = min(u, v): each variable increases with the other.
 
+    Examples
+    --------
     >>> print(Comonotone().cdf(0.5, 0.4))
     0.4
     """
@@ -36,6 +40,8 @@ class Comonotone(Copula):
 class Countermonotone(Copula):
     """The lower bound, C(u, v) = max(u + v - 1, 0): each variable decreases with the other.
 
+    Examples
+    --------
     >>> print(Countermonotone().cdf(0.5, 0.75))
     0.25
     """

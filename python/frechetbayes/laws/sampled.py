@@ -17,6 +17,9 @@ KEPT_ELEMENTS = 2**24
 #: Quantiles of a streamed answer take one pass over the draws for this many numbers.
 _PASS_ELEMENTS = 2**26
 
+#: So many elements are sorted at a time, which keeps them in the cache.
+_SORTED_COLUMNS = 32
+
 
 class SampledLaw(Law):
     """``size`` draws of an answer, which ``blocks()`` yields in order, a few at a time.
@@ -24,7 +27,8 @@ class SampledLaw(Law):
     ``chains`` says how many Markov chains of equal length the draws form, one after the other;
     0 means independent draws. ``ess`` bounds their effective number, where they were resampled.
     ``error`` is the numerical error that all the draws share. ``origin`` identifies the posterior,
-    so that arithmetic can refuse to pair the draws of two.
+    so that arithmetic can refuse to pair the draws of two. ``columns`` gives all the draws of a
+    slice of the flattened elements, if that takes no pass over the blocks.
     """
 
     def __init__(
@@ -38,12 +42,14 @@ class SampledLaw(Law):
         error: Numbers = 0.0,
         axes: Axes | None = None,
         origin: Hashable = None,
+        columns: Callable[[slice], Array] | None = None,
     ) -> None:
+        self._direct = columns
         self._size, self._shape, self._chains, self._ess = size, shape, chains, ess
         self._error, self.axes, self.origin = error, axes, origin
         self._source: Array | Callable[[], Iterable[Array]] = blocks
         if size * math.prod(shape) <= KEPT_ELEMENTS:
-            self._source = self.draws
+            self._source, self._direct = self.draws, None
 
     @classmethod
     def of(
@@ -102,6 +108,8 @@ class SampledLaw(Law):
         )
 
     def _columns(self, columns: slice) -> Array:
+        if self._direct is not None:
+            return self._direct(columns)
         out = np.empty((self._size, len(range(math.prod(self._shape))[columns])))
         row = 0
         for block in self._blocks():
@@ -111,7 +119,7 @@ class SampledLaw(Law):
 
     def _by_columns(self, reduce: Callable[[Array], Array]) -> Array:
         """Apply a reduction that needs all the draws, to as many elements at a time as fit."""
-        step = max(1, _PASS_ELEMENTS // self._size)
+        step = _SORTED_COLUMNS if self._direct else max(1, _PASS_ELEMENTS // self._size)
         starts = range(0, max(1, math.prod(self._shape)), step)
         parts = np.concatenate([reduce(self._columns(slice(i, i + step))) for i in starts], -1)
         return parts.reshape(parts.shape[:-1] + self._shape)
@@ -167,4 +175,15 @@ class SampledLaw(Law):
 
     def _ppf(self, q: Array) -> Array:
         # Order statistics, not interpolated: infinite draws and atoms stay what they are.
-        return self._by_columns(lambda draws: np.quantile(draws, q, axis=0, method="inverted_cdf"))
+        ranks = np.quantile(np.arange(self._size), q, method="inverted_cdf")
+
+        def select(draws: Array) -> Array:
+            quantiles = np.empty((len(q), draws.shape[1]))
+            for start in range(0, draws.shape[1], _SORTED_COLUMNS):
+                part = np.s_[:, start : start + _SORTED_COLUMNS]
+                ordered = draws[part].T.copy()
+                ordered.sort()
+                quantiles[part] = np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, ranks].T)
+            return quantiles
+
+        return self._by_columns(select)

@@ -20,6 +20,7 @@ from ..draws.margin import Margin
 from ..warnings import AccuracyWarning, warn
 from .coordinates import Ignored
 from .cubature import adapt, from_signed_parts, signed_parts
+from .curves import curve
 from .extrapolation import functionals, limit
 from .mesh import Gridded
 from .points import numbers_of, on_unit_square, pointwise, refuse_beyond_sample
@@ -81,12 +82,17 @@ def _pointwise(
     argument: tuple[str, Array],
     given: _Given,
     answer: Callable[[JointDraws, Array, Array], Array],
-    on_square: Any,
+    on_square: Any = None,
 ) -> Question:
     first, second = broadcast(argument[1], given.values, (argument[0], given.name))
 
     def ask(draws: JointDraws) -> Answer:
-        direct = on_square and on_unit_square(given.oriented(draws), first, second, on_square)
+        oriented = given.oriented(draws)
+        if draws.size > 1:
+            # A quantile of a discrete variable must stay on its values.
+            stepped = name == "conditional_ppf" and oriented.y.reference.atoms is not None
+            return (pointwise if stepped else curve)(given.checked(draws), first, second, answer)
+        direct = on_square and on_unit_square(oriented, first, second, on_square)
         return direct or pointwise(given.checked(draws), first, second, answer)
 
     return Question(name, {argument[0]: first, given.name: second}, name == "conditional_cdf", ask)
@@ -115,8 +121,8 @@ def conditional_ppf(q: Any, x: Any, y: Any, codings: Codings = _PLAIN) -> Questi
         return numbers_of(_ppf(part, q, at), given.other)
 
     if not any(isinstance(label, str) for label in given.other.labels):
-        return _pointwise("conditional_ppf", levels, given, answer, None)
-    question = _pointwise("conditional_ppf", levels, given, _ppf, None)
+        return _pointwise("conditional_ppf", levels, given, answer)
+    question = _pointwise("conditional_ppf", levels, given, _ppf)
 
     def labels(draws: JointDraws) -> Answer:
         if draws.size > 1:
@@ -218,13 +224,13 @@ def conditional_mean(x: Any, y: Any, codings: Codings = _PLAIN) -> Question:
         nearest = np.minimum(np.searchsorted(at[0], given.values), at.size - 1)
         if draws.size == 1:
             return Answer.of(np.where(np.isnan(given.values), np.nan, pilots.values()[:, nearest]))
-        answer = pointwise(
+        answer = curve(
             draws,
+            np.zeros(given.values.shape),
             given.values,
-            given.values,
-            lambda part, values, _: regressions[-1].means(part, values)[0],
+            lambda part, _, values: regressions[-1].means(part, values)[0],
             regressions[-1].cost,
         )
-        return answer._replace(error=pilots.error[nearest])
+        return answer._replace(error=answer.error + pilots.error[nearest])
 
     return Question("conditional_mean", {given.name: given.values}, True, ask)

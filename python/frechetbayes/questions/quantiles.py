@@ -340,6 +340,10 @@ def tail_measures(
         unresolved = scale
     values = np.where(np.abs(values) >= _HUGE, np.copysign(np.inf, values), values)
     simulated |= given is not None and given.simulated
+    if parts:
+        # The error is that of the shortfall, and each share takes its part of it.
+        sizes = np.abs(finite(values)).mean(axis=0)
+        error = error * sizes / (sizes.sum() or 1.0)
     return Estimate(values if parts else values[:, 0], error, scale, simulated, unresolved)
 
 

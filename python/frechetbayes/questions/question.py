@@ -15,13 +15,15 @@ from ..laws.sampled import SampledLaw
 class Answer(NamedTuple):
     """``blocks()`` yields the answers of the draws in order, as arrays of shape (few, *shape).
 
-    ``error`` is the absolute error of numerical integration, for each element.
+    ``error`` is the absolute error of numerical integration, for each element. ``columns``, if
+    there is one, gives all the draws of a slice of the flattened elements at little cost.
     """
 
     blocks: Callable[[], Iterable[Array]]
     shape: tuple[int, ...]
     error: Numbers = 0.0
     axes: Axes | None = None
+    columns: Callable[[slice], Array] | None = None
 
     @classmethod
     def of(cls, values: Array, error: Numbers = 0.0) -> "Answer":
@@ -40,6 +42,7 @@ class Answer(NamedTuple):
             error=error,
             axes=self.axes,
             origin=origin,
+            columns=self.columns,
         )
 
     def values(self) -> Array:

@@ -59,7 +59,7 @@ def converged(
     ``exact`` says that the estimate does not depend on ``cells``.
     """
     if exact or (draws.known_margins and draws.copulas.piecewise_constant):
-        result, bias, rough = estimate(draws, 0), 0.0, False
+        result, bias, noise, rough = estimate(draws, 0), np.zeros(()), 0.0, False
     else:
         pilots, cells = draws.pilots(_PILOTS), 64
         # The first grid most often suffices, so all the draws are put on it at once.
@@ -94,9 +94,11 @@ def converged(
             AccuracyWarning,
         )
     elif rough or np.any(numbers & (result.error > 2 * allowed)):
+        error_and_allowed = np.broadcast_arrays(error + noise, allowed)
+        worst, limit = (a.flat[np.argmax(error + noise - allowed)] for a in error_and_allowed)
         warn(
-            f"integration stopped at its cap with an error of about {np.max(error):.2g}, above "
-            f"the {np.max(allowed):.2g} that the tolerance allows",
+            f"integration stopped at its cap with an error of about {worst:.2g}, above "
+            f"the {limit:.2g} that the tolerance allows",
             AccuracyWarning,
         )
     return Answer.of(result.values, error)
