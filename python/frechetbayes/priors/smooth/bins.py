@@ -112,16 +112,18 @@ class Binned(NamedTuple):
     ) -> "Binned":
         """Binned on so many cells of normal scores, or on more if that costs nothing."""
         total = _total(x, weights)
-        finer, outer = FINER if total <= FEW else 1, min(0.01, OUTER / total)
+        outer = min(0.01, OUTER / total)
 
-        def edges_of(cells: int) -> Array:
-            edges = normal_edges(cells * finer)
+        def edges_of(cells: int, rows: float) -> Array:
+            edges = normal_edges(cells * (FINER if rows <= FEW else 1))
             return np.concatenate([[0], edges[(edges > outer) & (edges < 1 - outer)], [1]])
 
         def bins(values: Intervals | Ranks) -> Bins:
             if isinstance(values, Ranks):
-                return _of_ranks(values, edges_of(min(cells, rank_bins[0])), rank_bins[1])
-            edges = edges_of(cells)
+                return _of_ranks(
+                    values, edges_of(min(cells, rank_bins[0]), values.counts.sum()), rank_bins[1]
+                )
+            edges = edges_of(cells, total)
             return (
                 _of_points(values.low, edges)
                 if values.points

@@ -36,14 +36,14 @@ BASE_KNEE, BASE_TAIL = 2.0, 1.2
 HYPERPARAMETERS = ("amplitude", "decay", "shape_scale")
 
 
-class Scale(NamedTuple):
-    """The prior standard deviation of a coefficient.
+class Normal(NamedTuple):
+    """The prior of a coefficient, given the hyperparameters.
 
-    Its logarithm is that of ``median`` plus each hyperparameter times the field of that name. It
-    then levels off at ``ceiling``, or rough data would be fitted by huge terms that cancel.
+    Its log standard deviation is that of ``scale``, plus each hyperparameter times the field of
+    that name. It levels off at ``ceiling``, or huge terms that cancel would fit rough data.
     """
 
-    median: float
+    scale: float
     ceiling: float = inf
     amplitude: float = 0.0
     decay: float = 0.0
@@ -51,20 +51,23 @@ class Scale(NamedTuple):
 
 
 #: The Gaussian term, which gives the correlations between two bases.
-GAUSSIAN = Scale(0.13)
-#: Clayton's and Gumbel's shapes, in both tails.
-TAIL = Scale(0.28, 0.7, amplitude=0.2, shape_scale=0.7)
+GAUSSIAN = Normal(0.13)
+#: Clayton's and Gumbel's shapes, in both tails, and Student's. A coefficient of 1 gives that
+#: copula. Gumbel's and Student's differ from the Gaussian copula mostly beyond the data, so their
+#: priors must reach that far by themselves, or joint tails would come out too light.
+CLAYTON = Normal(0.32, 0.8, amplitude=0.2, shape_scale=0.7)
+GUMBEL = Normal(0.55, 1.0, amplitude=0.2, shape_scale=0.4)
+STUDENT = Normal(0.4, 1.0, amplitude=0.2, shape_scale=0.7)
 #: Frank's shape and that of two regimes move probabilities near the middle, where known margins
 #: make intervals short. Shrinking them further would leave the truth outside.
-FRANK = Scale(0.8)
-TWO_REGIMES = Scale(0.45, 2.2, amplitude=0.2, shape_scale=1.5)
-STUDENT = Scale(0.2, 0.7, amplitude=0.2, shape_scale=0.7)
-ASYMMETRY = Scale(0.125, 0.7, amplitude=0.2, shape_scale=0.7)
-CORNER = Scale(0.06, 0.7, amplitude=1.2, shape_scale=0.8)
-GROWING = Scale(0.14, 1.2, amplitude=1.8)
+FRANK = Normal(0.8)
+TWO_REGIMES = Normal(0.45, 2.2, amplitude=0.2, shape_scale=1.5)
+ASYMMETRY = Normal(0.125, 0.7, amplitude=0.2, shape_scale=0.7)
+CORNER = Normal(0.06, 0.7, amplitude=1.2, shape_scale=0.8)
+GROWING = Normal(0.14, 1.2, amplitude=1.8)
 #: The Hermite terms of total degree 3. At degree d the scale is multiplied by (3 + d) / 6 to a
 #: power: the first of these numbers, plus the others times ``amplitude`` and ``decay``.
-HERMITE = Scale(0.025, 1.0, amplitude=1.8)
+HERMITE = Normal(0.025, 1.0, amplitude=1.8)
 HERMITE_POWER = (-2.5, 0.35, -0.8)
 
 
@@ -88,7 +91,7 @@ STRONG, CORE_SHARE = 0.75, 1.0
 #: farthest row, and the table has at most `MOST_CELLS` cells.
 NARROW = 0.12
 BANDED_SIZES = {128: 0, 192: 0, 256: 0, 384: 50, 512: 150, 768: 500, 1024: 1000}
-BAND_WIDTHS, MOST_CELLS = 4, 24_000
+BAND_WIDTHS, MOST_CELLS = 3, 24_000
 #: A core that even the finest table cannot resolve is taken to be this wide, with a warning.
 ON_CURVE = 0.06
 
@@ -105,7 +108,7 @@ NEAR, NEAR_ERRORS = 0.75, 6.0
 #: `WIDEST` times the reach of a band.
 SHARPEST, WIDEST = 0.35, 0.6
 #: Bases whose log posterior probability is this far below the best are left out. Under `SMALL`
-#: rows the posterior spreads over many bases, and goes twice as far.
+#: rows the posterior spreads over many bases, and goes half as far again.
 NEGLIGIBLE, SMALL = 4.0, 50
 
 #: Up to so many rows fill few bins however fine these are, and get `FINER` times as many.

@@ -125,8 +125,10 @@ def surface(resolution: Resolution, base: int) -> kernels.Surface:
 def scales(degree: int) -> kernels.Scales:
     """The prior of the coefficients, given the hyperparameters."""
     c, orders = constants, np.log((3 + _orders(degree).sum(axis=1)) / 6)
-    fixed = [c.GAUSSIAN, *4 * [c.TAIL], c.FRANK, c.STUDENT, c.TWO_REGIMES, *2 * [c.ASYMMETRY]]
-    table = np.array([*fixed, *4 * [c.CORNER], *8 * [c.GROWING], *len(orders) * [c.HERMITE]])
+    tails = [c.CLAYTON, c.CLAYTON, c.GUMBEL, c.GUMBEL]
+    others = [c.FRANK, c.STUDENT, c.TWO_REGIMES, c.ASYMMETRY, c.ASYMMETRY]
+    series = len(orders) * [c.HERMITE]
+    table = np.array([c.GAUSSIAN, *tails, *others, *4 * [c.CORNER], *8 * [c.GROWING], *series])
     logs = np.column_stack([np.log(table[:, 0]), table[:, 2:]])
     logs[-len(orders) :, :3] += np.outer(orders, c.HERMITE_POWER)
     return kernels.Scales(logs[:, 0].copy(), logs[:, 1:].copy(), table[:, 1].copy())

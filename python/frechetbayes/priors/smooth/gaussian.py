@@ -24,8 +24,8 @@ class GaussianApproximation:
 
     def __init__(self, fitted: VariationalFit, draws: FieldDraws) -> None:
         self._fitted, self._draws = fitted, draws
-        self._likeliest = int(np.argmax(log_shares(fitted.models)))
-        self._fit = fitted.models[self._likeliest][0]
+        self._fit = fitted.models[int(np.argmax(log_shares(fitted.models)))][0]
+        self._coefficients = draws.states["coefficients"]
         self._derivatives = np.asfortranarray(self._fit.derivatives())
         variances = np.mean(scales(draws.resolution.degree).sd(draws.states["hyper"]) ** 2, axis=0)
         # Over all bases, the Gaussian term has the prior of the base correlation.
@@ -50,7 +50,7 @@ class GaussianApproximation:
             mean = fit.table.ravel()[used]
             slopes = fit.derivatives()[:, used] / mean
             cross = weighted @ slopes.T
-            centred = self._draws.states["coefficients"][rows] - fit.point[: len(cross)]
+            centred = self._coefficients[rows] - fit.point[: len(cross)]
             moments = cross @ centred.T + (weighted @ np.log(mean / table[used]))[:, None]
             onward = linalg.solve(slopes * counts[used] @ slopes.T + ridge, cross.T, assume_a="pos")
             others.append((rows, linalg.cho_solve(factor, moments).T, onward))
@@ -58,7 +58,7 @@ class GaussianApproximation:
 
     @cached_property
     def deviations(self) -> Array:
-        deviations = self._draws.states["coefficients"] - self._fit.point[: len(self.precision)]
+        deviations = self._coefficients - self._fit.point[: len(self.precision)]
         for rows, carried, _ in self._other_bases:
             deviations[rows] = carried
         return deviations - deviations.mean(axis=0)

@@ -29,10 +29,16 @@ class Smooth(CopulaPrior):
     function of v that make both margins exactly uniform. It holds strong, non-monotone and
     tail dependence, out to tail probabilities of 1e-7, and is the prior behind `fit`.
 
+    See Also
+    --------
+    fit : The posterior under this prior, with margins known or not.
+
+    Examples
+    --------
     >>> rng = np.random.default_rng(0)
     >>> u = rng.random(300)
     >>> v = (u + rng.beta(4, 4, 300)) % 1  # dependent, but not monotone
-    >>> posterior = Smooth().update(u, v, rng=0)
+    >>> posterior = Smooth().update(u, v, draws=50, rng=0)
     >>> bool(posterior.pdf(0.2, 0.7).mean() > 5 * posterior.pdf(0.2, 0.3).mean())
     True
     """
@@ -115,8 +121,7 @@ def _sample(fitted: VariationalFit, settings: Settings) -> tuple[Trace, Diagnost
     trace, diagnostics = sample(
         fitted.models, fitted.data, weights, settings, misfit=fitted.unresolved
     )
-    trace["base"] = fitted.bases[trace["model"]]
-    return trace, replace(diagnostics, choices=fitted.choices)
+    return fitted.states(trace), replace(diagnostics, choices=fitted.choices)
 
 
 def _evidence(
@@ -168,8 +173,7 @@ class _Chain:
         self._read()
 
     def _read(self) -> None:
-        self._state = self._chains.state()
-        self._state["base"] = self._fitted.bases[self._state["model"]]
+        self._state = self._fitted.states(self._chains.state())
         self.copula: CopulaDraws = FieldDraws(self._fitted.resolution, self._state)
 
     def step(self, data: Observations, tune: bool) -> None:

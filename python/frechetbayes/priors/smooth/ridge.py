@@ -65,7 +65,8 @@ def banded(widths: Array, gap: float, sign: int, count: float) -> Resolution | N
     It has as many splines as the ridge needs, or fewer if the band would then be too wide.
     """
     sizes = [size for size, least in constants.BANDED_SIZES.items() if count >= least]
-    enough = [size for size in sizes if Resolution(size).step <= constants.CORE_SHARE * widths[0]]
+    width = widths[0] ** (2 / 3) * widths[1] ** (1 / 3)
+    enough = [size for size in sizes if Resolution(size).step <= constants.CORE_SHARE * width]
     for size in reversed(sizes[: len(sizes) - max(len(enough) - 1, 0)]):
         step = Resolution(size).step
         band = int(np.ceil((1.25 * gap + constants.BAND_WIDTHS * max(widths[1], step)) / step))

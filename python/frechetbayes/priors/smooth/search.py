@@ -12,6 +12,7 @@ from ..._core import field as kernels
 from ..._types import Array
 from ...draws.intervals import Intervals
 from ...inference.field import Models
+from ...inference.mcmc import Trace
 from ...margins.ranks import Ranks
 from . import constants
 from .bins import Binned
@@ -30,6 +31,10 @@ class VariationalFit(NamedTuple):
     models: Models
     #: Whether the data lie on a narrower ridge than the splines can hold.
     unresolved: bool
+
+    def states(self, trace: Trace) -> Trace:
+        """A chain's trace, with the bases that `FieldDraws` needs."""
+        return trace | {"base": self.bases[trace["model"]]}
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -74,6 +79,13 @@ def _wanted(resolution: Resolution, fit: kernels.Approximation, count: float) ->
     return Resolution(max(size, resolution.size), degree, resolution.band)
 
 
+def _fit(
+    resolution: Resolution, base: int, data: kernels.Data, start: Any, floor: float = -np.inf
+) -> kernels.Approximation:
+    features = surface(resolution, base)
+    return kernels.Approximation(features, scales(resolution.degree), data, start, floor)
+
+
 def _refitted(
     old: Resolution, fit: kernels.Approximation, new: Resolution, base: int, data: kernels.Data
 ) -> kernels.Approximation:
@@ -87,7 +99,7 @@ def _refitted(
         levels = levels[:0]
         inflation = ndimage.map_coordinates(inflation.reshape(old.size, -1), grid, order=1).ravel()
     start = np.append(coefficients, levels), fit.hyper, inflation
-    return kernels.Approximation(surface(new, base), scales(new.degree), data, start, -np.inf)
+    return _fit(new, base, data, start)
 
 
 def _likely_bases(
@@ -102,7 +114,7 @@ def _likely_bases(
     def score(base: int) -> float:
         return fits[base].log_evidence + BASE_LOG_PRIOR[base]
 
-    untried, prior = set(allowed) - set(fits), scales(resolution.degree)
+    untried = set(allowed) - set(fits)
     while True:
         ranked = sorted(fits, key=score, reverse=True)
         least = score(ranked[0]) - negligible
@@ -115,7 +127,7 @@ def _likely_bases(
         # A base on which the likelihood cannot even be evaluated is not a likely one.
         with suppress(ValueError):
             floor = least - BASE_LOG_PRIOR[base]
-            fits[base] = kernels.Approximation(surface(resolution, base), prior, data, near, floor)
+            fits[base] = _fit(resolution, base, data, near, floor)
 
 
 class _Guess(NamedTuple):
@@ -175,7 +187,7 @@ def approximate(
     allowed = [base] if unresolved else _allowed_bases(resolution, angle, count)
     cells = resolution.spline.columns.size
     start = np.zeros(len(prior)), np.zeros(len(HYPERPARAMETERS)), np.zeros(cells)
-    fit = kernels.Approximation(surface(resolution, base), prior, data, start, -np.inf)
+    fit = _fit(resolution, base, data, start)
     while not unresolved and (wanted := _wanted(resolution, fit, count)) != resolution:
         if wanted.degree > constants.PRIOR_DEGREE:
             fits = {base: fit}
@@ -183,7 +195,7 @@ def approximate(
             base, fit = allowed[0], fits[allowed[0]]
         data = binned(wanted.size).data(wanted.size)
         fit, resolution = _refitted(resolution, fit, wanted, base, data), wanted
-    fits, negligible = {base: fit}, constants.NEGLIGIBLE * (2 if count < constants.SMALL else 1)
+    fits, negligible = {base: fit}, constants.NEGLIGIBLE * (1.5 if count < constants.SMALL else 1)
     bases = _likely_bases(resolution, data, fits, negligible, allowed)
     models = [(fits[base], BASE_LOG_PRIOR[base]) for base in bases]
     chosen = binned(resolution.size)
