@@ -1,29 +1,33 @@
-"""The permutation mixture's sampler: against NUTS and a prototype, at scale, and on real data.
+"""The permutation mixture: its coverage, its predictions, its convergence and its speed.
 
-The part "prototype" needs the variable PROTOTYPE, the path of a module with the function
-``posterior(table, alpha, *, rng, chains, draws, cells)``. CASES, a comma-separated list of values
-of k or of names of data sets, narrows any part.
+In the environment, CASES (values of k or names of data sets, separated by commas) narrows any part,
+and REPLICATES sizes the part "coverage". The parts "coverage" and "prediction" run one short chain
+for each fit, unless FULL is set.
 """
 
-import importlib
-import math
+import itertools
 import os
 import resource
-import sys
 import tracemalloc
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import harness
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy import stats
 from scipy.special import ndtr
 
 import frechetbayes as fb
+from frechetbayes.inference import mcmc
 
 Rows = Iterator[tuple[object, ...]]
+
+#: Each family's parameter at a Kendall's tau of 1/3.
+TRUTHS = {"gaussian": 0.5, "gumbel": 1.5, "clayton": 1.0}
 
 
 def chosen(name: object) -> bool:
@@ -45,13 +49,11 @@ def least_ess(cells: np.ndarray) -> float:
     return float(array_stats.ess(np.moveaxis(cells, 2, 0), method="bulk").min())
 
 
-def ours(table: np.ndarray, alpha: float, cells: np.ndarray) -> tuple[float, Any]:
-    """The least effective draws per CPU second under default settings, and the diagnostics."""
-    k = len(table)
-    prior = fb.PermutationMixture(k, alpha)
+def ours(table: np.ndarray, alpha: float) -> float:
+    """The least effective draws of a cell per CPU second, under default settings."""
+    prior = fb.PermutationMixture(len(table), alpha)
     post, seconds = harness.timed(lambda: prior.update_counts(table, rng=0), cpu=True)
-    draws = post.pdf((cells // k + 0.5) / k, (cells % k + 0.5) / k).draws
-    return least_ess(draws.reshape(4, -1, len(cells))) / seconds, post.diagnostics
+    return least_ess(post.mass().draws.reshape(4, -1, table.size)) / seconds
 
 
 def nuts_rate(table: np.ndarray, alpha: float, warmup: int, draws: int) -> float:
@@ -88,28 +90,8 @@ def nuts(_: Path | None) -> Rows:
     for k, alpha, draws in [(5, 5, 1000), (6, 6, 300), (5, 120, 1000)]:
         if chosen(k):
             table = counts(k, 1000)
-            mine, peer = (
-                ours(table, alpha, np.arange(k * k))[0],
-                nuts_rate(table, alpha, draws // 2, draws),
-            )
+            mine, peer = ours(table, alpha), nuts_rate(table, alpha, draws // 2, draws)
             yield k, alpha, round(mine), peer, round(mine / peer)
-
-
-def prototype(_: Path | None) -> Rows:
-    path = Path(os.environ["PROTOTYPE"])
-    sys.path.insert(0, str(path.parent))
-    posterior = importlib.import_module(path.stem).posterior
-    posterior(np.ones((3, 3)), 3, rng=np.random.default_rng(0), draws=2, cells=np.arange(2))
-    yield "k", "n", "converged", "ours", "prototype", "ratio"
-    for k, n in [(10, 10**6), (20, 10**5), (100, 10**4)]:
-        if chosen(k):
-            table = counts(k, n)
-            cells = np.argsort(table.ravel())[:: -math.ceil(k * k / 400)].copy()
-            mine, diagnostics = ours(table, k, cells)
-            options = {"rng": np.random.default_rng(0), "cells": cells}
-            draws, seconds = harness.timed(lambda: posterior(table, k, **options), cpu=True)  # noqa: B023
-            peer = least_ess(draws[..., -len(cells) :]) / seconds
-            yield k, n, diagnostics.converged, round(mine), round(peer), mine / peer
 
 
 def memory(_: Path | None) -> Rows:
@@ -125,54 +107,113 @@ def memory(_: Path | None) -> Rows:
 
 
 def scale(_: Path | None) -> Rows:
-    yield "k", "n", "concentration", "converged", "CPU seconds", "peak GB of the process"
-    for k, n, alpha in [
-        (10, 10**6, None),
-        (10, 10**7, 10),
-        (1000, 10**4, 1000),
-        (1000, 10**4, None),
-    ]:
+    yield "k", "n", "converged", "CPU seconds", "peak GB of the process"
+    for k, n in [(4, 10**7), (8, 10**7), (16, 10**7), (1000, 10**4)]:
         if chosen(k):
-            table, update = counts(k, n), fb.PermutationMixture(k, alpha).update_counts
+            table, update = counts(k, n), fb.PermutationMixture(k).update_counts
             post, seconds = harness.timed(lambda: update(table, rng=0), cpu=True)  # noqa: B023
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-            yield k, n, alpha or "learned", post.diagnostics.converged, seconds, peak
+            yield k, n, post.diagnostics.converged, seconds, peak
 
 
-def fits(rows: np.ndarray, runs: Iterable[tuple[int | None, int]]) -> Iterator[tuple[Any, float]]:
-    """The posterior and its CPU seconds, for each k and seed, under the data's own margins."""
-    margins = fb.Empirical(rows[:, 0]), fb.Empirical(rows[:, 1])
-    for k, seed in runs:
-        prior = fb.Joint(fb.PermutationMixture(k), margins=margins)
-        yield harness.timed(lambda: prior.update(rows, rng=seed), cpu=True)  # noqa: B023
-
-
-def fixed(folder: Path | None) -> Rows:
+def convergence(folder: Path | None) -> Rows:
+    """Under the data's own margins, so that ties are rectangles."""
     yield "data", "rows", "k = 4", "k = 8", "k = 16"
     for name, rows in harness.data_sets(folder).items():
         if chosen(name):
-            done = fits(rows, [(4, 0), (8, 0), (16, 0)])
-            notes = (
-                (t, "" if post.diagnostics.converged else ", not converged") for post, t in done
-            )
-            yield name, len(rows), *(f"{t:.1f} s{note}" for t, note in notes)
+            margins, notes = (fb.Empirical(rows[:, 0]), fb.Empirical(rows[:, 1])), []
+            for k in (4, 8, 16):
+                prior = fb.Joint(fb.PermutationMixture(k), margins=margins)
+                post, seconds = harness.timed(lambda: prior.update(rows, rng=0), cpu=True)  # noqa: B023
+                notes.append(
+                    f"{seconds:.1f}" + ", not converged" * (not post.diagnostics.converged)
+                )
+            yield name, len(rows), *notes
 
 
-def random(folder: Path | None) -> Rows:
-    yield "data", "converged", "CPU seconds", "likeliest k", "total variation between seeds"
+def short_fit(prior: fb.PermutationMixture, pairs: np.ndarray, rng: np.random.Generator) -> Any:
+    if "FULL" in os.environ:
+        return prior.update(pairs, rng=rng)
+    with mock.patch.multiple(mcmc, MAX_RHAT=1.1, MIN_ESS=30):
+        return prior.update(pairs, draws=400, chains=1, rng=rng)
+
+
+def coverage(_: Path | None) -> Rows:
+    """How often a 95% interval holds Spearman's rho. Every other replicate has the other sign."""
+    import pyvinecopulib as pv
+
+    replicates = int(os.environ.get("REPLICATES", 100))
+    yield "k", "n", *TRUTHS, "mean error", "mean width"
+    for k, n in itertools.product((8, 16, 50, None), (100, 1000, 5000)):
+        if not chosen(k):
+            continue
+        rng, held, errors, widths = np.random.default_rng([k or 0, n]), [], [], []
+        for name, parameter in TRUTHS.items():
+            truth = pv.Bicop(family=getattr(pv.families, name), parameters=np.array([[parameter]]))
+            rho, hits = fb.Checkerboard.from_copula(truth, k or 400).spearman_rho(), 0
+            for sign in np.resize([1, -1], replicates):
+                u, level = rng.random((2, n))
+                v = 0.5 + sign * (truth.hinv1(np.column_stack([u, level])) - 0.5)
+                law = short_fit(
+                    fb.PermutationMixture(k), np.column_stack([u, v]), rng
+                ).spearman_rho()
+                low, high = law.interval(0.95)
+                hits += low <= sign * rho <= high
+                errors.append(sign * law.mean() - rho)
+                widths.append(high - low)
+            held.append(f"{hits} of {replicates}")
+        yield k or "random", n, *held, f"{np.mean(errors):+.3f}", f"{np.mean(widths):.3f}"
+
+
+def checkerboard_scores(train: np.ndarray, test: np.ndarray, k: int) -> np.ndarray:
+    """The log densities of a histogram with half a count added, raked to uniform margins."""
+    table = np.histogram2d(*train.T, [np.arange(k + 1) / k] * 2)[0] + 0.5
+    for axis in [0, 1] * 50:
+        table /= table.sum(axis, keepdims=True)
+    return np.log(k * table[*(k * test.T).astype(int)])
+
+
+def cross_validated_size(pairs: np.ndarray) -> int:
+    folds = np.arange(len(pairs)) % 5
+
+    def score(k: int) -> float:
+        return sum(
+            checkerboard_scores(pairs[folds != i], pairs[folds == i], k).sum() for i in range(5)
+        )
+
+    return max(range(1, 65), key=score)
+
+
+def prediction(folder: Path | None) -> Rows:
+    """The mean log density of a third of the rows, as ranks with ties broken at random."""
+    yield "data", "default", "likeliest K", "CPU seconds", "symmetric", "checkerboard", "its k"
     for name, rows in harness.data_sets(folder).items():
-        if chosen(name) and len(rows) <= 3000:
-            posts, seconds = zip(*fits(rows, [(None, 0), (None, 1)]), strict=True)
-            p, q = (post.k_probabilities for post in posts)
-            apart = sum(abs(p.get(k, 0) - q.get(k, 0)) for k in p | q) / 2
-            converged = all(post.diagnostics.converged for post in posts)
-            yield name, converged, max(seconds), max(p, key=p.get), round(apart, 3)
+        if chosen(name):
+            rng = np.random.default_rng(0)
+            ranks = untied(rng.permutation(rows), rng)
+            test, train = np.split(ranks, [len(rows) // 3])
+            post, seconds = harness.timed(
+                lambda: short_fit(fb.PermutationMixture(), train, rng), cpu=True
+            )  # noqa: B023
+            symmetric = short_fit(fb.PermutationMixture(mallows=0), train, rng)
+            scores = [np.log(fit.pdf(test).mean()).mean() for fit in (post, symmetric)]
+            sizes, k = post.k_probabilities, cross_validated_size(train)
+            board = checkerboard_scores(train, test, k).mean()
+            shown = [f"{score:.3f}" for score in (*scores, board)]
+            yield name, shown[0], max(sizes, key=sizes.get), round(seconds), *shown[1:], k
+
+
+def untied(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A uniform point between each value's lowest and highest rank."""
+    low, high = stats.rankdata(rows, "min", axis=0) - 1, stats.rankdata(rows, "max", axis=0)
+    return rng.uniform(low, high) / len(rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nuts, prototype, memory, scale, fixed, random)}
+    parts = {p.__name__: p for p in (coverage, prediction, convergence, scale, nuts, memory)}
     arguments = harness.arguments(__doc__, parts)
     warnings.simplefilter("ignore", fb.ConvergenceWarning)
+    warnings.simplefilter("ignore", fb.ModelWarning)
     fb.PermutationMixture(3).update([0.1], [0.2], rng=0)
     for name in arguments.parts:
         rows = parts[name](arguments.data)

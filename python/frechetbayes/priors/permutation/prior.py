@@ -58,7 +58,7 @@ class PermutationMixture(CopulaPrior):
     ----------
     k : int, mapping or discrete SciPy law, optional
         The size of the grid, up to 1000. A mapping from sizes to probabilities, or a law, makes
-        it random. By default it is uniform on fifteen sizes from 1 to 64; under the symmetric
+        it random. By default it is one of 1 to 8, 12, 16, 24, 32 and 64; under the symmetric
         prior, K - 1 is Poisson with mean 4.
     concentration : float or callable, optional
         The total of the Dirichlet parameters over all k! permutations, or a function of k that

@@ -17,8 +17,9 @@ from .evidence import Estimate, estimate
 from .guess import Guess, guess_from
 from .model import MAX_K, Model
 
-#: By default K is uniform on these. Neighbouring large sizes would differ in little but their cost.
-DEFAULT_SIZES = 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 64
+#: The default weights of K. Neighbouring large sizes would differ in little but their cost, and the
+#: dearest is left for data that need it.
+DEFAULT_SIZES = dict.fromkeys([1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32], 1.0) | {64: 0.05}
 
 #: Under the symmetric prior, K - 1 is instead Poisson with this mean. Margins taken from the sample
 #: itself make the data one permutation of n items, which that prior gives a log evidence near n; a
@@ -31,6 +32,9 @@ LEFT_OUT = 0.01
 TOLERANCE = 0.03
 #: It gives up after this much work, in the units of `Plan.cost`.
 WORK = 2e10
+#: Under a Mallows base measure the sizes that compete give nearly the same answers, and are dear.
+#: So the tolerance widens with the work done, to this one at this much work; and it gives up later.
+WIDEST_TOLERANCE, WIDENING_WORK, MALLOWS_WORK = 0.1, 4e9, 6e10
 
 #: Above this size, the stand-in for the evidence keeps the Mallows parameter of the size before.
 SETTLED_K = 64
@@ -39,8 +43,7 @@ SETTLED_K = 64
 def size_law(k: Any, symmetric: bool) -> dict[int, float]:
     """The log probability of each size that has any, from what a user passed as ``k``."""
     sizes = np.arange(1, MAX_K + 1)
-    if k is None and not symmetric:
-        return dict.fromkeys(DEFAULT_SIZES, -math.log(len(DEFAULT_SIZES)))
+    k = DEFAULT_SIZES if k is None and not symmetric else k
     if k is None:
         logs = (sizes - 1) * math.log(DEFAULT_MEAN) - gammaln(sizes) - DEFAULT_MEAN
         return dict(zip(sizes.tolist(), logs.tolist(), strict=True))
@@ -92,6 +95,8 @@ def search(
     widths = (data.u.high[few] - data.u.low[few]) + (data.v.high[few] - data.v.low[few])
     straddling = np.minimum(np.outer(sizes, widths), 1.0).mean(axis=1)
     estimates: dict[int, Estimate] = {}
+    symmetric = model_of(int(sizes[0])).symmetric
+    work, widest = (WORK, TOLERANCE) if symmetric else (MALLOWS_WORK, WIDEST_TOLERANCE)
     with progress_bar(settings.progress, 0, "choosing k") as bar:
         chosen = int(np.argmax(prior + rough))
         while True:
@@ -114,11 +119,11 @@ def search(
             left_out = expit(logsumexp(bounds) - logsumexp(logs))
             variations = _variations(logs, errors)
             variation = math.sqrt(variations.sum() * np.linalg.norm(variations))
-            worth = np.where(spent.sum() + costs < WORK, variations**2 / costs, 0.0)
-            if left_out > LEFT_OUT and spent.sum() < WORK:
+            worth = np.where(spent.sum() + costs < work, variations**2 / costs, 0.0)
+            if left_out > LEFT_OUT and spent.sum() < work:
                 chosen = int(np.argmax(bounds))
             elif (
-                variation > TOLERANCE
+                variation > np.interp(spent.sum(), [0, WIDENING_WORK], [TOLERANCE, widest])
                 and variations[worth > 0].max(initial=0.0) > variations.max() / 4
             ):
                 chosen = int(tried[np.argmax(worth)])
