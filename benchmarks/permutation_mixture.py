@@ -11,6 +11,7 @@ import resource
 import tracemalloc
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -192,9 +193,8 @@ def prediction(folder: Path | None) -> Rows:
             rng = np.random.default_rng(0)
             ranks = untied(rng.permutation(rows), rng)
             test, train = np.split(ranks, [len(rows) // 3])
-            post, seconds = harness.timed(
-                lambda: short_fit(fb.PermutationMixture(), train, rng), cpu=True
-            )  # noqa: B023
+            default = partial(short_fit, fb.PermutationMixture(), train, rng)
+            post, seconds = harness.timed(default, cpu=True)
             symmetric = short_fit(fb.PermutationMixture(mallows=0), train, rng)
             scores = [np.log(fit.pdf(test).mean()).mean() for fit in (post, symmetric)]
             sizes, k = post.k_probabilities, cross_validated_size(train)

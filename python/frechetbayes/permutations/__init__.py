@@ -1,4 +1,4 @@
-"""Permutations of 0, ..., k - 1, in lexicographic order.
+"""Permutations of 0, ..., k - 1: in lexicographic order, and at random.
 
 A permutation is a row whose item j is the column that it gives to row j of a k × k matrix.
 """
@@ -37,15 +37,29 @@ MAX_BYTES = 2**33
 def table(k: int, start: int = 0, stop: int | None = None, *, threads: int | None = None) -> Array:
     """The permutations of ranks ``start`` to ``stop - 1``; by default all k! of them.
 
-    Returns:
-        An array of shape (stop - start, k), of the smallest signed integer type that holds k.
+    Parameters
+    ----------
+    k : int
+        The number of items.
+    start, stop : int, optional
+        The first rank, and one more than the last. By default, all k! permutations.
+    threads : int, optional
+        By default, every core. The result does not depend on it.
 
-    Raises:
-        ValueError: If the array would take more than 8 GiB or than the machine has. Use `chunks`.
+    Returns
+    -------
+    numpy.ndarray
+        Of shape (stop - start, k), and of the smallest signed integer type that holds k.
 
-    Examples:
-        >>> table(3, 1, 4).tolist()
-        [[0, 2, 1], [1, 0, 2], [1, 2, 0]]
+    Raises
+    ------
+    ValueError
+        If the array would take more than 8 GiB or than the machine has. Use `chunks`.
+
+    Examples
+    --------
+    >>> table(3, 1, 4).tolist()
+    [[0, 2, 1], [1, 0, 2], [1, 2, 0]]
     """
     k = integer(k, "k", 1, MAX_K)
     start, stop = _range(k, start, stop)
@@ -60,9 +74,26 @@ def chunks(
 ) -> Iterator[Array]:
     """The rows of `table` in new arrays of ``size`` rows; the last may be shorter.
 
-    Examples:
-        >>> [len(chunk) for chunk in chunks(4, 10)]
-        [10, 10, 4]
+    Parameters
+    ----------
+    k : int
+        The number of items.
+    size : int
+        The number of rows in each array.
+    start, stop : int, optional
+        The first rank, and one more than the last. By default, all k! permutations.
+    threads : int, optional
+        By default, every core. The result does not depend on it.
+
+    Returns
+    -------
+    iterator of numpy.ndarray
+        The arrays, each made when it is asked for.
+
+    Examples
+    --------
+    >>> [len(chunk) for chunk in chunks(4, 10)]
+    [10, 10, 4]
     """
     k, size = integer(k, "k", 1, MAX_K), integer(size, "size", 1)
     start, stop = _range(k, start, stop)
@@ -72,13 +103,22 @@ def chunks(
 
 
 def rank(permutations: ArrayLike) -> Any:
-    """The rank of one permutation as an int, or of each row as an array.
+    """The place of each permutation in lexicographic order, from 0.
 
-    The array holds int64 up to k = 20, and Python integers above that.
+    Parameters
+    ----------
+    permutations : array_like
+        One permutation, or one in each row.
 
-    Examples:
-        >>> rank([2, 0, 1]), rank([[0, 1, 2], [2, 1, 0]]).tolist()
-        (4, [0, 5])
+    Returns
+    -------
+    int or numpy.ndarray
+        One rank, or one for each row: int64 up to k = 20, and Python integers above that.
+
+    Examples
+    --------
+    >>> rank([2, 0, 1]), rank([[0, 1, 2], [2, 1, 0]]).tolist()
+    (4, [0, 5])
     """
     rows = as_permutations(permutations, "permutations")
     k = integer(rows.shape[1], "the length of a permutation", 1, MAX_K)
@@ -94,11 +134,24 @@ def rank(permutations: ArrayLike) -> Any:
 
 
 def unrank(k: int, ranks: Any) -> Array:
-    """The permutations with these ranks, as int64 of shape ``(*np.shape(ranks), k)``.
+    """The permutations with these ranks.
 
-    Examples:
-        >>> unrank(3, 4).tolist(), unrank(25, 3 * math.factorial(24))[:4].tolist()
-        ([2, 0, 1], [3, 0, 1, 2])
+    Parameters
+    ----------
+    k : int
+        The number of items.
+    ranks : int or array_like
+        Whole numbers from 0 to k! - 1.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of int64, with the shape ``(*np.shape(ranks), k)``.
+
+    Examples
+    --------
+    >>> unrank(3, 4).tolist(), unrank(25, 3 * math.factorial(24))[:4].tolist()
+    ([2, 0, 1], [3, 0, 1, 2])
     """
     k = integer(k, "k", 1, MAX_K)
     radices = kernels.radices(k)
@@ -184,14 +237,31 @@ def mean_table(k: int, mallows: float = 0.0) -> Array:
 
 
 def mass(k: int, weights: ArrayLike, start: int = 0, *, threads: int | None = None) -> Array:
-    """Σ_i ``weights[i]`` × (the matrix of rank ``start + i``) / k, of shape (k, k).
+    """The sum of ``weights[i]`` × (the matrix of rank ``start + i``) / k.
 
     The permutations are never made. The result is not normalised, so ranges add up; when all
     the weights sum to 1 it is the cell masses of a checkerboard copula.
 
-    Examples:
-        >>> mass(2, [0.8, 0.2]).tolist()
-        [[0.4, 0.1], [0.1, 0.4]]
+    Parameters
+    ----------
+    k : int
+        The number of items.
+    weights : array_like
+        One weight of at least 0 for each permutation in turn.
+    start : int, default 0
+        The rank of the first permutation.
+    threads : int, optional
+        By default, every core. The result does not depend on it.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of shape (k, k).
+
+    Examples
+    --------
+    >>> mass(2, [0.8, 0.2]).tolist()
+    [[0.4, 0.1], [0.1, 0.4]]
     """
     k = integer(k, "k", 1, math.isqrt(MAX_ELEMENTS))
     start, stop = _range(k, start, None)

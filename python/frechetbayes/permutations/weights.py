@@ -24,24 +24,35 @@ def posterior_weights(
     This is Lemma 1 of Dreassi, Pratelli and Rigo, *Bayesian nonparametric inference on a Fréchet
     class*. It works in logarithms. An empty cell rules a candidate out only if it holds data.
 
-    Args:
-        masses: The cell masses of m candidates on one grid, of shape (m, rows, columns). Each
-            is divided by its total, which they must share. A memory map is read part by part.
-        counts: The observations in each cell, of shape (rows, columns).
-        prior: A weight for each candidate, equal by default. They need not sum to 1.
-        log: Whether to return the logarithms, which stay finite where the weights underflow.
-        threads: By default, every core. The result does not depend on it.
+    Parameters
+    ----------
+    masses : array_like
+        The cell masses of m candidates on one grid, of shape (m, rows, columns). Each is divided
+        by its total, which they must share. A memory map is read part by part.
+    counts : array_like
+        The observations in each cell, of shape (rows, columns).
+    prior : array_like, optional
+        A weight for each candidate, equal by default. They need not sum to 1.
+    log : bool, default False
+        Whether to return the logarithms, which stay finite where the weights underflow.
+    threads : int, optional
+        By default, every core. The result does not depend on it.
 
-    Returns:
+    Returns
+    -------
+    numpy.ndarray
         The m weights, which sum to 1, or their logarithms.
 
-    Raises:
-        ValueError: If the data rule out every candidate.
+    Raises
+    ------
+    ValueError
+        If the data rule out every candidate.
 
-    Examples:
-        >>> candidates = [[[0.4, 0.1], [0.1, 0.4]], [[0.1, 0.4], [0.4, 0.1]]]
-        >>> posterior_weights(candidates, [[1, 0], [0, 0]]).round(12).tolist()
-        [0.8, 0.2]
+    Examples
+    --------
+    >>> candidates = [[[0.4, 0.1], [0.1, 0.4]], [[0.1, 0.4], [0.4, 0.1]]]
+    >>> posterior_weights(candidates, [[1, 0], [0, 0]]).round(12).tolist()
+    [0.8, 0.2]
     """
     numeric = type(masses) in (np.ndarray, np.memmap)
     candidates = np.asarray(masses) if numeric else floats(masses, "masses")
