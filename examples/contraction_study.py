@@ -10,6 +10,7 @@ dependence from all the cells at once. The figure, contraction.png, shows both.
 """
 
 import argparse
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from typing import Any
@@ -34,7 +35,9 @@ def replicate(setting: dict[str, Any], rng: np.random.Generator) -> dict[str, fl
     truth = fb.Checkerboard.from_copula(clayton, k)
     counts = rng.multinomial(n, truth.mass().ravel()).reshape(k, k)
     prior = fb.PermutationMixture(k, mallows=BASES[setting["base"]][0])
-    posterior = prior.update_counts(counts, draws=100, rng=rng)
+    # A posterior that is still far from the truth warns so, and that distance is the subject here.
+    with warnings.catch_warnings(action="ignore", category=fb.ModelWarning):
+        posterior = prior.update_counts(counts, draws=100, rng=rng)
     gaps = np.abs(posterior.mass().draws - truth.mass()).sum(axis=(1, 2)) / 2
     errors = posterior.spearman_rho().draws - truth.spearman_rho()
     return {
