@@ -110,7 +110,7 @@ def sample(
         )
     sampler = _Sampler(plans, probabilities, settings)
     trace, diagnostics = run_chains(sampler, settings)
-    choices = {**diagnostics.choices, "sampler": plans[np.argmax(probabilities)].sampler}
+    choices = {**diagnostics.choices, "sampler": plans[int(probabilities.argmax())].sampler}
     diagnostics = replace(diagnostics, divergences=sampler.divergences(), choices=choices)
     used, which = np.unique(trace["which"], return_inverse=True)
     states = [trace["state"][which == i] for i in range(len(used))]
