@@ -14,17 +14,21 @@ import sys
 import warnings
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import frechetbayes as fb
+from frechetbayes.inference import mcmc
 from frechetbayes.margins.questions import MarginQuestions
 from frechetbayes.storage.archive import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BOARD = [[0.4, 0.1], [0.1, 0.4]]
 X, Y = fb.Checkerboard(BOARD).rvs(12, rng=0).T
+LEVELS = pd.Series(pd.cut(X, [0, 0.5, 1], labels=["low", "high"]), name="level")
 FEW = {"draws": 5, "chains": 2, "rng": 0}
 
 
@@ -46,6 +50,15 @@ def table():
 
 def vector(law):
     return joint(fb.Checkerboard(BOARD), fb.Vector(law, [1.0, -0.5]))
+
+
+def parametric():
+    return joint(mixture(), y=fb.Parametric(stats.expon, loc=0, scale=stats.gamma(2)))
+
+
+def three_way():
+    x, y, z = (pd.Series([40, 60], pd.Index([False, True], name=name)) for name in "xyz")
+    return fb.Table.from_margins([x, y, fb.Estimated(z, 50)])
 
 
 MAKERS = {
@@ -90,12 +103,32 @@ MAKERS = {
     "vector-posterior": lambda: joint(mixture(), fb.Vector(np.c_[X, Y], [1, 1])).update(
         np.c_[X, Y], Y, **FEW
     ),
+    "frechet-class": lambda: fb.FrechetClass({"a": stats.norm(), "b": stats.expon()}),
+    "grouped-margin": lambda: joint(fb.Comonotone(), fb.Grouped([0, 1, 3, np.inf], [5, 3, 1])),
+    "parametric-posterior": lambda: parametric().update(X, Y, **FEW),
+    "parametric-margin": lambda: specimen("parametric-posterior").margins[1],
+    "parametric-draw": lambda: specimen("parametric-posterior")[0],
+    "gaps-and-censoring": lambda: fb.Joint(mixture(), (None, None)).update(
+        np.append(X, np.nan),
+        fb.Interval(np.append(Y, 0.5), np.append(Y, np.inf)),
+        nan_policy="keep",
+        **FEW,
+    ),
+    "clustered": lambda: joint(fb.Smooth()).update(
+        X, Y, weights=1 + X, clusters=np.arange(12) // 2, **FEW
+    ),
+    "labelled": lambda: joint(mixture(), fb.Empirical(LEVELS[:5])).update(LEVELS, Y, **FEW),
+    "three-way-posterior": lambda: three_way().update(
+        pd.DataFrame({"x": X > 0.5, "y": Y > 0.5, "z": X > Y}), **FEW
+    ),
+    "three-way-marginal": lambda: specimen("three-way-posterior").marginal("x", "z"),
 }
 
 
 @cache
 def specimen(name):
-    with warnings.catch_warnings():
+    # Any draws will do for saving, so the chains need not converge.
+    with warnings.catch_warnings(), mock.patch.multiple(mcmc, MAX_RHAT=np.inf, MIN_ESS=0):
         warnings.simplefilter("ignore")
         return MAKERS[name]()
 
@@ -113,11 +146,14 @@ def answers(obj, sample=True):
     """Numbers that depend on all of an object's draws, or on its exact laws."""
     if hasattr(obj, "proportions"):
         found = [getattr(mass := obj.mass(), "draws", mass)]
+    elif isinstance(obj, fb.FrechetClass):
+        found = [obj.cdf(0.3, 0.8)]
     elif isinstance(obj, MarginQuestions):
         found = [obj.cdf([0.3, 0.8]).draws[:10], obj.cdf(0.5).mean()]
     else:
         scalar = getattr(obj, "by_score", obj)
-        found = [scalar.cdf([0.3, 0.9], [0.6, 0.8]), obj.spearman_rho()]
+        x = ["low", "high"] if "low" in repr(obj) else [0.3, 0.9]
+        found = [scalar.cdf(x, [0.6, 0.8]), obj.spearman_rho()]
         if isinstance(obj, fb.Coupling):
             found += [obj.rvs(3, rng=0)] if sample else []
         else:

@@ -68,7 +68,6 @@ SCIPY_LAWS = {
     "unfrozen": lambda: stats.norm,
     "lattice": lambda: stats.nbinom(3, 0.4, loc=1),
     "list-of-chances": lambda: stats.poisson_binom([0.2, 0.7]),
-    "stable": lambda: stats.levy_stable(1.5, 0.3),
     "listed": lambda: stats.rv_discrete(values=([1, 4], [0.3, 0.7])),
     "histogram": lambda: stats.rv_histogram(([1, 3], [0, 1, 5]), density=False),
     "normal": normal,
@@ -111,6 +110,13 @@ def test_multivariate_laws_survive(law, path):
     vector = fb.Vector(law, [1, 2])
     rows = [v.sample(3, np.random.default_rng(0)) for v in (vector, reloaded(vector, path))]
     np.testing.assert_array_equal(*rows)
+
+
+def test_a_stable_law_keeps_its_parameterization(path):
+    law = stats.levy_stable(1.5, 0.3)
+    law.parameterization = "S0"
+    loaded = reloaded(fb.Joint(fb.Independence(), (law, None)), path).margins[0]
+    assert loaded.cdf(0.5) == law.cdf(0.5) != stats.levy_stable.cdf(0.5, 1.5, 0.3)
 
 
 def test_copulas_of_other_libraries_survive(path):
