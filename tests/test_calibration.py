@@ -55,6 +55,19 @@ def test_each_prior_has_the_right_width(name, kind, short_chains):
     assert p_value(rescaled(values, 0.8)) < LEVEL
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_table_has_the_right_width(ordered, short_chains):
+    prior, values = fb.Table([10, 20, 30, 40], [35, 30, 20, 10, 5], ordered=ordered), []
+    for rng in np.random.default_rng(2).spawn(100):
+        truth = prior.with_draws(1, rng=rng)[0].mass()
+        counts = rng.multinomial(150, truth.ravel()).reshape(truth.shape)
+        draws = prior.update_counts(counts, draws=25, rng=rng).mass().draws
+        values.append(np.vstack([truth[None], draws]).reshape(-1, truth.size))
+    assert p_value(np.array(values)) > LEVEL
+    assert p_value(rescaled(np.array(values), 0.8)) < LEVEL
+
+
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_no_prior_is_grossly_miscalibrated(name, kind, short_chains):
     replicates = 4 if kind != "discrete" or name == "smooth" else 12
