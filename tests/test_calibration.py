@@ -39,7 +39,7 @@ REPLICATES = {
     ("listed", "discrete"): 300,
     ("random-k", "discrete"): 300,
     ("series", "discrete"): 350,
-    ("brownian", "discrete"): 250,
+    ("brownian", "discrete"): 400,
     ("random-density", "discrete"): 300,
     ("listed", "random"): 110,
     ("listed", "unknown"): 110,
