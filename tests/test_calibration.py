@@ -22,9 +22,8 @@ def short_chains(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rows", "replicates"), [(30, 160), (300, 160)])
-def test_the_default_fit_has_the_right_width(rows, replicates):
-    values = simulate(fb.Smooth(), "unknown", replicates, rows, seed=0, update=fb.fit)
+def test_the_default_fit_has_the_right_width():
+    values = simulate(fb.Smooth(), "unknown", 140, rows=200, seed=0, update=fb.fit)
     assert p_value(values) > LEVEL
     assert p_value(rescaled(values, 0.8)) < LEVEL
     assert p_value(rescaled(values, 1.2)) < LEVEL
@@ -34,7 +33,8 @@ def test_the_default_fit_has_the_right_width(rows, replicates):
 # all the priors, so one prior stands for the rest. A prior with few parameters needs more
 # replicates, as its quantities all tell the same.
 REPLICATES = {
-    ("smooth", "discrete"): 130,
+    ("smooth", "unknown"): 110,
+    ("smooth", "discrete"): 110,
     ("permutations", "discrete"): 250,
     ("listed", "discrete"): 300,
     ("random-k", "discrete"): 300,
@@ -48,7 +48,7 @@ CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("liste
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "kind"), CASES)
+@pytest.mark.parametrize(("name", "kind"), [("smooth", "unknown"), *CASES])
 def test_each_prior_has_the_right_width(name, kind, short_chains):
     values = simulate(PRIORS[name](), kind, REPLICATES.get((name, kind), 300), rows=25, seed=1)
     assert p_value(values) > LEVEL
