@@ -6,7 +6,6 @@ uniform, for any quantity. See Talts and others, "Validating Bayesian Inference 
 Simulation-Based Calibration".
 
 Each part is a prior; in the environment, REPLICATES, ROWS and KINDS (of margins) size the run.
-Markov chains stop early, unless FULL is set.
 """
 
 import os
@@ -19,7 +18,6 @@ from harness import arguments, table
 from scipy import special, stats
 
 import frechetbayes as fb
-from frechetbayes.inference import mcmc as sampling
 
 
 def two_by_two(rng: np.random.Generator) -> fb.Checkerboard:
@@ -135,9 +133,6 @@ def _two_sided(law: Any, statistic: Any) -> Any:
 
 
 if __name__ == "__main__":
-    # Runs that stop early can only make the ranks less uniform, and they allow more replicates.
-    if "FULL" not in os.environ:
-        sampling.MAX_RHAT, sampling.MIN_ESS = 1.1, 50
     replicates, rows = int(os.environ.get("REPLICATES", 200)), int(os.environ.get("ROWS", 50))
     runs = (
         (name, kind, simulate(PRIORS[name](), kind, replicates, rows, 0))

@@ -9,16 +9,8 @@ from calibration import MARGINS, PRIORS, p_value, rescaled, simulate
 from scipy import stats
 
 import frechetbayes as fb
-from frechetbayes.inference import mcmc
 
 LEVEL = 1e-3
-
-
-@pytest.fixture
-def short_chains(monkeypatch):
-    """Chains stop early, which can only make the ranks less uniform."""
-    monkeypatch.setattr(mcmc, "MAX_RHAT", 1.1)
-    monkeypatch.setattr(mcmc, "MIN_ESS", 50)
 
 
 @pytest.mark.slow
@@ -49,7 +41,7 @@ CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("liste
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "kind"), [("smooth", "unknown"), *CASES])
-def test_each_prior_has_the_right_width(name, kind, short_chains):
+def test_each_prior_has_the_right_width(name, kind):
     values = simulate(PRIORS[name](), kind, REPLICATES.get((name, kind), 300), rows=25, seed=1)
     assert p_value(values) > LEVEL
     assert p_value(rescaled(values, 0.8)) < LEVEL
@@ -57,7 +49,7 @@ def test_each_prior_has_the_right_width(name, kind, short_chains):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ordered", [False, True])
-def test_a_table_has_the_right_width(ordered, short_chains):
+def test_a_table_has_the_right_width(ordered):
     prior, values = fb.Table([10, 20, 30, 40], [35, 30, 20, 10, 5], ordered=ordered), []
     for rng in np.random.default_rng(2).spawn(100):
         truth = prior.with_draws(1, rng=rng)[0].mass()
@@ -69,7 +61,7 @@ def test_a_table_has_the_right_width(ordered, short_chains):
 
 
 @pytest.mark.parametrize(("name", "kind"), CASES)
-def test_no_prior_is_grossly_miscalibrated(name, kind, short_chains):
+def test_no_prior_is_grossly_miscalibrated(name, kind):
     replicates = 4 if kind != "discrete" or name == "smooth" else 12
     assert p_value(simulate(PRIORS[name](), kind, replicates, rows=25, seed=0)) > LEVEL
 

@@ -21,8 +21,8 @@ import pandas as pd
 from scipy import stats
 
 import frechetbayes as fb
-from frechetbayes.inference import mcmc
 from frechetbayes.margins.questions import MarginQuestions
+from frechetbayes.multivariate.questions import MultivariateQuestions
 from frechetbayes.storage.archive import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -59,6 +59,12 @@ def parametric():
 def three_way():
     x, y, z = (pd.Series([40, 60], pd.Index([False, True], name=name)) for name in "xyz")
     return fb.Table.from_margins([x, y, fb.Estimated(z, 50)])
+
+
+def packed_table():
+    """A small table whose draws are held as those of a large one are."""
+    with mock.patch("frechetbayes.tables.draws.MOST_DENSE", 0):
+        return table().update_counts([[3, 1, 0], [1, 2, 5]], **FEW)
 
 
 MAKERS = {
@@ -122,13 +128,21 @@ MAKERS = {
         pd.DataFrame({"x": X > 0.5, "y": Y > 0.5, "z": X > Y}), **FEW
     ),
     "three-way-marginal": lambda: specimen("three-way-posterior").marginal("x", "z"),
+    "packed-table": packed_table,
+    "many-posterior": lambda: fb.fit(
+        pd.DataFrame({"a": X, "b": np.append(Y[1:], np.nan), "c": LEVELS}),
+        margins={"a": stats.uniform()},
+        nan_policy="keep",
+        **FEW,
+    ),
+    "many-draw": lambda: specimen("many-posterior")[0],
+    "many-pair": lambda: specimen("many-posterior").marginal("a", "b"),
 }
 
 
 @cache
 def specimen(name):
-    # Any draws will do for saving, so the chains need not converge.
-    with warnings.catch_warnings(), mock.patch.multiple(mcmc, MAX_RHAT=np.inf, MIN_ESS=0):
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return MAKERS[name]()
 
@@ -148,6 +162,8 @@ def answers(obj, sample=True):
         found = [getattr(mass := obj.mass(), "draws", mass)]
     elif isinstance(obj, fb.FrechetClass):
         found = [obj.cdf(0.3, 0.8)]
+    elif isinstance(obj, MultivariateQuestions):
+        found = [getattr(rho := obj.spearman_rho(), "draws", rho)]
     elif isinstance(obj, MarginQuestions):
         found = [obj.cdf([0.3, 0.8]).draws[:10], obj.cdf(0.5).mean()]
     else:
