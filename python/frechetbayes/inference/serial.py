@@ -39,7 +39,8 @@ def features(columns: Sequence[Array]) -> Array:
     present = np.vstack([present, present, present.all(axis=0), both])
     means = (series * present).sum(axis=1) / np.maximum(present.sum(axis=1), 1)
     series = (series - means[:, None]) * present
-    return series / np.maximum(series.std(axis=1, keepdims=True), 1e-9)
+    sd = series.std(axis=1, keepdims=True)
+    return series * (sd > 1e-9) / np.maximum(sd, 1e-9)
 
 
 def _autocorrelations(series: Array) -> Array:
