@@ -133,10 +133,11 @@ def memory(columns: Sequence[Array]) -> float:
     """The longest root mean square lag of any feature, with its autocorrelations as weights."""
     longest = 1.0
     for correlations in _autocorrelations(features(columns)) if len(columns[0]) > 4 else ():
-        # Geyer's rule: the sums of neighbouring terms are positive until noise takes over.
+        # Geyer's rule: sums of neighbouring terms count until they sink into their noise.
         terms = np.append(1.0, correlations)
         sums = terms[: len(terms) // 2 * 2].reshape(-1, 2).sum(axis=1)
-        kept = np.abs(correlations[: 2 * np.append(sums <= 0, True).argmax()])
+        noise = np.sqrt(2 * (2 * np.cumsum(terms**2)[1::2] - 1) / len(terms))
+        kept = np.abs(correlations[: 2 * np.append(sums <= noise, True).argmax()])
         squares = np.arange(1, len(kept) + 1) ** 2
         longest = max(longest, float(np.sqrt(2 * (squares @ kept) / (1 + 2 * kept.sum()))))
     return longest

@@ -186,6 +186,13 @@ class Histogram(Coordinates):
         logs = np.log(self._split_by(gammas / gammas.sum(axis=2, keepdims=True)) / self._mass)
         return self._start.transport(logs[:, :-1] - logs[:, -1:], self.gaussian)
 
+    def recentred(self, points: Array, mode: Array) -> Array:
+        # In these coordinates, a Dirichlet law's mean masses are those at its mode.
+        for _ in range(3):
+            logs = np.log(self._masses(mode[None])[0] / self._masses(points).mean(axis=0))
+            points = points + logs[:-1] - logs[-1]
+        return points
+
     def draws(self, points: Array, rng: np.random.Generator) -> MarginDraws:
         cells, boundaries = self._cells, self._cells.completed(self._knots)
         concentration, starts = cells.concentrations(len(points), rng), np.append(0, boundaries)

@@ -75,6 +75,10 @@ class Coordinates(ABC):
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """Points from the posterior."""
 
+    def recentred(self, points: Array, mode: Array) -> Array:
+        """Draws whose spread has been changed, shifted to undo what that did to the mean law."""
+        return points
+
     @abstractmethod
     def draws(self, points: Array, rng: np.random.Generator) -> MarginDraws:
         """The margins at some points, with fresh draws of whatever those leave open."""

@@ -9,6 +9,7 @@ from ..._types import Array
 from ...data.pairs import Column
 from ...draws.copula import CopulaDraws, blocks, spread
 from ...draws.intervals import Intervals, Observations
+from ...draws.margin import MarginDraws
 from ...margins.protocol import Variable
 from ..newton import derivatives, stencil
 from ..protocol import Approximation
@@ -21,6 +22,9 @@ _STEP = 0.05
 
 #: So many rows show what a margin's coordinates do to all its rows.
 _PROBES = 16
+
+#: Fewer draws than this do not tell their own mean.
+_LEAST_DRAWS = 40
 
 
 def _classes(column: Column) -> tuple[Array, Array]:
@@ -77,6 +81,15 @@ class Axis:
         if self.coordinates:
             return self.coordinates.places(self.points(z), rows)
         return self.variable.exact.covered(rows).take(None)
+
+    def draws(self, z: Array, mode: Array, rng: np.random.Generator) -> MarginDraws | None:
+        """The margins at draws of the coordinates; None for a known one."""
+        if not self.coordinates:
+            return None
+        points = self.points(z)
+        if len(z) >= _LEAST_DRAWS:
+            points = self.coordinates.recentred(points, self.points(mode))
+        return self.coordinates.draws(points, rng)
 
     def normal_scores(self, z: Array, rows: Column) -> Array:
         """Of the middle of each row's place."""

@@ -234,8 +234,7 @@ class JointApproximation:
             added = np.hsplit(self._stretched(sampling, straight, shifts), [len(mode.centre)])
             drawn, shifts = drawn + added[0], shifts + added[1]
         x, y = (
-            axis.coordinates
-            and axis.coordinates.draws(axis.points(drawn[:, part]), self._settings.rng)
+            axis.draws(drawn[:, part], mode.mean[part], self._settings.rng)
             for axis, part in zip(self._axes, self._parts, strict=True)
         )
         found = mode.fit.diagnostics
@@ -252,7 +251,7 @@ class JointApproximation:
             method="sandwich" if sampling else "laplace",
             choices=choices,
         )
-        return Fit(mode.approximation.shifted(shifts), diagnostics, None, (x, y))  # type: ignore[arg-type]
+        return Fit(mode.approximation.shifted(shifts), diagnostics, None, (x, y))
 
     def evidence(self) -> tuple[float, float]:
         """That under the margins at the centre, times the mean of their factor."""
