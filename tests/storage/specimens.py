@@ -168,7 +168,7 @@ def answers(obj, sample=True):
         found = [obj.cdf([0.3, 0.8]).draws[:10], obj.cdf(0.5).mean()]
     else:
         scalar = getattr(obj, "by_score", obj)
-        x = ["low", "high"] if "low" in repr(obj) else [0.3, 0.9]
+        x = ["low", "high"] if "high" in repr(obj) else [0.3, 0.9]
         found = [scalar.cdf(x, [0.6, 0.8]), obj.spearman_rho()]
         if isinstance(obj, fb.Coupling):
             found += [obj.rvs(3, rng=0)] if sample else []
