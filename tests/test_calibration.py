@@ -15,7 +15,7 @@ LEVEL = 1e-3
 
 @pytest.mark.slow
 def test_the_default_fit_has_the_right_width():
-    values = simulate(fb.Smooth(), "unknown", 140, rows=200, seed=0, update=fb.fit)
+    values = simulate(fb.Smooth(), "unknown", 280, rows=200, seed=0, update=fb.fit)
     assert p_value(values) > LEVEL
     assert p_value(rescaled(values, 0.8)) < LEVEL
     assert p_value(rescaled(values, 1.2)) < LEVEL
