@@ -1,7 +1,8 @@
 """The time and memory of every question, and the shortfall beside simulation from each draw.
 
 A part named after a prior asks it every question, under each kind of margin and at three sizes.
-With DETAIL=1 in the environment it prints every time, and not only the worst.
+With DETAIL=1 in the environment it prints every time, and not only the worst. SIZES=usual
+runs only the sizes that it lists.
 """
 
 import multiprocessing
@@ -23,6 +24,7 @@ import frechetbayes as fb
 
 #: The rows of data and the draws of each chain. A question about points gets a tenth of the rows.
 SIZES = {"small": (100, 100), "usual": (1000, 1000), "large": (10_000, 1000)}
+SIZES = {name: SIZES[name] for name in os.environ.get("SIZES", ",".join(SIZES)).split(",")}
 
 #: These priors hold only weak dependence.
 CORRELATIONS = {"series": 0.15, "brownian": 0.1, "random-density": 0.25}
@@ -48,6 +50,9 @@ QUESTIONS: dict[str, Callable[[Any, np.ndarray], Any]] = {
     "expect": lambda post, _: post.expect(lambda x, y: x * y).interval(),
     "quantile": lambda post, _: post.quantile(total, 0.95).interval(),
     "shortfall": lambda post, _: post.shortfall(total, 0.95).interval(),
+    "allocation": lambda post, _: post.allocation(0.95).interval(),
+    "given an event": lambda post, _: post.given(lambda x, y: x > 2).quantile(total, 0.9).mean(),
+    "given a value": lambda post, _: post.given({"x": 2}).expect(total).interval(),
     "spearman_rho": lambda post, _: post.spearman_rho().interval(),
     "kendall_tau": lambda post, _: post.kendall_tau().interval(),
     "mutual_information": lambda post, _: post.mutual_information().interval(),
@@ -55,6 +60,7 @@ QUESTIONS: dict[str, Callable[[Any, np.ndarray], Any]] = {
     "contour, and": lambda post, _: post.contour(20, "and").median(),
     "contour, or": lambda post, _: post.contour(20, "or").median(),
     "contour, Kendall": lambda post, _: post.contour(20, "kendall").median(),
+    "contour, IFORM": lambda post, _: post.contour(20, "iform").median(),
     "predictive().rvs": lambda post, at: post.predictive().rvs(1000 * len(at), rng=0),
     "summary": lambda post, _: post.summary(),
 }
@@ -73,7 +79,9 @@ def posteriors(name: str, rows: int, draws: int) -> Iterator[Any]:
     for kind, margins in MARGINS.items():
         if kind in ("random", "unknown"):
             alone = fb.Joint(fb.Independence(), margins()).update(x, y, draws=draws, rng=0)
-            yield alone._with(_copula=copula)
+            fit = copula.fit._replace(margins=(alone.batch.x, alone.batch.y))
+            model = alone.model._replace(copula=copula.model.copula)
+            yield type(copula)(model, alone.sample, fit, len(copula), alone.seed)
         else:
             yield fb.Joint(copula, margins())
 
@@ -103,7 +111,6 @@ def measured(post: Any, points: int) -> list[float]:
 
 
 def questions(name: str) -> None:
-    """Growth is the greatest ratio of large to usual, among questions that take 0.1 s or more."""
     found = np.array(
         [[measured(p, size[0] // 10) for p in posteriors(name, *size)] for size in SIZES.values()]
     )
@@ -111,9 +118,8 @@ def questions(name: str) -> None:
     for kind, results in zip(MARGINS, found.swapaxes(0, 1), strict=True):
         times, peaks = results[:, :-1], results[:, -1]
         worst = [f"{row.max():.2f} {names[row.argmax()]}" for row in times]
-        growth = (times[2] / np.maximum(times[1], 0.01))[times[2] >= 0.1].max(initial=1)
-        rows.append([f"{name}, {kind}", *worst, f"{growth:.0f}", f"{peaks[1]:.0f}, {peaks[2]:.0f}"])
-    table(["slowest question, CPU s", *SIZES, "growth", "MiB: usual, large"], rows)
+        rows.append([f"{name}, {kind}", *worst, ", ".join(f"{size:.0f}" for size in peaks)])
+    table(["slowest question, CPU s", *SIZES, "MiB"], rows)
     if os.environ.get("DETAIL"):
         cells = [[" / ".join(f"{t:.2f}" for t in kind) for kind in row] for row in found.T]
         table([name, *MARGINS], ([n, *r] for n, r in zip([*names, "MiB"], cells, strict=True)))

@@ -204,7 +204,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
         for low, high in (self._record.x, self._record.y):
             counts = np.unique(low[low == high], return_counts=True)[1]
             shares.append(counts @ (counts - 1) / max(counts.sum() * (counts.sum() - 1), 1))
-        return _NOTABLE_TIES < max(shares) < 1
+        return bool(_NOTABLE_TIES < max(shares) < 1)
 
     def summary(self) -> Summary:
         """A table of the dependence and the parameters, with the diagnostics and any caveats.

@@ -202,7 +202,9 @@ class Sum:
 
     def _mean(self) -> float:
         signs = [1] * len(self._margins)
-        return monotone_answer("expect", lambda *x: sum(x), self._margins, signs, None, self._limit)
+        return monotone_answer(
+            "expect", lambda *x: np.sum(x, 0), self._margins, signs, None, self._limit
+        )
 
     def shortfall(self, level: float) -> tuple[float, float]:
         if self._shape(2) != 1:

@@ -175,7 +175,7 @@ class SampledLaw(Law):
 
     def _ppf(self, q: Array) -> Array:
         # Order statistics, not interpolated: infinite draws and atoms stay what they are.
-        ranks = np.quantile(np.arange(self._size), q, method="inverted_cdf")
+        ranks = np.quantile(np.arange(self._size), q, method="inverted_cdf").astype(int)
 
         def select(draws: Array) -> Array:
             quantiles = np.empty((len(q), draws.shape[1]))

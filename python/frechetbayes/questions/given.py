@@ -78,10 +78,8 @@ class PairConditional(Conditional[T]):
     def _sample(self, size: int, rng: np.random.Generator) -> Array:
         domain = self._domain
         if domain.event is None and domain.given is not None:
-            named = np.array(domain.value), None
-            other = conditionals.conditional_rvs(
-                self._draws, size, *named[:: 1 - 2 * domain.given], rng
-            )
+            x, y = (None, domain.value) if domain.given else (domain.value, None)
+            other = conditionals.conditional_rvs(self._draws, size, x, y, rng)
             rows = np.column_stack([np.full(size, domain.value), other][:: 1 - 2 * domain.given])
         else:
             rows = _rejection(self._draws, domain, size, rng)

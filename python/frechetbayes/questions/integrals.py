@@ -156,7 +156,7 @@ def question(
         )
         return Answer.of(stacked, errors.reshape(request.shape))._replace(axes=axes)
 
-    axes = None
+    axes: Any = None
     if request.name == "allocation" and request.levels is not None and request.levels.ndim < 2:
         axes = [*[("q", request.levels)] * request.levels.ndim, ("variable", tuple(names))]
     if domain is not None:

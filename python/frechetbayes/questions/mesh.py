@@ -158,7 +158,7 @@ class Mesh:
 
     def far_roots(self) -> Array:
         """Whether each root leaf lies in a strip of a far tail."""
-        x, y = (_depths(axis).any(axis=0) for axis in (self.x, self.y))
+        x, y = (_depths(axis).max(axis=0) > 0 for axis in (self.x, self.y))
         return x[self.roots.x] | y[self.roots.y]
 
     def _refuse_nan(self, leaves: Leaves) -> None:
