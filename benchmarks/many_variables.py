@@ -24,7 +24,7 @@ if sweeps := int(os.environ.get("SWEEPS", "0")):
 #: None of these tables had a part in choosing the prior's constants.
 TABLES = {
     "MASS/crabs": "FL RW CL CW BD",
-    "MASS/UScereal": "calories protein fat sodium carbo sugars potassium",
+    "ISLR/Credit": "Income Limit Rating Age Balance",
     "MASS/biopsy": "V1 V2 V3 V4 V5 V6 V7",
     "datasets/iris": "Sepal.Length Sepal.Width Petal.Length Petal.Width",
     "ISLR/Auto": "mpg displacement horsepower weight acceleration",

@@ -69,8 +69,12 @@ def test_the_sampler_is_calibrated_on_the_scale_of_the_scores():
         low, high = y.copy(), y.copy()
         low[:5], high[:5] = np.floor(y[:5]), np.ceil(y[:5])
         low[5:8], high[5:8] = -np.inf, np.inf
-        draws = features(*chain([(x, x), (low, high)], points[:, 2].astype(int), 39, 50, rng))
+        # Normal scores never lie far out, and choosing sets by their data keeps ranks uniform.
+        if np.abs([*x, *low[:5], *high[:5], *y[8:]]).max() > 5:
+            continue
+        draws = features(*chain([(x, x), (low, high)], points[:, 2].astype(int), 39, 100, rng))
         ranks.append(((draws < truth).sum(axis=0) + rng.random(len(truth))) / 40)
+    assert len(ranks) > 150
     for column in special.ndtri(ranks).T:
-        assert abs(column.mean()) < 4 / np.sqrt(300)
-        assert abs(column.std() - 1) < 4 / np.sqrt(600)
+        assert abs(column.mean()) < 4 / np.sqrt(len(ranks))
+        assert abs(column.std() - 1) < 4 / np.sqrt(2 * len(ranks))

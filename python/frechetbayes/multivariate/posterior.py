@@ -37,12 +37,15 @@ def is_multivariate(x: Any, y: Any, margins: Any) -> bool:
         return len(table.columns) > 2
     if x is None or (table is None and y is None):
         return False
-    given = list(margins.values()) if isinstance(margins, Mapping) else margins
-    declared = [getattr(margin, "coding", None) for margin in given or ()]
     try:
-        codings = [*read(x, y, nan_policy="keep").codings, *filter(None, declared)]
+        data = read(x, y, nan_policy="keep")
     except (TypeError, ValueError):
         return False
+    if isinstance(margins, Mapping):
+        margins = [margins.get(label) for label in labels(data.names)]
+    listed = margins if isinstance(margins, list | tuple) else (None, None)
+    # What a margin declares wins over the type of the data.
+    codings = [getattr(m, "coding", None) or c for m, c in zip(listed, data.codings, strict=False)]
     return any(not (coding.ordered or coding.numeric) for coding in codings)
 
 

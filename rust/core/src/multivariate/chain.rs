@@ -9,7 +9,7 @@ use super::latent::FullConditional;
 use super::model::{Component, Model, Prior, start};
 use super::normal::variate;
 use super::regressions::Hierarchy;
-use super::ridge::Ridges;
+use super::ridge::{Ridges, traded};
 use super::warp::{KNOTS, Warp};
 use crate::numeric::variates::{Stream, accept, below, stream};
 use crate::parallel::Control;
@@ -129,7 +129,7 @@ impl Chain {
             &mut self.rng,
         );
         if self.sweeps.is_multiple_of(RIDGE_PERIOD) {
-            self.walk(self.sweeps / RIDGE_PERIOD % 2, tune);
+            self.walk(self.sweeps / RIDGE_PERIOD % self.ridges.steps.len(), tune);
         }
         self.update_columns();
         let sums = sums(&self.data, &self.assignment, self.rows, &self.model);
@@ -140,13 +140,20 @@ impl Chain {
 
     fn walk(&mut self, ridge: usize, tune: bool) {
         let length = self.ridges.steps[ridge].value * variate(&mut self.rng);
-        let shift = self.ridges.directions[ridge].map(|x| x * length);
-        let shifted = |shift| {
-            self.ridges
-                .shifted(&self.prior, &self.model, &self.hierarchy, shift)
+        let (prior, hierarchy) = (&self.prior, &self.hierarchy);
+        let shift = self
+            .ridges
+            .directions
+            .get(ridge)
+            .map(|direction| direction.map(|x| x * length));
+        let (model, mut log_ratio) = match shift {
+            Some(shift) => {
+                let shifted = |shift| self.ridges.shifted(prior, &self.model, hierarchy, shift);
+                let (model, log_prior) = shifted(shift);
+                (model, log_prior - shifted(Default::default()).1)
+            }
+            None => traded(prior, &self.model, hierarchy, length.exp()),
         };
-        let (model, log_prior) = shifted(shift);
-        let mut log_ratio = log_prior - shifted(Default::default()).1;
         if log_ratio.is_finite() {
             self.proposed
                 .renew(&self.data, &self.scores, self.rows, &model, &mut self.rng);
@@ -155,7 +162,10 @@ impl Chain {
         let accepted = accept(&mut self.rng, log_ratio);
         if accepted {
             self.model = model;
-            self.ridges.follow(&mut self.hierarchy, shift);
+            match shift {
+                Some(shift) => self.ridges.follow(&mut self.hierarchy, shift),
+                None => self.hierarchy.divide_skews(length.exp()),
+            }
             std::mem::swap(&mut self.assignment, &mut self.proposed);
         }
         if tune {

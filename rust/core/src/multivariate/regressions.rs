@@ -72,6 +72,20 @@ impl Hierarchy {
         self.locals[start(j) + position] * self.centre_precisions[kind(position)]
     }
 
+    /// Divides the skews' centres and their two scales by `factor`.
+    pub fn divide_skews(&mut self, factor: f64) {
+        (0..self.variances.len()).for_each(|j| self.centres[start(j) + 1] /= factor);
+        self.centre_precisions[1] *= factor * factor;
+        self.spread_precisions[1] *= factor * factor;
+    }
+
+    /// The log prior ratio and Jacobian of `divide_skews`, if the components' skews follow.
+    pub fn log_ratio_of_dividing_skews(&self, prior: &Prior, factor: f64) -> f64 {
+        let rates = prior.centre[1].powi(2) * self.centre_precisions[1]
+            + prior.spread[1].powi(2) * self.spread_precisions[1];
+        4.0 * factor.ln() - rates * (factor * factor - 1.0)
+    }
+
     /// Draws a component's regressions given its rows; from the prior if it has none.
     pub fn draw(&mut self, component: &mut Component, sums: &Sums, rng: &mut Stream) {
         for j in 0..self.variances.len() {

@@ -1,14 +1,15 @@
-//! Random walks along the two ridges of the posterior, with the rows' labels summed out.
+//! Random walks along three ridges of the posterior, with the rows' labels summed out.
 //!
 //! Heavier tails go with more curved warps, and more skew with leaning ones. Given the labels
 //! neither can move far. The directions come from the information in six common shifts.
+//! The third ridge trades the spread of the scale for the size of the skews.
 
 use super::assign::Assignment;
 use super::data::Data;
 use super::dense::{Factor, inner};
 use super::model::{Model, Prior, start};
 use super::regressions::Hierarchy;
-use super::warp::knot;
+use super::warp::{CURVATURE, knot};
 use crate::mcmc::StepSize;
 use crate::numeric::variates::Stream;
 
@@ -26,7 +27,7 @@ pub struct Ridges {
     residual: Vec<f64>,
     /// For the tail and for the skews, a shift of one posterior sd.
     pub directions: [Shift; 2],
-    pub steps: [StepSize; 2],
+    pub steps: [StepSize; 3],
 }
 
 impl Ridges {
@@ -52,7 +53,7 @@ impl Ridges {
             .iter_mut()
             .enumerate()
             .for_each(|(j, x)| *x *= factor.row(j)[j]);
-        let steps = [(); 2].map(|()| StepSize::new(1.5, 0.4, 10.0));
+        let steps = [1.5, 1.5, 0.3].map(|step| StepSize::new(step, 0.4, 10.0));
         Self {
             leading,
             residual,
@@ -148,4 +149,24 @@ impl Ridges {
             }
         }
     }
+}
+
+/// The model in which the sd of the log scale is `factor` times larger and the skews are so many
+/// times smaller, and the log of its prior ratio times the Jacobian. The warps follow their mean.
+pub fn traded(prior: &Prior, model: &Model, hierarchy: &Hierarchy, factor: f64) -> (Model, f64) {
+    let mut moved = model.clone();
+    moved.tail *= factor * factor;
+    let curvature = CURVATURE * (moved.tail - model.tail);
+    for (j, warp) in moved.warps.iter_mut().enumerate() {
+        let slopes = std::array::from_fn(|m| warp.log_slopes[m] + curvature * knot(m).powi(2));
+        *warp = warp.moved(warp.location, slopes);
+        for component in &mut moved.components {
+            component.coefficients[start(j) + 1] /= factor;
+        }
+    }
+    let of_tail = prior.log_tail_density(moved.tail) - prior.log_tail_density(model.tail);
+    (
+        moved,
+        of_tail + 2.0 * factor.ln() + hierarchy.log_ratio_of_dividing_skews(prior, factor),
+    )
 }

@@ -17,7 +17,7 @@ const SPACING: f64 = 0.32;
 const PIECES: usize = KNOTS + 1;
 
 /// Under a Student law whose log scale has variance v, the log slope is close to this × v s².
-const CURVATURE: f64 = 0.3;
+pub const CURVATURE: f64 = 0.3;
 const LOCATION_PRECISION: f64 = 4.0;
 
 /// The score at a knot.
