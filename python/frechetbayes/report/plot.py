@@ -149,9 +149,13 @@ def _intervals(answer: Law, confidence: float, ax: Any, label: str | None) -> No
 def _contour(answer: Law, confidence: float, ax: Any, label: str | None) -> None:
     (low, high), median, ink = answer.interval(confidence), answer.median(), _next_ink(ax)
     if answer.axes and answer.axes[0][0] == "angle":
-        # A closed curve: the band lies between the corners nearest to its centre and furthest.
-        beyond = median >= median.mean(axis=0)
-        inner, outer = np.where(beyond, low, high), np.where(beyond, high, low)
+        # A closed curve: the band holds the draws' offsets across it, on equally scaled axes.
+        scale = np.ptp(median, axis=0)
+        along = (np.roll(median, -1, axis=0) - np.roll(median, 1, axis=0)) / scale
+        across = along[:, ::-1] * [1, -1] / np.maximum(np.hypot(*along.T), 1e-12)[:, None]
+        offsets = ((answer.draws - median) / scale * across).sum(axis=-1)
+        ends = np.quantile(offsets, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
+        inner, outer = median + ends[..., None] * across * scale
         low, high, median = (np.vstack([curve, curve[:1]]) for curve in (inner, outer, median))
     band = None if ax.lines else f"{100 * confidence:g}% band"
     ax.fill(*np.concatenate([low, high[::-1]]).T, color=ink, alpha=0.25, lw=0, label=band)
@@ -174,7 +178,7 @@ def _table(answer: Law, confidence: float, ax: Any) -> None:
         (low, high), digits = answer.interval(confidence), ",.0f" if mean.max() >= 100 else ".2g"
         for (row, column), value in np.ndenumerate(mean):
             color = "white" if image.norm(value) > 0.6 else "black"
-            to = " to " if mean.shape[1] <= 4 else "\nto "
+            to = " to " if mean.shape[1] <= 3 else "\nto "
             text = (
                 f"{value:{digits}}\n({low[row, column]:{digits}}{to}{high[row, column]:{digits}})"
             )

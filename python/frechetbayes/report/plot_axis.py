@@ -122,14 +122,18 @@ class DataAxis(PlotAxis):
         probes = np.unique(margin.ppf(np.linspace(0.001, 0.999, 999)))
         low, high = margin.spans(probes)
         mass = high - low
-        lowest = bool(low[0] == 0 and mass[0] > (0 if probes[0] == 0 else _HEAVY))
-        highest = bool(high[-1] > 1 - 1e-12 and mass[-1] > _HEAVY)
+        # In a margin that a small sample taught, every single value is heavy.
+        light = 0.0 if self._known or not len(position) else 4 / len(position)
+        lowest = bool(low[0] == 0 and mass[0] > (0 if probes[0] == 0 else max(_HEAVY, light)))
+        highest = bool(high[-1] > 1 - 1e-12 and mass[-1] > max(_HEAVY, light))
         self._ends, strips = (lowest, highest), np.zeros(len(probes), bool)
         strips[[0, -1]] = self._ends
-        heavy = strips | (mass > max(2 * _HEAVY, 10 * np.median(mass)))
+        heavy = strips | (mass > max(2 * _HEAVY, light, 10 * np.median(mass)))
         self._atoms = probes[heavy]
         start, stop = high[0] if lowest else 0.0, low[-1] if highest else 1.0
-        levels = start + (stop - start) * np.array([0.001, 0.25, 0.5, 0.75, 0.999])
+        # Far beyond a small sample, a margin that it taught is all uncertainty.
+        tail = 0.001 if self._known or not len(position) else max(0.001, 0.25 / len(position))
+        levels = start + (stop - start) * np.array([tail, 0.25, 0.5, 0.75, 1 - tail])
         first, *quartiles, last = margin.ppf(levels)
         rest = position[~self.marks.missing & ~np.isin(position, probes[strips])]
         self._cut(rest.min(initial=first), quartiles[1], rest.max(initial=last))
@@ -165,7 +169,8 @@ class DataAxis(PlotAxis):
             return 0.0
         listed = self.margin.atoms
         count = len(self._jitter) if listed is None else len(listed.values)
-        rule = 0.9 * np.ptp(self._stretched(quartiles)) / 1.35 * max(count, 300) ** -0.2
+        count = max(count, 300 if self._known else 5)
+        rule = 0.9 * np.ptp(self._stretched(quartiles)) / 1.35 * count**-0.2
         gap = np.median(np.diff(self._stretched(atoms))) if len(atoms) > 1 else 0.0
         return float(max(self._step, gap, rule) / self._step)
 
@@ -212,14 +217,16 @@ def plot_axis(margin: MarginDraws, column: Column, scale: str, seed: int) -> Plo
     """The axis of one variable on the "data", "uniform" or "normal" scale."""
     if scale != "data":
         return (NormalAxis if scale == "normal" else PlotAxis)(margin, column, seed)
-    if (atoms := margin.reference.atoms) is not None:
-        seen = column.low[column.low == column.high]
-        first, last = margin.reference.ppf(np.array([0.001, 0.999]))
-        shown = (atoms.values >= seen.min(initial=first)) & (atoms.values <= seen.max(initial=last))
-        if margin.coding.labels and not margin.coding.numeric:
-            return ListedAxis(margin, column, seed, atoms.values)
-        # The values of a small sample from a continuous law are few too, but all different.
-        repeated = len(np.unique(seen)) < len(seen) / 2 or margin.reference is margin
-        if shown.sum() <= _LISTED and repeated:
-            return ListedAxis(margin, column, seed, atoms.values[shown])
+    reference, seen = margin.reference, column.low[column.low == column.high]
+    if reference.atoms is not None and margin.coding.labels and not margin.coding.numeric:
+        return ListedAxis(margin, column, seed, reference.atoms.values)
+    values = np.unique(seen)
+    if reference.atoms is not None and reference is margin:
+        first, last = reference.ppf(np.array([0.001, 0.999]))
+        values = reference.atoms.values
+        values = values[(values >= seen.min(initial=first)) & (values <= seen.max(initial=last))]
+    elif len(values) >= len(seen) / 2 or np.diff(reference.spans(values), axis=0).sum() < 0.9:
+        return DataAxis(margin, column, seed)
+    if len(values) <= _LISTED:
+        return ListedAxis(margin, column, seed, values)
     return DataAxis(margin, column, seed)
