@@ -30,7 +30,7 @@ fn surface(layout: Layout, spline: &Spline) -> Surface {
 }
 
 /// A known margin against ranks, of which one is a single row.
-fn data(spline: &Spline) -> Data {
+fn data(spline: &Spline, last: f64) -> Data {
     let mut bands = Bands::default();
     for (low, high) in [(0.0, 0.3), (0.45, 0.45), (0.6, 1.0)] {
         spline.push_mean(&mut bands, low, high);
@@ -44,7 +44,7 @@ fn data(spline: &Spline) -> Data {
         axes,
         &[0, 0, 1, 1, 2, 2],
         &[0, 2, 1, 2, 2, 3],
-        &[3e3, 1e3, 1.0, 2e3, 1e3, 5e3],
+        &[3e3, 1e3, 1.0, 2e3, 1e3, last],
     )
 }
 
@@ -55,21 +55,23 @@ fn the_gradient_matches_finite_differences() {
         .collect();
     let spline = Spline::new(&breaks);
     for band in [0, 3] {
-        let (surface, data) = (
+        let (surface, fitted) = (
             Arc::new(surface(Layout::square(SIZE, band), &spline)),
-            data(&spline),
+            data(&spline, 5e3),
         );
         let scales = Scales::new(vec![-1.0; 4], &[0.5; 4], vec![3.0; 4], 1);
         let start = Start::At(vec![0.0; 4], vec![0.0], vec![0.0; surface.offset.len()]);
         let model = approximate(
             surface.clone(),
             scales,
-            &data,
+            &fitted,
             start,
             f64::MIN,
             &Control::default(),
         )
         .unwrap();
+        // On the data that were fitted, the gradient would be as small as the scaling's errors.
+        let data = data(&spline, 1e3);
         let turn = faer::Mat::from_fn(4, 4, |i, j| f64::from((i + 1) % 4 == j));
         let mut target = Whitened {
             model: &model,
@@ -78,7 +80,7 @@ fn the_gradient_matches_finite_differences() {
             data: &data,
             work: &mut Workspace::new(&surface, &data, model.point().to_vec()),
         };
-        let position: Vec<f64> = normals(&mut stream(0), 7).iter().map(|x| 8.0 * x).collect();
+        let position: Vec<f64> = normals(&mut stream(0), 7).iter().map(|x| 2.0 * x).collect();
         let error = gradient_error(&mut target, &position, 0.2);
         assert!(error < 0.02, "{error} with a band of {band}");
     }
