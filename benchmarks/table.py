@@ -102,7 +102,7 @@ def error_table(sources, replicates):
 
 
 def held_out(_):
-    error_table(HELD_OUT, REPLICATES)
+    error_table(HELD_OUT, REPLICATES // 4)
 
 
 def design(_):
@@ -128,7 +128,7 @@ def two_way(folder):
     table(header, (row(path, ordered) for path in paths for ordered in (True, False)))
 
 
-def bootstrap_seconds(truth, counts, sets, refits=10):
+def bootstrap_seconds(truth, counts, sets, refits=3):
     """The CPU time of 200 refits by `ipfn` and by `raking`, from that of a few."""
     from ipfn.ipfn import ipfn
     from raking.raking_methods import raking_entropic

@@ -79,7 +79,7 @@ def samplers() -> Jobs:
     for name, (prior, data) in priors.items():
         yield f"{name}: update", lambda prior=prior, data=data: prior.update(data, rng=0)
         yield f"{name}: log_evidence", evidence(prior.update(data, draws=400, rng=0))
-    cells = fb.Table(counts.sum(axis=1), counts.sum(axis=0))
+    cells = fb.Table(counts.sum(axis=1) / counts.sum(), counts.sum(axis=0) / counts.sum())
     yield "Table: update_counts", lambda: cells.update_counts(counts, rng=0)
     yield "Table: log_evidence", evidence(cells.update_counts(counts, rng=0))
     margins = stats.uniform(), fb.DirichletProcess(1, stats.uniform())

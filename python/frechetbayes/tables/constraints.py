@@ -57,7 +57,8 @@ class Constraints:
 
     def spread(self, effects: Array) -> Array:
         """For each cell, the sum of the effects of its totals."""
-        return sum(effects[..., groups] for groups in self.groups)
+        first, *others = self.groups
+        return sum((effects[..., groups] for groups in others), effects[..., first])
 
     def meets(self, tables: Array, targets: Array | None = None, tolerance: float = EXACT) -> bool:
         """Rake C-ordered tables in place, and say whether all of them meet the targets."""

@@ -93,7 +93,8 @@ class Arrangement(NamedTuple):
 
     def affordable(self, terms: Sequence[Term], optional: Sequence[Term]) -> list[Term]:
         """The smallest of the ``optional`` terms, as far as they add little work to the others."""
-        chosen, budget = [], self.work(terms) + _TRIPLES_WORK
+        chosen: list[Term] = []
+        budget = self.work(terms) + _TRIPLES_WORK
         for term in sorted(
             optional, key=lambda t: math.prod(self.shape[i] for i in t.exchangeable)
         ):

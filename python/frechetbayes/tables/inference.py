@@ -63,20 +63,21 @@ def posterior(model: Model, sample: Sample, survey: Survey, settings: Settings) 
             "have; leave it out, or pass serial=False if the rows are independent"
         )
     effects, scored = model.effects(survey.counts)
+    source: _Source
     if model.determined or (rest and not rest[0].scale):
-        diagnostics = Diagnostics.independent(plan.size)
 
-        def source(part: slice) -> tuple[Array, Array]:
+        def constant(part: slice) -> tuple[Array, Array]:
             count = part.stop - part.start
             return np.tile(model.center, (count, 1)), rng.standard_normal(
                 (count, len(effects.hypers))
             )
 
+        source, diagnostics = constant, Diagnostics.independent(plan.size)
     else:
         counts = survey.counts[model.cells]
         fit = approximation.fit(effects, model.random, model.center, counts)
         source, diagnostics = _method(fit, model, survey, plan, settings)
-    choices = {"patterns": tuple(scored)} if scored else {}
+    choices: dict[str, object] = {"patterns": tuple(scored)} if scored else {}
     choices |= {"effective_size": float(survey.counts.sum())} if survey.sampling else {}
     diagnostics = dataclasses.replace(diagnostics, choices={**diagnostics.choices, **choices})
     return _collected(
@@ -97,7 +98,8 @@ def _method(
     """The variational fit if it passes its check and the table is not small; else exact chains."""
     counts, rng, threads = survey.counts[model.cells], settings.rng, settings.threads
     quick = fit.normal() if survey.sampling else fit.with_fixed_scales().with_ceiling(counts)
-    exact, choices = Exact(quick, counts), {}
+    exact = Exact(quick, counts)
+    choices: dict[str, float] = {}
     dimension = exact.transport.dimension
 
     def at(coordinates: Array) -> tuple[Array, Array]:
@@ -109,9 +111,12 @@ def _method(
         return lambda part: at(sandwich.coordinates(part, dimension)), diagnostics
     most = _MOST_COORDINATES // dimension
     if settings.method == "auto" and len(model.cells) > SMALL_TABLE:
-        errors = exact.errors(rng)
+        # The check is noisy and chains are costly, so a failure has to be confirmed.
+        for _ in range(2):
+            errors = exact.errors(rng)
+            if passed := errors.mean <= MOST_MEAN_ERROR and errors.sd <= MOST_SD_ERROR:
+                break
         choices = {"mean_error": errors.mean, "sd_error": errors.sd}
-        passed = errors.mean <= MOST_MEAN_ERROR and errors.sd <= MOST_SD_ERROR
         if passed or max(plan.size, 2000) > most:
             return _independent(exact, plan, rng, threads), _variational(plan, passed, choices)
     integer(plan.size, "draws × chains of exact chains on a table of this size", 1, most)

@@ -44,7 +44,7 @@ def rank(label: Any) -> Any:
     """Where a label stands on a natural scale, as a number, a class or a time does; else None."""
     label = getattr(label, "left", getattr(label, "start_time", label))
     if isinstance(label, datetime.date | np.datetime64):
-        return int(np.datetime64(label, "us").astype(np.int64))
+        return int(np.array(label, "datetime64[us]").astype(np.int64))
     return number(label)
 
 

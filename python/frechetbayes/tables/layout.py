@@ -1,7 +1,7 @@
 """What is declared about a table: its variables, its margins, and its impossible cells."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -68,7 +68,7 @@ class Layout(NamedTuple):
         """The name of the margin on these axes."""
         return " × ".join(self.variables[axis].name for axis in axes)
 
-    def cell(self, index: Sequence[int], axes: Sequence[int] | None = None) -> Any:
+    def cell(self, index: Iterable[Any], axes: Sequence[int] | None = None) -> Any:
         """The labels of a cell of the table, or of the margin on ``axes``; a lone one is bare."""
         axes = range(len(self.variables)) if axes is None else axes
         labels = tuple(self.variables[axis].labels[i] for axis, i in zip(axes, index, strict=True))

@@ -102,7 +102,8 @@ class Model:
 
     def effects(self, counts: Array | None = None) -> tuple[Effects, list[str]]:
         """The random effects, and the pairs that have patterns learned from the flat ``counts``."""
-        terms, scored = self._all_terms, []
+        terms = self._all_terms
+        scored: list[str] = []
         for pair in self._pairs if counts is not None else ():
             seen = counts[self._positions]  # type: ignore[index]
             added = self._interactions.patterns(pair, seen, self._center)

@@ -157,7 +157,7 @@ def individuals(x: Any, y: Any, layout: Layout, nan_policy: str) -> tuple[Layout
             f"{' and '.join(titles)} must have one length, not {' and '.join(map(str, lengths))}"
         )
     seen = np.array(places) >= 0
-    kept = seen.all(axis=0)
+    kept = seen.min(axis=0)
     for pattern in np.unique(seen[:, ~kept], axis=1).T if nan_policy == "keep" else ():
         # Such rows can be dropped without loss exactly when the law of their values is known.
         axes = np.flatnonzero(pattern).tolist()

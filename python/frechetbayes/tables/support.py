@@ -76,7 +76,7 @@ def support(layout: Layout) -> Support:
     for margin in known:
         margins.append((margin.axes, _reconciled(layout, margin, known, margins)))
     constraints = Constraints.of(layout.shape, margins)
-    allowed = (constraints.targets[constraints.groups] > 0).all(axis=0)
+    allowed = constraints.targets[constraints.groups].min(axis=0) > 0
     if layout.zeros is not None:
         allowed &= ~layout.zeros.ravel()
     if (table := _greatest_entropy(constraints, allowed)) is not None:
@@ -87,7 +87,7 @@ def support(layout: Layout) -> Support:
         mass = mass.reshape(layout.shape) / mass.sum()
         moved = [(axes, summed(mass, axes, mass.ndim)) for axes, _ in margins]
         constraints = Constraints.of(layout.shape, moved)
-        allowed &= (constraints.targets[constraints.groups] > 0).all(axis=0)
+        allowed &= constraints.targets[constraints.groups].min(axis=0) > 0
         if (table := _greatest_entropy(constraints, allowed)) is not None:
             return Support(moved, table)
     raise ValueError(_conflict(layout, margins, prices))

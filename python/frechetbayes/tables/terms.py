@@ -167,7 +167,9 @@ class Interactions:
         others, shared = [i for i in axes if i not in ordered], self._activity(axes)
         patterns = []
         if ordered:
-            patterns = _profiles(shares[0], degree) if others else _surfaces(*shares, degree=degree)
+            patterns = (
+                _profiles(shares[0], degree) if others else _surfaces(shares[0], shares[1], degree)
+            )
         size = 1.0 if self._two_way else 0.5
         terms = [
             term(self._count, others, size * sd, {kind + title: load} | shared, shapes, ordered)
