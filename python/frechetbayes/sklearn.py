@@ -24,6 +24,10 @@ __all__ = ["CopulaImputer", "CopulaRegressor"]
 #: A prediction is an average over so many draws, with so many points in each.
 _DRAWS, _POINTS = 64, 16
 
+#: A predictive mean is winsorised at this share of each tail. Beyond the sample the tails are so
+#: uncertain that a few points would otherwise decide it.
+_WINSORISED = 0.05
+
 _CHECKS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
@@ -78,11 +82,11 @@ class _Estimator(BaseEstimator):
             row, column = np.nonzero(gaps[rows])
             own = values[row, column].reshape(len(row), -1)
             shares = weights.transpose(1, 0, 2)[row].reshape(own.shape)
-            out[0, rows[row], column] = np.average(own, axis=1, weights=shares)
-            if len(levels):
-                out[1:, rows[row], column] = np.quantile(
-                    own, levels, axis=1, weights=shares, method="inverted_cdf"
-                )
+            wanted = [_WINSORISED, 1 - _WINSORISED, *levels]
+            found = np.quantile(own, wanted, axis=1, weights=shares, method="inverted_cdf")
+            kept = np.clip(own, found[0, :, None], found[1, :, None])
+            out[0, rows[row], column] = np.average(kept, axis=1, weights=shares)
+            out[1:, rows[row], column] = found[2:]
         return out
 
 
