@@ -4,12 +4,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use frechetbayes_core::margins::chain::{self, Likelihood};
+use frechetbayes_core::margins::coupled::{Rectangles, Twins};
 use frechetbayes_core::margins::cuts::{self, Board};
 use frechetbayes_core::margins::descent::{self, Asked, Measure};
 use frechetbayes_core::margins::layout::{self, Law, Rows, Split};
 use frechetbayes_core::margins::measures::{BASE_STEPS, Bridges, PolyaTree};
 use frechetbayes_core::margins::surface;
-use frechetbayes_core::margins::twin::{Rectangles, Twins};
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn,
     PyUntypedArrayMethods,

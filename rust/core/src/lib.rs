@@ -12,7 +12,6 @@ pub mod multivariate;
 pub mod numeric;
 pub mod parallel;
 pub mod permutations;
-pub mod random;
 pub mod rearrangement;
 pub mod scaling;
 pub mod series;

@@ -5,8 +5,8 @@
 
 use rand::RngExt;
 
+use crate::numeric::variates::stream;
 use crate::parallel::Control;
-use crate::random::stream;
 
 const MAX_SWEEPS: usize = 500;
 const DIGIT_BITS: usize = 11;

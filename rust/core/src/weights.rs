@@ -6,7 +6,7 @@ use multiversion::multiversion;
 
 use crate::checkerboard::sum;
 use crate::numeric::dot;
-pub use crate::numeric::ln;
+use crate::numeric::ln;
 use crate::parallel;
 
 /// Cells whose logarithms are taken together, within the fastest cache.

@@ -9,7 +9,7 @@ use rand_distr::{StandardNormal, StudentT};
 
 use super::layout::{Layout, State};
 use super::log_density;
-use crate::random::{Stream, accept, beta_shares, gamma_variate, stream};
+use crate::numeric::variates::{Stream, accept, beta_shares, gamma_variate, stream};
 
 /// The degrees of freedom of proposals that ignore the current place.
 const FREEDOM: f64 = 5.0;

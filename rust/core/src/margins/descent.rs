@@ -5,8 +5,8 @@
 
 use rand::RngExt;
 
+use crate::numeric::variates::{Stream, stream};
 use crate::parallel;
-use crate::random::{Stream, stream};
 
 /// One draw, cut by knots into pieces whose masses are given.
 pub trait Measure {

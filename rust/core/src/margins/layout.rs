@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rand::RngExt;
 
-use crate::random::{Stream, beta_shares, gamma_variate};
+use crate::numeric::variates::{Stream, beta_shares, gamma_variate};
 
 /// The mass from boundary `ends[0]` to `ends[2]` is divided at `ends[1]` by a Beta variate.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::descent::Measure;
-use crate::random::{Stream, beta_shares, stream};
+use crate::numeric::variates::{Stream, beta_shares, stream};
 
 /// The base's levels are cut into this many steps. So an atom has a place that survives the
 /// rounding of a trip through the base's quantile function and back.

@@ -1,14 +1,14 @@
 //! Random margins: draws that are expanded only where they are asked, and moves on them.
 
 pub mod chain;
+pub mod coupled;
 pub mod cuts;
 pub mod descent;
 pub mod layout;
 pub mod measures;
 pub mod surface;
-pub mod twin;
 
-use crate::weights::ln;
+use crate::numeric::ln;
 
 /// A finite logarithm, so that a chain that starts where the data are impossible is led out.
 #[inline(always)]

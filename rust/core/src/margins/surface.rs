@@ -1,7 +1,7 @@
 //! A smooth copula's density, interpolated from a table, for moves that ask it millions of times.
 
 use crate::checkerboard::Axis;
-use crate::scaling::vector::dot;
+use crate::numeric::dot;
 
 /// A density that is bilinear between nodes, the same on both sides.
 pub struct Surface {

@@ -150,8 +150,8 @@ fn choose(
     for fit in fits.iter_mut() {
         for i in 0..BLOCK {
             total[i] += exp32(fit[i] - top[i]);
-            fit[i] = total[i];
         }
+        *fit = total;
     }
     for i in 0..BLOCK {
         logs[i] = f64::from(top[i]) + ln(f64::from(total[i]) * jacobian[i]);

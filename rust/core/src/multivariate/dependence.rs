@@ -80,8 +80,8 @@ pub fn rank_correlations(mixture: &Mixture, out: &mut [f64]) {
     let (mut means, mut total) = (vec![[0.0; 2]; width], 0.0);
     let mut series = vec![[[0.0; ORDERS]; 2]; width];
     out.fill(0.0);
-    for t in 0..terms.first().map_or(0, Vec::len) {
-        let (weight, component) = (terms[0][t].weight, &mixture.components[t / NODES]);
+    for (t, first) in terms.first().into_iter().flatten().enumerate() {
+        let (weight, component) = (first.weight, &mixture.components[t / NODES]);
         if weight < NEGLIGIBLE {
             continue;
         }

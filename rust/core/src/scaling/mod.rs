@@ -4,8 +4,6 @@
 //! whose Hessian is a graph Laplacian. Sinkhorn's steps are taken while they pay, then Newton's,
 //! which do not slow down when the matrix nearly falls apart into blocks.
 
-pub use crate::numeric as vector;
-
 mod laplacian;
 mod layout;
 mod smooth;

@@ -9,7 +9,7 @@ use super::cuts::effort;
 use super::layout::{Layout, State};
 use super::log_density;
 use crate::checkerboard::Axis;
-use crate::random::accept;
+use crate::numeric::variates::accept;
 
 /// The lower and upper ends of the rectangles' two sides.
 pub type Rectangles = [[Vec<f64>; 2]; 2];
