@@ -75,6 +75,7 @@ nav:
       - benchmarks/smooth.md
       - benchmarks/margins.md
       - benchmarks/design.md
+      - benchmarks/calibration.md
       - benchmarks/many-variables.md
       - benchmarks/table.md
       - benchmarks/permutation-mixture.md
