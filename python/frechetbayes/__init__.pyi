@@ -43,3 +43,5 @@ from .tables.prior import TablePosterior as TablePosterior
 from .warnings import AccuracyWarning as AccuracyWarning
 from .warnings import ConvergenceWarning as ConvergenceWarning
 from .warnings import ModelWarning as ModelWarning
+
+__version__: str

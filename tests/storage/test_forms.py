@@ -2,6 +2,7 @@ import dataclasses
 import importlib
 import inspect
 import pkgutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -52,14 +53,19 @@ def calls_in(value):
 
 def test_a_stored_array_that_holds_nan_or_has_the_wrong_axes_is_refused():
     tried = set()
-    for call in (call for name in MAKERS for call in calls_in(describe(specimen(name)))):
-        for key, array in call.arguments.items():
+    roots = (describe(specimen(name)) for name in MAKERS)
+    for root, call in ((whole, part) for whole in roots for part in calls_in(whole)):
+        for key, array in list(call.arguments.items()):
             is_new = isinstance(array, np.ndarray) and array.size and (call.name, key) not in tried
             if is_new and not call.name.startswith("scipy."):
                 tried.add((call.name, key))
+                # Some parts are checked by the object that holds them, so the whole is built.
                 for spoiled in np.full(array.shape, np.nan), np.stack([array, array]):
-                    with pytest.raises(ValueError, match=call.name):
-                        build(dataclasses.replace(call, arguments=call.arguments | {key: spoiled}))
+                    with (
+                        mock.patch.dict(call.arguments, {key: spoiled}),
+                        pytest.raises(ValueError, match=r"^in '"),
+                    ):
+                        build(root)
     assert len(tried) > 40
 
 

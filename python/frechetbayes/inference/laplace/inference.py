@@ -90,7 +90,7 @@ class JointApproximation:
         """The mode under a Gaussian copula, since gaps may put a margin's own mode far off."""
         cells = self._cells
         sums = np.cumsum(cells.weights * cells.paired)
-        count = min(_START_ROWS, 2 * np.count_nonzero(cells.paired))
+        count = min(_START_ROWS, 2 * int(cells.paired.sum()))
         classes = cells.classes[
             :, np.searchsorted(sums, (np.arange(count) + 0.5) / count * sums[-1])
         ]

@@ -49,7 +49,9 @@ def _observations(u: Intervals, v: Intervals, counts: Array | None) -> Observati
 def _summary(serial: float = 0.0, **fields: Any) -> DataSummary:
     # Files of format 2 have a serial correlation, which no answer depends on.
     summary = DataSummary(**fields)
-    _rows([summary.x, summary.y], Column)
+    rows = _rows([summary.x, summary.y], Column)
+    if summary.weights is not None:
+        checks.array(summary.weights, "weights", np.floating, rows, low=0)
     checks.require(0 <= summary.counted <= summary.total, "counted must lie between 0 and total")
     return summary
 
