@@ -4,6 +4,8 @@ The data are the 569 cases of the Wisconsin Diagnostic Breast Cancer set of Wolb
 Mangasarian, which scikit-learn ships. It writes regression.png.
 """
 
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_breast_cancer
@@ -33,5 +35,7 @@ figure.savefig("regression.png", dpi=110)
 
 # Priors are compared on the same data, under the same margins.
 coarse = fb.Joint(fb.PermutationMixture(4), margins=(None, None))
-fits = {"smooth": post, "4 × 4": coarse.update(radius, concavity, serial=False, draws=250, rng=0)}
-print(fb.compare(fits))
+# So coarse a grid misses the upper corner, and `update` would warn of that.
+with warnings.catch_warnings(action="ignore", category=fb.ModelWarning):
+    grid = coarse.update(radius, concavity, serial=False, draws=250, rng=0)
+print(fb.compare({"smooth": post, "4 × 4": grid}))

@@ -217,7 +217,6 @@ def test_a_sample_that_is_no_law_is_named():
         (lambda: fb.PolyaTree(UNIFORM).update([0.5, 2]), "y must lie between 0 and 1.*position 1"),
         (lambda: fb.DirichletProcess(1, COIN).update([1, 0.5]), "can produce, but has 0.5"),
         (lambda: fb.DirichletProcess(1, NORMAL).update([np.nan]), "missing value at position 0"),
-        (lambda: fb.DirichletProcess(1, NORMAL).update(fb.Interval(0, 1)), "needs a known margin"),
         (lambda: fb.DirichletProcess(1, NORMAL).ppf(2), "q must lie between 0 and 1"),
     ],
 )

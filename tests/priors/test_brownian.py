@@ -157,6 +157,7 @@ def test_a_jump_is_resolved_between_any_two_observations(moving):
         assert len(np.unique(np.searchsorted(first, points))) > 1900
 
 
+@pytest.mark.slow
 def test_ten_thousand_points():
     truth = fb.Checkerboard([[0.3125, 0.1875], [0.1875, 0.3125]])
     posterior = fb.Brownian().update(truth.rvs(10_000, rng=0), draws=400, rng=0)

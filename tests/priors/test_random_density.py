@@ -73,7 +73,7 @@ def test_a_list_of_unlike_copulas():
 def test_the_skeleton_answers_as_each_member_would():
     prior = fb.RandomDensity(clayton).with_draws(300, rng=0)
     assert len(prior._draws.copulas._family.skeleton.weights[0]) < 100
-    u, v = np.random.default_rng(0).random((2, 500)) ** 3
+    u, v = np.random.default_rng(0).random((2, 500)) ** 3 + 1e-9
     for ask, tolerance in [
         (lambda c: c.spearman_rho(), 1e-4),
         (lambda c: c.kendall_tau(), 1e-4),
@@ -137,11 +137,11 @@ def test_data_beyond_the_family_are_reported():
 
 
 def test_samplers_that_would_give_wrong_answers_are_refused():
-    shared = clayton_of(1.0)
+    shared, theta = clayton_of(1.0), [0.0]
 
     def altering(rng):
-        shared.parameters = np.array([[rng.uniform(1, 2)]])
-        return shared
+        theta[0] = rng.uniform(-1, 1)
+        return lambda u, v: u * v * (1 + theta[0] * (1 - u) * (1 - v))
 
     for sampler, error, message in [
         (altering, ValueError, "a new copula each time"),

@@ -56,6 +56,7 @@ def test_reference_prior_laws(case):
     np.testing.assert_allclose(levels, np.array(given["levels"])[inside], atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict the model")
 @pytest.mark.parametrize("case", reference_cases("series", "posterior"))
 def test_reference_posteriors(case):
     given, expected = case["inputs"], case["expected"]
@@ -117,7 +118,8 @@ def test_posterior_far_in_the_tail_of_the_prior():
     laws = [stats.beta(60, 60, loc=-0.7, scale=1.4), stats.triang(0.2, loc=-0.3, scale=0.6)]
     truth = fb.Series([line], [line], [0.7])[0]
     u, v = truth.rvs(6000, rng=0).T
-    posterior = fb.Series([line, bend], [line, bend], laws).update(u, v, rng=0)
+    with pytest.warns(fb.ModelWarning, match="contradict"):
+        posterior = fb.Series([line, bend], [line, bend], laws).update(u, v, rng=0)
     features = np.stack([line(u) * line(v), bend(u) * bend(v)], axis=1)
     evidence, mean = on_grid(
         features, np.ones(6000), gauss_nodes(laws[0], 90), gauss_nodes(laws[1], 30)

@@ -67,15 +67,17 @@ def test_an_answer_from_the_corner_cell_says_so():
     assert board.return_period(0.25, 0.5, "or") == pytest.approx(1 / 0.8)
 
 
-def test_a_contour_keeps_within_the_sample_of_an_unknown_margin():
-    values = np.arange(1000.0)
-    shuffled = np.random.default_rng(0).permutation(values)
-    posterior = fb.Joint(fb.Independence(), (None, None)).update(values, shuffled, draws=50, rng=0)
-    assert posterior.contour(25, "or").median().max() < 997
+def test_a_contour_goes_beyond_the_sample_of_an_unknown_margin_that_has_tails():
+    pairs = np.random.default_rng(0).exponential(size=(1000, 2))
+    prior = fb.Joint(fb.Independence(), (None, None))
+    # Both exceed (x, y) with probability exp(-x - y).
+    sums = prior.update(pairs, draws=50, rng=0).contour(1e4, "and").draws.sum(axis=2)
+    assert (sums.min(axis=0) < np.log(1e4)).all() and (np.log(1e4) < sums.max(axis=0)).all()
+    few = prior.update(pairs[:9], draws=50, rng=0)
     with pytest.warns(fb.AccuracyWarning, match="cut short"):
-        posterior.contour(500, "and")
-    with pytest.warns(fb.AccuracyWarning, match="only about 2.0 rows"):
-        posterior.quantile(lambda x, y: x, 0.998)
+        few.contour(5, "and")
+    with pytest.warns(fb.AccuracyWarning, match="only about 1.8 rows"):
+        few.quantile(lambda x, y: x, 0.8)
 
 
 def test_bad_arguments_are_named():

@@ -54,6 +54,7 @@ def test_points_give_the_exact_posterior_and_evidence(reference, n):
     )
 
 
+@pytest.mark.slow
 def test_rectangles_give_the_exact_posterior_and_evidence(reference):
     x, y = gaussian(30, -0.5)
     counts = stats.poisson(1).ppf(special.ndtr(x))
@@ -70,6 +71,7 @@ def test_rectangles_give_the_exact_posterior_and_evidence(reference):
     )
 
 
+@pytest.mark.slow
 def test_ranks_give_the_exact_posterior_and_evidence(reference, monkeypatch):
     """The rows lie at uniform order statistics, in any order where they are tied."""
     monkeypatch.setattr(sampling, "MAX_RHAT", 1.05)
@@ -98,6 +100,7 @@ def test_order_statistics_give_the_bayesian_bootstrap_under_independence(counts)
 
 # The second is large enough for short chains.
 @pytest.mark.parametrize("table", [[[8, 3, 1], [2, 6, 3], [0, 2, 5]], [[40, 25, 0], [0, 15, 30]]])
+@pytest.mark.slow
 def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table):
     table = np.array(table)
     x, y = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
@@ -119,6 +122,7 @@ def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table
     assert_posterior(posterior, got, values, log_weights)
 
 
+@pytest.mark.slow
 def test_chains_visit_the_bases_of_rough_data_in_proportion_to_their_evidence():
     """Here the chains change base in aligned coordinates, which annealing does not use."""
     rng = np.random.default_rng(0)

@@ -15,8 +15,9 @@ from ..mcmc import Settings
 from .rows import Rows
 from .sampler import Dependence, PairChain
 
-#: Chains, each of which goes along the path and back.
-_CHAINS = 4
+#: Chains, each of which goes along the path and back. A few rows make the passes cheap and their
+#: errors skewed, so a full run on them takes more.
+_CHAINS, _MORE_CHAINS, _FEW_ROWS, _SWEEPS = 4, 12, 50, 400
 
 
 def _where(moving: Array, now: Intervals, anchor: Intervals) -> Intervals:
@@ -85,7 +86,7 @@ def _pass(chain: _PathChain, ends: Array, order: range, sweeps: int) -> Array:
 
 
 def log_evidence(
-    copula: Dependence, data: Rows, settings: Settings, sweeps: int = 400
+    copula: Dependence, data: Rows, settings: Settings, sweeps: int = _SWEEPS
 ) -> tuple[float, float]:
     """The log Bayes factor and its standard error, from about ``sweeps`` in each pass."""
     rng, weights, total = settings.rng, data.weights, int(data.weights.sum())
@@ -100,7 +101,8 @@ def log_evidence(
     # The margins change fastest when the first rows arrive, so the first batches are small.
     ends = np.unique(np.ceil(total * np.linspace(0, 1, stones + 1) ** 2).astype(int))
     stages, passes = range(len(ends)), []
-    for stream in streams(rng, _CHAINS):
+    chains = _MORE_CHAINS if total <= _FEW_ROWS and sweeps >= _SWEEPS else _CHAINS
+    for stream in streams(rng, chains):
         chain = _PathChain(copula, data, rows, anchor, stream)
         for _ in range(50):
             chain.sweep(0.1)
