@@ -29,16 +29,16 @@ def assert_alike(fast, exact):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "margins",
+    ("margins", "n"),
     [
-        (NORMAL, fb.Parametric(stats.norm)),
-        (fb.DirichletProcess(2, NORMAL), fb.PolyaTree(NORMAL)),
+        ((NORMAL, fb.Parametric(stats.norm)), 60),
+        ((NORMAL, fb.PolyaTree(NORMAL)), 300),
     ],
-    ids=["parametric", "random"],
+    ids=["parametric", "polya"],
 )
-def test_it_agrees_with_exact_chains(margins):
+def test_it_agrees_with_exact_chains(margins, n):
     fast, exact = (
-        fb.fit(*normals(60, 0.7), margins=margins, method=method, draws=400, rng=0)
+        fb.fit(*normals(n, 0.7), margins=margins, method=method, draws=400, rng=0)
         for method in ("auto", "mcmc")
     )
     assert (fast.diagnostics.method, exact.diagnostics.method) == ("laplace", "mcmc")
@@ -64,3 +64,16 @@ def test_a_known_margin_sharpens_a_parametric_one_as_a_regression_does():
     # The Bayes factor of a Gaussian copula is about n times its mutual information.
     information = -n / 2 * np.log1p(-(line.rvalue**2))
     assert information - 15 < posterior.log_evidence < information + 3
+
+
+@pytest.mark.slow
+def test_exact_chains_share_one_search(monkeypatch):
+    starts, chain = [], fb.Smooth.chain
+
+    def recorded(prior, data, rng):
+        starts.append(np.hstack([*data.u, *data.v]))
+        return chain(prior, data, rng)
+
+    monkeypatch.setattr(fb.Smooth, "chain", recorded)
+    fb.fit(*normals(6, 0.0), margins=(NORMAL, fb.DirichletProcess(2, NORMAL)), draws=5, rng=0)
+    assert len(starts) == 4 and not np.ptp(starts, axis=0).any()

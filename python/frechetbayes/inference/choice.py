@@ -13,9 +13,6 @@ from .mcmc import Diagnostics, Settings
 from .model import Model, Sample
 from .protocol import Fit
 
-#: With fewer pairs than this, margins that move are far from Gaussian, and get exact chains.
-LEAST_PAIRS = 20
-
 
 class Method(NamedTuple):
     """A way to the posterior draws, and to the evidence given those."""
@@ -50,7 +47,8 @@ def choose(model: Model, sample: Sample, settings: Settings) -> tuple[Method, tu
                 lambda: ranks.infer_ranks(u, v, settings),
                 lambda fit: ranks.rank_evidence(u, v, fit, rng),
             ), variables
-        if settings.method == "auto" and x.pairs >= LEAST_PAIRS and _approximable(model):
+        enough = all(x.pairs >= margin.least_pairs for margin in model.margins)
+        if settings.method == "auto" and enough and _approximable(model):
             return _approximate(model, x, y, None, settings), variables
     return Method(
         lambda: gibbs.infer(copula, placed, x, y, settings),

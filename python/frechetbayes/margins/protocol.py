@@ -164,6 +164,11 @@ class MarginModel(ABC):
         """Whether its variable has `Variable.coordinates`, or needs none."""
         return self.known is not None
 
+    @property
+    def least_pairs(self) -> int:
+        """With fewer pairs, Laplace's method in its coordinates is too rough."""
+        return 20
+
     def as_model(self) -> "MarginModel":
         """Whatever has this method may be a margin of a `Joint`."""
         return self

@@ -50,6 +50,8 @@ class RandomMargin(MarginQuestions, MarginModel):
     seed = 0
     #: The `DirichletMeasure` whose questions have closed forms, if there is one.
     exact: Any = None
+    # With 60 pairs, Laplace's method makes the interval for rho about a quarter too wide.
+    least_pairs = 300
     _values = np.empty(0)
 
     @abstractmethod

@@ -21,9 +21,12 @@ from .requests import SD_SHARE
 _LEAST_POINTS = 2000
 _LEAST_ELEMENTS = 2**23
 
-_PILOTS = 24
+_PILOTS = 48
 _FIRST_NODES = 64
 _STRETCH = 64
+
+#: Every point in so small a tail of a margin that is not known is a node.
+_OUTER = 0.01
 
 
 class _Interpolation(NamedTuple):
@@ -81,7 +84,7 @@ def curve(
     exact = pointwise(draws, argument, given, answer, cost)
     if given.size < _LEAST_POINTS or draws.size * given.size < _LEAST_ELEMENTS:
         return exact
-    if draws.size < 8 * _PILOTS or not (np.isfinite(argument) & np.isfinite(given)).all():
+    if draws.size < 4 * _PILOTS or not (np.isfinite(argument) & np.isfinite(given)).all():
         return exact
     # Values that the reference does not tell apart have the same answer in every draw.
     levels = np.mean(draws.x.reference.spans(given.ravel()), axis=0)
@@ -99,7 +102,10 @@ def curve(
 
     places = special.logit(np.clip(keys[:, 1], 1e-300, 1 - 2.0**-53))
     pilots = at(draws.pilots(2 * _PILOTS), first)
-    plan = np.isfinite(pilots).all() and _chosen(pilots, places, np.append(changes, changes + 1))
+    # Far out, a few draws of a margin end while the rest go on, which the pilots would miss.
+    outer = np.flatnonzero((np.abs(keys[:, 1] - 0.5) > 0.5 - _OUTER) & (draws.x.size > 1))
+    fixed = np.concatenate([changes, changes + 1, outer])
+    plan = np.isfinite(pilots).all() and _chosen(pilots, places, fixed)
     if not plan or not np.isfinite(values := at(draws, first[plan[0]])).all():
         return exact
     line = _Interpolation(*(field[which.ravel()] for field in _Interpolation.of(plan[0], places)))

@@ -108,7 +108,9 @@ class Exact:
             estimate, error = log_sum(
                 np.array(chain.anneal(stages, seeds(rng, runs))) - math.log(runs)
             )
-            if error < 0.15:
+            # Few stages leave skewed weights, whose error is understated. A small table can afford
+            # more of them.
+            if error < (0.02 if len(self.counts) <= 200 else 0.15):
                 break
         return estimate + self.approximation.log_jacobian, error
 

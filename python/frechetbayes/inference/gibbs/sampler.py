@@ -52,11 +52,21 @@ class Dependence(NamedTuple):
 
 
 class PairChain:
-    """One chain on a copula and two margins."""
+    """One chain on a copula and two margins.
+
+    A prior may choose its resolution from the rows at the ``start``, so chains that are to have
+    one target must share them.
+    """
 
     likelihood: Likelihood
 
-    def __init__(self, copula: Dependence, data: Rows, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        copula: Dependence,
+        data: Rows,
+        rng: np.random.Generator,
+        start: Observations | None = None,
+    ) -> None:
         self._data, self._weights, self._changed = data, data.weights, True
         self._counts = None if (data.weights == 1).all() else data.weights
         self.states = [sampler.start(rng) for sampler in data.samplers]
@@ -66,7 +76,9 @@ class PairChain:
             self.likelihood = likelihood
             return
         try:
-            self._chain = model.chain(self._earlier.joined(self.data()), rng)
+            rows = self.data()
+            rows = rows._replace(u=start.u, v=start.v) if start else rows
+            self._chain = model.chain(self._earlier.joined(rows), rng)
         except ValueError:
             # The prior may rule out cells that some other margins would keep the data from.
             self.likelihood = of_draw(model.sample_prior(256, rng).mean(), len(self._weights))
@@ -115,8 +127,9 @@ class PairSampler:
     def __init__(self, copula: Dependence, data: Rows, settings: Settings) -> None:
         self._copula, self._data, self._exact = copula, data, settings.method == "mcmc"
         self._threads, self._stop = settings.threads, threading.Event()
+        start = data.trial(settings.rng)
         self._chains = [
-            PairChain(copula, data, rng) for rng in streams(settings.rng, settings.chains)
+            PairChain(copula, data, rng, start) for rng in streams(settings.rng, settings.chains)
         ]
         self.max_sweeps = (
             int(np.clip(4e8 / len(data.weights), 16_000, 100_000)) + 4 * settings.draws
