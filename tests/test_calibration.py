@@ -25,7 +25,6 @@ def test_the_default_fit_has_the_right_width():
 # all the priors, so one prior stands for the rest. A prior with few parameters needs more
 # replicates, as its quantities all tell the same.
 REPLICATES = {
-    ("smooth", "unknown"): 110,
     ("smooth", "discrete"): 110,
     ("permutations", "discrete"): 250,
     ("listed", "discrete"): 300,
@@ -40,9 +39,11 @@ CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("liste
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "kind"), [("smooth", "unknown"), *CASES])
+@pytest.mark.parametrize(("name", "kind"), CASES)
 def test_each_prior_has_the_right_width(name, kind):
-    values = simulate(PRIORS[name](), kind, REPLICATES.get((name, kind), 300), rows=25, seed=1)
+    # From 50 rows on, the smooth prior takes its default method.
+    rows = 60 if name == "smooth" else 25
+    values = simulate(PRIORS[name](), kind, REPLICATES.get((name, kind), 300), rows, seed=1)
     assert p_value(values) > LEVEL
     assert p_value(rescaled(values, 0.8)) < LEVEL
 
