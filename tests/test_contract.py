@@ -193,3 +193,28 @@ def test_no_rows_leave_the_prior(name):
 def test_bad_input_is_named(name, kind, arguments, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fb.Joint(PRIORS[name](), MARGINS[kind]()).update(*arguments, **options)
+
+
+@with_posterior("continuous")
+def test_thin_events_and_functions_that_reduce_their_arrays(name, kind):
+    post = posterior(name, kind)
+    thin = post.probability(lambda x, y: (x > 1.0) & (x <= 1.003))
+    assert thin.mean() == pytest.approx(np.diff(MARGINS[kind]()[0].cdf([1.0, 1.003]))[0], rel=0.02)
+    if name == "listed":
+        reducing = post.expect(lambda x, y: np.max([x, y]), tolerance=0.01)
+        assert reducing.mean() == pytest.approx(post.expect(np.maximum).mean(), rel=0.01)
+
+
+@each_prior
+def test_a_declared_order_and_a_seed_sequence_are_respected(name):
+    (x, y), seed = data("discrete")[:8].T, np.random.SeedSequence(0)
+    codes, labels = np.minimum(x // 2, 2).astype(int), ["small", "medium", "large"]
+    sizes = pd.Series(pd.Categorical.from_codes(codes, labels, ordered=True))
+    every = pd.Series(pd.Categorical(labels, labels, ordered=True))
+    labelled, coded = (
+        fb.Joint(PRIORS[name](), (fb.Empirical(values), MARGINS["discrete"]()[1]))
+        .update(column, y, draws=5, rng=seed)
+        .spearman_rho()
+        for values, column in ((every, sizes), ([0, 1, 2], codes))
+    )
+    assert np.array_equal(labelled.draws, coded.draws)
