@@ -62,6 +62,7 @@ def test_a_table_has_the_right_width(ordered):
     assert p_value(rescaled(np.array(values), 0.8)) < LEVEL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_no_prior_is_grossly_miscalibrated(name, kind):
     replicates = 4 if kind != "discrete" or name == "smooth" else 12

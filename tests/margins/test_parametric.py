@@ -48,7 +48,8 @@ def test_the_weak_priors_do_not_depend_on_the_unit(family):
     assert_within(other.median() / 1e9, one.median(), 2 * one.std() / 4000**0.5 * 2**0.5)
 
 
-@pytest.mark.parametrize("censored", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.slow
+@pytest.mark.parametrize("censored", [False, True])
 def test_the_pairs_inform_the_parameters_under_any_copula(censored):
     x, y = np.array([0.1, 0.2, 0.9, 0.75, 0.6, 0.3]), np.array([0.2, 1.1, 2.5, 0.9, 1.6, 0.7])
     high = np.where(censored & (y > 1.5), np.inf, y)
