@@ -169,3 +169,16 @@ def test_a_summary_of_tied_data_offers_both_correlations():
     assert "latent copula" in posterior.summary()
     phi = 4 * posterior.cdf(0, 0) - 1
     assert posterior.kendall_tau(observed=True).draws == pytest.approx(phi.draws)
+
+
+def test_a_condition_on_a_count_needs_few_points():
+    counts, sizes = stats.poisson(3), []
+
+    def total(x, y):
+        sizes.append(len(x))
+        return x + y
+
+    level = fb.Joint(fb.Independence(), (counts, E)).given(lambda x, y: x > 2).quantile(total, 0.9)
+    k = np.arange(3, 40)
+    assert counts.pmf(k) @ E.cdf(level - k) / counts.sf(2) == pytest.approx(0.9, abs=1e-4)
+    assert sum(sizes) < 10**6

@@ -210,7 +210,10 @@ class Grid(CopulaDraws):
         total = np.empty((self.size, *weights.shape[1:]))
         for part, cells in self.expanded():
             flat = cells.reshape(len(cells), self._area)
-            for rows in blocks(len(flat), self.footprint):
+            # SciPy transposes the rows for a sparse product, which is quick only within the cache.
+            for rows in blocks(
+                len(flat), self._area * (1 if isinstance(weights, np.ndarray) else 24)
+            ):
                 total[part][rows] = flat[rows] @ weights
         return total
 

@@ -74,7 +74,7 @@ def _mass_between(start: Array, stop: Array) -> Array:
     return special.expit(stop) * special.expit(-start) * -np.expm1(start - stop)
 
 
-def _first_ends(fineness: int) -> Array:
+def _first_ends(fineness: float) -> Array:
     """The logits of the first panels' ends, short of the far tail."""
     ends = np.concatenate(
         [np.arange(0, 3, 0.125), np.arange(3, 6, 0.25), np.arange(6, 12, 0.5), np.arange(12, 19)]
@@ -147,7 +147,7 @@ class QuantileAxis(Axis):
     """Any margin, through its quantile function, out to the logits ``extent``."""
 
     def __init__(
-        self, margin: Margin, edges: Array, extent: tuple[float, float], fineness: int, ratio: float
+        self, margin: Margin, edges: Array, extent: Array, fineness: float, ratio: float
     ) -> None:
         self._margin, self._edges = margin, edges
         cuts = special.logit(np.concatenate([edges[1:-1], _heavy_steps(margin)]))
@@ -156,9 +156,8 @@ class QuantileAxis(Axis):
         cuts = cuts[(cuts > -lower[-1]) & (cuts < upper[-1])]
         last = np.array([cuts.min(initial=-FAR), cuts.max(initial=FAR)])
         self.strips = int((-lower < last[0]).sum()), int((upper > last[1]).sum())
-        super().__init__(
-            np.unique(np.concatenate([-lower, _first_ends(fineness), cuts, upper])), ratio
-        )
+        ends = np.concatenate([-lower, _first_ends(fineness), cuts, upper])
+        super().__init__(np.unique(ends), ratio)
 
     def _make(self, start: Array, stop: Array) -> Panels:
         logits = start[:, None] + (stop - start)[:, None] * _POSITIONS
@@ -219,7 +218,7 @@ class QuantileAxis(Axis):
 class AtomAxis(Axis):
     """A discrete margin. A panel is a run of values; an atom across cells is cut at their edge."""
 
-    def __init__(self, atoms: Atoms, edges: Array, fineness: int, ratio: float) -> None:
+    def __init__(self, atoms: Atoms, edges: Array, fineness: float, ratio: float) -> None:
         sums = np.minimum(np.cumsum(atoms.mass), 1.0)
         sums[-1] = 1.0
         # An edge within rounding of a step replaces it; any other adds a step of its own.
@@ -313,11 +312,9 @@ def usable_extent(margin: Margin, upper: bool, wanted: float) -> float:
     return float(FAR + STRIP * np.cumprod(good).sum())
 
 
-def axis_of(
-    margin: Margin, edges: Array, extent: tuple[float, float], fineness: int, ratio: float
-) -> Axis:
+def axis_of(margin: Margin, edges: Array, extent: Array, fineness: float, ratio: float) -> Axis:
     """The axis of a margin under a grid. Its panels split ``ratio`` of the way along."""
     if margin.atoms is not None:
         return AtomAxis(margin.atoms, edges, fineness, ratio)
-    extent = usable_extent(margin, False, extent[0]), usable_extent(margin, True, extent[1])
+    extent = np.array([usable_extent(margin, bool(side), extent[side]) for side in (0, 1)])
     return QuantileAxis(margin, edges, extent, fineness, ratio)

@@ -32,17 +32,26 @@ class Terms(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """A function's integral over each leaf under independence, which may be infinite."""
+    """A function's integral over each leaf under independence, which may be infinite.
+
+    ``weights`` are the masses of the leaves, with those of the far tails that they stand for.
+    """
 
     mesh: Mesh
     function: Function
     bounded: bool
     x: Array
     y: Array
+    weights: Array
     integrals: Array
     error: float
     scale: float
     simulated: bool = False
+
+    def of(self, function: Function) -> "Rule":
+        """The same leaves for another function, which is 0 wherever this one is."""
+        means = self.mesh.means(self.mesh.grid.composed(function), self.x, self.y)
+        return self._replace(function=function, integrals=self.weights * means)
 
     def terms(self) -> Terms:
         """What gives each draw's `signed_parts`."""
@@ -129,12 +138,12 @@ class _Refined(NamedTuple):
     def rule(self, function: Function, bounded: bool, simulated: bool = False) -> Rule:
         mesh, used = self.mesh, self.means != 0
         x, y = self.leaves.x[used], self.leaves.y[used]
-        integrals = self.means[used] * self.factor[self.leaves.root[used]]
-        keep = np.isfinite(integrals)
-        integrals[keep] *= mesh.x.panels.mass[x[keep]]
-        integrals[keep] *= mesh.y.panels.mass[y[keep]]
-        error = self.error + self.tail_error
-        return Rule(mesh, function, bounded, x, y, integrals, error, self.scale, simulated)
+        factor = self.factor[self.leaves.root[used]]
+        means, infinite = self.means[used], np.isinf(factor * self.means[used])
+        # Far out a mass underflows to 0, which must not cancel an infinite mean.
+        weights = np.where(infinite, np.inf, mesh.x.panels.mass[x] * mesh.y.panels.mass[y]) * factor
+        totals = weights * means, self.error + self.tail_error, self.scale
+        return Rule(mesh, function, bounded, x, y, weights, *totals, simulated)
 
     def has_missed(self, tolerance: float) -> bool:
         """Whether random points show something that the nodes do not."""

@@ -1,6 +1,6 @@
 """Questions about a function of both variables: probabilities, means, quantiles, shortfalls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from .mesh import Function, Gridded
 from .points import check_rows_beyond
 from .quantiles import tail_measures
 from .question import Answer, Question
-from .requests import Integral, finite
-from .resolution import Estimate, converged
+from .requests import Integral, Tolerance, finite
+from .resolution import LOOSE_TOLERANCE, Estimate, converged
 
 #: A condition that is rarer than this in a draw is lost in rounding.
 _LEAST_PROBABILITY = 1e-100
@@ -84,11 +84,17 @@ def _one(
     domain = domain if level is None else domain.cut_near(draws, function, level)
     bounded = request.name == "probability"
 
-    def estimate(part: JointDraws, cells: int) -> Estimate:
+    def on_grid(grid: Gridded, given: Estimate | None, relative: float) -> Estimate:
+        if level is not None:
+            return tail_measures(request, grid, function, level, relative, domain, given)
+        total = integrate(grid, domain.restricted(function), relative, bounded)
+        return total if given is None else _ratio(total, given)
+
+    def estimate(part: JointDraws, cells: int, relative: float) -> Estimate:
         grid = domain.grid(part, cells)
         if domain.event is None:
-            return on_grid(grid, None, tolerance.relative)
-        given = integrate(grid, domain.event, tolerance.relative / 2, bounded=True)
+            return on_grid(grid, None, relative)
+        given = integrate(grid, domain.event, relative / 2, bounded=True)
         values = np.full(part.size, np.nan)
         if part.size < draws.size and not (given.values > _LEAST_PROBABILITY).any():
             return given._replace(values=values)
@@ -97,21 +103,17 @@ def _one(
         grid = grid.take(kept) if len(kept) < part.size else grid
         if given.values[kept].min() < unit / 100:
             # The draws that make the event rare need their own share of the attention.
-            given = integrate(grid, domain.event, tolerance.relative / 2, bounded=True)
+            given = integrate(grid, domain.event, relative / 2, bounded=True)
         else:
             error, beyond = given.error / unit, given.beyond / unit
             given = given._replace(values=given.values[kept], error=error, beyond=beyond)
-        result = on_grid(grid, given, tolerance.relative / 2)
+        result = on_grid(grid, given, relative / 2)
         values[kept] = result.values
         return result._replace(values=values)
 
-    def on_grid(grid: Gridded, given: Estimate | None, relative: float) -> Estimate:
-        if level is not None:
-            return tail_measures(request.name, grid, function, level, tolerance, domain, given)
-        total = integrate(grid, domain.restricted(function), relative, bounded)
-        return total if given is None else _ratio(total, given)
-
-    answer = converged(draws, estimate, tolerance, domain.is_exact(draws))
+    answer = converged(
+        draws, _relaxed(draws, estimate, tolerance), tolerance, domain.is_exact(draws)
+    )
     if domain.event is not None:
         answer = Answer.of(_filled(answer.values()), answer.error)
     if not bounded:
@@ -120,6 +122,29 @@ def _one(
     if (draws.x.sample_range or draws.y.sample_range) and not values.any() and not domain.event:
         _refuse_unseen(draws, function)
     return Answer.of(values, answer.error)
+
+
+def _relaxed(
+    draws: JointDraws, estimate: Callable[[JointDraws, int, float], Estimate], tolerance: Tolerance
+) -> Callable[[JointDraws, int], Estimate]:
+    """``estimate`` to a relative error that follows the posterior sd, as each call shows it.
+
+    A margin that is not known has a step at each row, and those are far too small to matter.
+    """
+    exacting = tolerance.strict or draws.known_margins or draws.size == 1
+    relative = loosest = tolerance.relative if exacting else LOOSE_TOLERANCE / 3
+
+    def relaxed(part: JointDraws, cells: int) -> Estimate:
+        nonlocal relative
+        while True:
+            result, used = estimate(part, cells, relative), relative
+            allowed = result.allowed(tolerance)
+            wanted = np.min(allowed) / 3 / (result.scale or 1.0)
+            relative = float(np.clip(wanted, tolerance.relative, loosest))
+            if np.all(result.error <= 1.5 * allowed) or not relative < used / 2:
+                return result
+
+    return relaxed
 
 
 def _ratio(total: Estimate, given: Estimate) -> Estimate:

@@ -110,10 +110,13 @@ class Mesh:
     ) -> None:
         self.grid, self.function = grid, grid.composed(function)
         self.extent = np.full((2, 2), FIRST_EXTENT) if extent is None else extent.copy()
+        # The edges of many bins make short panels by themselves.
+        binned = grid.source is None and grid.coordinates is None
+        x, y = (fineness / (4 if binned and len(e) > 32 else 1) for e in grid[1:3])
         while True:
             # Unequal ratios keep the nodes off a diagonal boundary, where errors would add up.
-            self.x = axis_of(grid.x, grid.x_edges, tuple(self.extent[0]), fineness, 0.5)
-            self.y = axis_of(grid.y, grid.y_edges, tuple(self.extent[1]), fineness, 0.47)
+            self.x = axis_of(grid.x, grid.x_edges, self.extent[0], x, 0.5)
+            self.y = axis_of(grid.y, grid.y_edges, self.extent[1], y, 0.47)
             root = np.arange(self.x.roots * self.y.roots)
             self.roots = self._leaves(*np.divmod(root, self.y.roots), root)
             if not self._retreat():
@@ -132,6 +135,13 @@ class Mesh:
             second = np.tile(self.y.panels.nodes[y[part]], 5).ravel()
             values[part] = function(first, second).reshape(-1, 5, 5)
         return values
+
+    def means(self, function: Function, x: Array, y: Array) -> Array:
+        """The mean of such a function over each pair of panels."""
+        weights = self.x.panels.weights[x], self.y.panels.weights[y]
+        return np.vecdot(
+            np.einsum("nij,nj->ni", self.at_nodes(function, x, y), weights[1]), weights[0]
+        )
 
     def _retreat(self) -> bool:
         """Shorten a tail in which the function overflows, to be extrapolated; say if one was."""

@@ -15,7 +15,7 @@ from ..draws.copula import blocks, plain, spread
 from .cubature import Rule, Terms, evaluated, verified_rule
 from .domain import Domain
 from .mesh import MAX_NEW_LEAVES, Function, Gridded, Leaves, Mesh, worst
-from .requests import Tolerance, finite
+from .requests import Integral, Tolerance, finite
 from .resolution import Estimate
 from .simulation import Ranges, SimulatedMesh, check
 
@@ -96,14 +96,17 @@ class _Solver:
         """
         near = np.flatnonzero((self.high >= low) & (self.low <= high) & (self.high > self.low))
         leaves = self.leaves.take(near)
-        width = self.high[near] - self.low[near]
-        gain = (self.mesh.probability(leaves) / tail) ** 2 * (width / (width + (high - low)))
-        across = [np.ptp(leaves.values, axis=axis).sum(axis=1) for axis in (1, 2)]
+        # A split along one axis helps the lines of nodes in that direction that meet the band.
+        values, harms = np.ascontiguousarray(leaves.values.transpose(1, 2, 0)), []
+        for axis, divisible in enumerate(self.mesh.divisible(leaves)):
+            least, most = values.min(axis=axis), values.max(axis=axis)
+            width = (most - least) * ((most >= low) & (least <= high) & divisible)
+            harms.append((width / np.maximum(width + (high - low), 1e-300)).mean(axis=0))
+        size = self.mesh.probability(leaves) / tail / np.sqrt(np.maximum(sum(harms), 1e-300))
         # Errors add up along a level line that runs parallel to an axis.
         gains = [
-            np.sqrt(gain) * np.bincount(panels, np.sqrt(gain) * part)[panels] * part
-            for panels, a in zip((leaves.x, leaves.y), across, strict=True)
-            for part in [a / (across[0] + across[1])]
+            size * harm * np.bincount(panels, size * harm)[panels]
+            for panels, harm in zip((leaves.x, leaves.y), harms, strict=True)
         ]
         chosen, along_x = worst(self.mesh, leaves, *gains)
         kept = np.ones(len(self.low), bool)
@@ -281,23 +284,21 @@ def _solver(
     return solver, pilots
 
 
-def _rules(grid: Gridded, functions: list[Function], tolerance: Tolerance) -> list[Rule]:
-    return [verified_rule(grid, function, tolerance.relative) for function in functions]
-
-
 def tail_measures(
-    name: str,
+    request: Integral,
     grid: Gridded,
     function: Function,
     level: float,
-    tolerance: Tolerance,
+    relative: float,
     domain: Domain,
     given: Estimate | None,
 ) -> Estimate:
     """Each draw's "quantile", "shortfall" or "allocation" at a ``level``.
 
-    ``given`` has the probabilities of the domain's event, if it has one.
+    ``relative`` is the error allowed in the integral beyond the quantile. ``given`` has the
+    probabilities of the domain's event, if it has one.
     """
+    name, tolerance = request.name, request.tolerance
     # A low quantile is a high one of the negated function, with ties broken the other way.
     sign, size = 1 if level >= 0.5 or name != "quantile" else -1, grid.copulas.size
     whole = np.ones(size) if given is None else given.values
@@ -315,8 +316,10 @@ def tail_measures(
             pilots = solver.refine(rest.take(chosen), target, tolerance)
         marks, distance, terms = solver.thresholds(pilots.values, parts)
         outer = [] if name == "quantile" else _beyond(function, parts, marks[0], distance)
-        rules = _rules(rest, [*map(domain.restricted, outer)], tolerance)
-        beyond, table = evaluated(rest, rules, tolerance.relative, terms)
+        rules = _rules(
+            rest, [*map(domain.restricted, outer)], tolerance._replace(relative=relative)
+        )
+        beyond, table = evaluated(rest, rules, relative, terms)
         sums, *integrals = (np.cumsum(t, axis=1) for t in np.hsplit(table, 1 + len(parts)))
         crossings, tail = _Crossings.of(sums, target * whole[pending]), exact[pending]
         answers, solved = crossings.read(marks[None]), crossings.inside
@@ -359,6 +362,18 @@ def _beyond(
         return lambda x, y: part(x, y) * _ramp(function(x, y), top, distance)
 
     return [lambda x, y: np.maximum(function(x, y) - top, 0.0), *map(share, parts)]
+
+
+def _rules(grid: Gridded, outer: list[Function], tolerance: Tolerance) -> list[Rule]:
+    """The rules of the functions that `_beyond` gives, all on the leaves of the first if they can.
+
+    The thresholds take the rest of each share from much the same leaves, so that the errors cancel.
+    """
+    rules = [verified_rule(grid, excess, tolerance.relative) for excess in outer[:1]]
+    for share in outer[1:]:
+        own = tolerance.strict or rules[0].simulated or not np.isfinite(rules[0].integrals).all()
+        rules.append(verified_rule(grid, share, tolerance.relative) if own else rules[0].of(share))
+    return rules
 
 
 def _summing_to(totals: Array, shares: Array) -> Array:

@@ -123,7 +123,7 @@ def function_section(margin: Margin, f: Function, pilots: Array, tolerance: floa
         return curve
     extent = np.full(2, FIRST_EXTENT)
     while True:
-        axis = axis_of(margin, WHOLE, (extent[0], extent[1]), 1, 0.5)
+        axis = axis_of(margin, WHOLE, extent, 1, 0.5)
         sizes = _parts(axis, np.abs(_table(f, axis.panels.nodes, pilots)))
         if not np.isfinite(sizes).all() or not sizes.any():
             return None
@@ -140,7 +140,7 @@ def function_section(margin: Margin, f: Function, pilots: Array, tolerance: floa
         nonlocal axis
         # An axis keeps the halves that it has made, which later calls reuse, until they pile up.
         if len(axis.panels.mass) > 2**15:
-            axis = axis_of(margin, WHOLE, (extent[0], extent[1]), 1, 0.5)
+            axis = axis_of(margin, WHOLE, extent, 1, 0.5)
         with np.errstate(invalid="ignore", over="ignore"):
             row, panel, values, errors = _refined(
                 axis, lambda x, rows: f(x, y[rows]), _table(f, nodes, y), tolerance

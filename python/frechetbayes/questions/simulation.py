@@ -75,13 +75,9 @@ def check(mesh: Mesh, leaves: Ranges) -> Check:
     tables = [axis.table(8) for axis in axes]
     atoms = max(len(table.values) * (table.slopes is None) for table in tables)
     count = int(np.clip(16 * atoms, _CHECK_POINTS, _MAX_CHECK_POINTS))
-    if all(axis.listed for axis in axes):
-        count = 0
     design = _design(mesh, tables, leaves)
     sums = np.cumsum(design)
-    leaf = np.searchsorted(
-        sums[:-1], (np.arange(count) + rng.random(count)) * sums[-1] / (count or 1)
-    )
+    leaf = np.searchsorted(sums[:-1], (np.arange(count) + rng.random(count)) * sums[-1] / count)
     weights = mesh.density[leaves.root[leaf]] * sums[-1] / (count * design[leaf])
     coordinates = []
     for axis, table, panels in zip(axes, tables, (leaves.x[leaf], leaves.y[leaf]), strict=True):
@@ -89,7 +85,7 @@ def check(mesh: Mesh, leaves: Ranges) -> Check:
         nodes = axis.panels.nodes
         coordinates.append(np.clip(points, nodes[:, 0][panels], nodes[:, -1][panels]))
         weights *= mass * table.length[panels]
-    values = mesh.function(*coordinates) if count else np.empty(0)
+    values = mesh.function(*coordinates)
     low, high = leaves.low[leaf], leaves.high[leaf]
     with np.errstate(invalid="ignore", over="ignore"):
         slack = (high - low) / 2 + 1e-9 * np.abs(values)
