@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from harness import arguments, table, timed
+from harness import arguments, best_time, table, timed
 from scipy import stats
 
 import frechetbayes as fb
@@ -51,21 +51,12 @@ def kernel() -> None:
     for count, steps in (3, 2**16), (8, 2**14), (56, 2**13), (648, 2**10):
         column = stats.lomax(2).isf(0.01 * (np.arange(steps, 0, -1) - 0.5) / steps)
         columns = np.tile(column, (count, 1))
-        sums, ours = timed(partial(core.rearranged, columns, 5e-5), cpu=True)
+        own = partial(core.rearranged, columns, 5e-5)
         shuffled = np.ascontiguousarray(rng.permuted(columns, axis=1).T)
         peer = partial(basic_rearrange, shuffled, np.min, tol=5e-5, tol_type="relative")
-        matrix, theirs = timed(peer, cpu=True)
-        rows.append(
-            [
-                count,
-                steps,
-                f"{sums.min():.6g}",
-                ours,
-                f"{matrix.sum(1).min():.6g}",
-                theirs,
-                theirs / ours,
-            ]
-        )
+        least = [f"{sums.min():.6g}" for sums in (own(), peer().sum(axis=1))]
+        ours, theirs = (best_time(work, 3, cpu=True) for work in (own, peer))
+        rows.append([count, steps, least[0], ours, least[1], theirs, theirs / ours])
     table(["risks", "rows", "least sum", "CPU s", "peer's", "its CPU s", "ratio"], rows)
 
 

@@ -9,47 +9,58 @@ use crate::numeric::variates::stream;
 use crate::parallel::Control;
 
 const MAX_SWEEPS: usize = 500;
-const DIGIT_BITS: usize = 11;
+const DIGIT_BITS: u32 = 11;
 const DIGITS: usize = 1 << DIGIT_BITS;
 
-/// Orders rows by single-precision keys, with a radix sort that reuses its buffers.
+/// Ranks values by a radix sort of two digits, which reuses its buffers.
 struct Sorter {
-    /// Each entry is a key in its upper half, and a row in its lower half.
-    entries: Vec<u64>,
-    spare: Vec<u64>,
+    keys: Vec<u32>,
+    /// The rows in the order of their low digits, each with its high digit.
+    entries: Vec<(u32, u32)>,
 }
 
 impl Sorter {
     fn new(rows: usize) -> Self {
         Self {
-            entries: vec![0; rows],
-            spare: vec![0; rows],
+            keys: vec![0; rows],
+            entries: vec![(0, 0); rows],
         }
     }
 
-    /// The rows by increasing value. The bits of floats that are not negative sort as they do.
-    fn order(&mut self, values: &[f64]) -> impl DoubleEndedIterator<Item = usize> {
-        let digit = |entry: u64, pass: usize| (entry >> (32 + DIGIT_BITS * pass)) as usize % DIGITS;
-        let mut places = [[0u32; DIGITS]; 3];
-        for (row, (entry, &value)) in self.entries.iter_mut().zip(values).enumerate() {
-            *entry = u64::from((value as f32).abs().to_bits()) << 32 | row as u64;
-            for (pass, counts) in places.iter_mut().enumerate() {
-                counts[digit(*entry, pass)] += 1;
-            }
+    /// Calls `place(row, rank)` for each of `values`, the least having rank 0.
+    ///
+    /// They are told apart to a few parts in a million of `scale` or of themselves.
+    fn rank(&mut self, values: &[f64], scale: f64, mut place: impl FnMut(usize, usize)) {
+        // The bits of floats that are not negative sort as they do.
+        let (mut least, mut most) = (i32::MAX, 0);
+        for (key, value) in self.keys.iter_mut().zip(values) {
+            *key = ((value / scale) as f32 + 1.0).to_bits();
+            (least, most) = (least.min(*key as i32), most.max(*key as i32));
         }
-        for (pass, places) in places.iter_mut().enumerate() {
+        let shift =
+            (u32::BITS - most.wrapping_sub(least).leading_zeros()).saturating_sub(2 * DIGIT_BITS);
+        let digits = |key: u32| {
+            let key = (key.wrapping_sub(least as u32) >> shift) as usize;
+            [key % DIGITS, key / DIGITS % DIGITS]
+        };
+        let (mut low, mut high) = ([0u32; DIGITS], [0u32; DIGITS]);
+        for [first, second] in self.keys.iter().map(|&key| digits(key)) {
+            low[first] += 1;
+            high[second] += 1;
+        }
+        for counts in [&mut low, &mut high] {
             let mut total = 0;
-            for place in places.iter_mut() {
-                total += std::mem::replace(place, total);
+            for count in counts {
+                total += std::mem::replace(count, total);
             }
-            for &entry in &self.entries {
-                let place = &mut places[digit(entry, pass)];
-                self.spare[*place as usize] = entry;
-                *place += 1;
-            }
-            std::mem::swap(&mut self.entries, &mut self.spare);
         }
-        self.entries.iter().map(|&entry| entry as u32 as usize)
+        let next = |place: &mut u32| std::mem::replace(place, *place + 1) as usize;
+        for (row, [first, second]) in (0..).zip(self.keys.iter().map(|&key| digits(key))) {
+            self.entries[next(&mut low[first])] = (row, second as u32);
+        }
+        for &(row, second) in &self.entries {
+            place(row as usize, next(&mut high[second as usize % DIGITS]));
+        }
     }
 }
 
@@ -88,9 +99,8 @@ pub fn rearranged(sorted: &[f64], rows: usize, tolerance: f64, control: &Control
             for (sum, value) in sums.iter_mut().zip(&*column) {
                 *sum -= value;
             }
-            for (row, &value) in sorter.order(&sums).rev().zip(values) {
-                column[row] = value;
-            }
+            let descending = |row, rank| column[row] = values[rows - 1 - rank];
+            sorter.rank(&sums, mean.max(f64::MIN_POSITIVE), descending);
             for (sum, value) in sums.iter_mut().zip(&*column) {
                 *sum += value;
             }
@@ -111,8 +121,9 @@ mod tests {
 
     #[test]
     fn rows_are_ordered_by_value() {
-        let values = [3.5, 0.0, 1e30, 3.25, 1e-20, 700.0];
-        let order: Vec<usize> = Sorter::new(6).order(&values).collect();
+        let values = [3.5, 0.0, 1e30, 3.25, 1e-3, 700.0];
+        let mut order = [0; 6];
+        Sorter::new(6).rank(&values, 1.0, |row, rank| order[rank] = row);
         assert_eq!(order, [1, 4, 3, 0, 5, 2]);
     }
 
