@@ -59,13 +59,48 @@ class Ensemble(Immutable, ABC, Generic[Draw]):
         return self._draw(position % size)
 
     def apply(self, f: Callable[[Draw], Any]) -> Law:
-        """The law of ``f(draw)``, a number or an array, over the draws."""
+        """The law of any function of a draw. It is called for each draw in turn, so it is slow.
+
+        Parameters
+        ----------
+        f : callable
+            It takes one draw, as ``self[i]`` gives it, and returns a number or an array.
+
+        Returns
+        -------
+        Law
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> prior = fb.PermutationMixture(2, 2).with_draws(50, rng=0)
+        >>> prior.apply(lambda draw: draw.mass().max(axis=1)).shape
+        (2,)
+        """
         if not callable(f):
             raise TypeError(f"f must be a function of one draw, not {type(f).__name__}")
         return self._law(floats([f(self[i]) for i in range(len(self))], "the result of f"))
 
     def with_draws(self, size: int, *, rng: Seed = None) -> Self:
-        """This prior with ``size`` draws; asked directly, it has 4000 from a fixed seed."""
+        """This prior with other draws than its 4000 from a fixed seed.
+
+        Parameters
+        ----------
+        size : int
+            How many draws.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness.
+
+        Returns
+        -------
+        A prior of the same kind.
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> len(fb.PermutationMixture(2, 2).with_draws(50, rng=0))
+        50
+        """
         if self._has_data:
             raise ValueError("with_draws is for priors; for a posterior, pass draws= to update")
         size = integer(size, "size", 1, self._most_draws)

@@ -27,6 +27,7 @@ TABLE, NUMBER = SampledLaw.of(DRAWS, axes=AXES), SampledLaw.of(DRAWS[:, 0, 1])
         lambda t, n: np.add.accumulate(t, axis=1),
         lambda t, n: (t > n) & ~(t >= 2),
         lambda t, n: np.modf(n)[1],
+        lambda t, n: (np.floor(t) == 0) | (t != n),
     ],
 )
 def test_a_formula_acts_on_each_draw(formula):
@@ -74,3 +75,14 @@ def test_a_law_prints_its_median_and_interval():
     law = SampledLaw.of(1 / np.linspace(1e-6, 1, 1000))
     assert repr(law) == "Law(sampled, median 1.998, 95% interval 1.026 to 39.96)"
     assert "m, yes  median" in repr(TABLE)
+
+
+def test_a_law_is_unequal_to_what_is_no_number():
+    assert NUMBER not in (None, "text") and {NUMBER: 1}[NUMBER] == 1
+
+
+def test_two_numbers_on_one_plot_are_told_apart():
+    figure = NUMBER.plot(label="one")
+    (2 * NUMBER).plot(ax=(ax := figure.axes[0]), label="two")
+    assert {"one", "two"} <= {text.get_text() for text in ax.get_legend().get_texts()}
+    assert len({line.get_color() for line in ax.lines}) == 2

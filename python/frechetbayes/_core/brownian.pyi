@@ -28,7 +28,7 @@ class Chains:
         self,
         ends: Sequence[Array],
         counts: Array | None,
-        ladder: tuple[Sequence[float], Array],
+        targets: tuple[Sequence[float], Array],
         powers: Array,
         thin: int,
         keep: bool,

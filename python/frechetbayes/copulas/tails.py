@@ -18,6 +18,8 @@ _ANCHORS = np.array([1e-7, 1e-6, 1e-5])
 #: The normal scores of the tabulated levels.
 _SCORES = np.linspace(-4, 4, 129)
 
+_STEP = _SCORES[1] - _SCORES[0]
+
 _SCALES = (special.ndtri, special.ndtr), (special.logit, special.expit)
 
 
@@ -50,9 +52,7 @@ class ConditionalTail:
         return self._quantiles[entry] + distance * self._slopes[entry]
 
     def ppf(self, q: Array, u: Array) -> Array:
-        position = (special.ndtri(np.clip(q, 1e-300, 1 - 2.0**-53)) - _SCORES[0]) / np.diff(
-            _SCORES
-        )[0]
+        position = (special.ndtri(np.clip(q, 1e-300, 1 - 2.0**-53)) - _SCORES[0]) / _STEP
         entry, distance = np.clip(position, 0, len(_SCORES) - 2).astype(int), self._distance(u)
         low, high = self._line(entry, distance), self._line(entry + 1, distance)
         return self._inverse(low + (position - entry) * (high - low))
@@ -64,4 +64,4 @@ class ConditionalTail:
             entry += step * (self._line(entry + step, distance) <= target)
         low, high = self._line(entry, distance), self._line(entry + 1, distance)
         share = (target - low) / np.maximum(high - low, 1e-12)
-        return special.ndtr(_SCORES[entry] + share * np.diff(_SCORES)[0])
+        return special.ndtr(_SCORES[entry] + share * _STEP)

@@ -9,7 +9,7 @@ import numpy as np
 from .._types import Array
 from .alignment import is_xarray, row_labels
 from .coding import Coding, Label, as_label, factorized
-from .numbers import is_missing
+from .numbers import is_missing, rectangular
 
 
 class Split(NamedTuple):
@@ -23,6 +23,13 @@ class Split(NamedTuple):
     index: Any = None
     library: str = ""
 
+    def named(self, names: Sequence[Any]) -> "Split":
+        """Just the columns with these names, in their order, if each is here once; else all."""
+        if not names or any(name is None or self.names.count(name) != 1 for name in names):
+            return self
+        columns = [self.columns[self.names.index(name)] for name in names]
+        return self._replace(columns=columns, names=list(names))
+
 
 def name_of(values: Any) -> Label | None:
     """The name of a Series, a DataArray or an `Interval`; else None."""
@@ -34,10 +41,7 @@ def as_array(values: Any, name: str) -> Array:
     """``values`` as an array in which each keeps its type and its digits."""
     if np.ma.isMaskedArray(values):
         return values
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    array = rectangular(values, name)
     # NumPy turns numbers beside text into text, and big integers beside floats into floats.
     if isinstance(values, list | tuple) and array.dtype.kind in "Uf":
         lossy = array.dtype.kind == "U" or (abs(array) >= 2**53).any()

@@ -17,12 +17,17 @@ MAX_ELEMENTS = 2**28
 DEFAULT_THREADS: ContextVar[int | None] = ContextVar("DEFAULT_THREADS", default=None)
 
 
-def floats(values: Any, name: str) -> Array:
-    """``values`` as float64, with NaN for whatever is missing or masked. It may share memory."""
+def rectangular(values: Any, name: str) -> Array:
+    """``values`` as an array of whatever type they have."""
     try:
-        array = np.asarray(values)
+        return np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def floats(values: Any, name: str) -> Array:
+    """``values`` as float64, with NaN for whatever is missing or masked. It may share memory."""
+    array = rectangular(values, name)
     if np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.nan, floats(array, name))
     if array.dtype.kind in "fiub":

@@ -83,14 +83,14 @@ class Interval(Immutable):
         Examples
         --------
         >>> Interval([2.0, 5.0], [2.0, np.inf]).take([1])
-        Interval(1 values, 0 of them exact)
+        Interval(1 value, 0 of them exact)
         """
         index = None if self.index is None else self.index[rows]
         return self._with(low=frozen(self.low[rows]), high=frozen(self.high[rows]), index=index)
 
     def __repr__(self) -> str:
         exact = np.count_nonzero(self.low == self.high)
-        return f"Interval({self.low.size} values, {exact} of them exact)"
+        return f"Interval({self.low.size} value{'s' * (self.low.size != 1)}, {exact} of them exact)"
 
 
 class Column(NamedTuple):
@@ -158,11 +158,8 @@ def _halves(both: Any, names: Sequence[Any]) -> tuple[Any, Any]:
     if isinstance(both, Interval):
         raise TypeError("y is missing: an Interval stands for one variable")
     table = None if isinstance(both, np.ndarray | list | tuple) else split(both, "x")
-    if table and names and all(table.names.count(name) == 1 for name in names):
-        x, y = (table.columns[table.names.index(name)] for name in names)
-        return x, y
-    if table and len(table.columns) == 2:
-        return table.columns[0], table.columns[1]
+    if table and len(columns := table.named(names).columns) == 2:
+        return columns[0], columns[1]
     array = as_array(both, "x")
     if array.shape == (0,):
         return array, array

@@ -167,9 +167,7 @@ def _table(x: Any, width: int | None, names: Sequence[Label | None]) -> Split:
         return Split([np.empty(0)] * (width or 2), [None] * (width or 2))
     if table is None and width and np.shape(x) == (width,) and row_labels(x) is None:
         table = split([list(x)], "x")
-    if table and names and all(n is not None and table.names.count(n) == 1 for n in names):
-        columns = [table.columns[table.names.index(name)] for name in names]
-        table = table._replace(columns=columns, names=list(names))
+    table = table and table.named(names)
     if table is None or len(table.columns) < 2 or len(table.columns) != (width or len(table.names)):
         count = {None: "two or more", 2: "two"}.get(width, width)
         has = f"it has {len(table.columns)}" if table and table.library else None

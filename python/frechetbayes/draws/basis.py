@@ -78,9 +78,8 @@ class Basis(Immutable):
         """The quantiles of the densities 1 + Σ weights[..., d] × function d."""
         shape = np.broadcast_shapes(weights.shape[:-1], q.shape)
         rows = np.broadcast_to(weights, (*shape, self.terms)).ravel().reshape(-1, self.terms)
-        return kernels.quantiles(self._tables, rows, np.broadcast_to(q, shape).ravel()).reshape(
-            shape
-        )
+        levels = np.broadcast_to(q, shape).ravel()
+        return kernels.quantiles(self._tables, rows, levels).reshape(shape)
 
     def quadrature(self, nodes: int) -> tuple[Array, Array]:
         """About so many Gaussian nodes, none across a break, and their weights."""

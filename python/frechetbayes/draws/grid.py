@@ -34,10 +34,8 @@ def locate(points: Array, edges: Array) -> Array:
 class Counted(NamedTuple):
     """Observations reduced to what the likelihood of a checkerboard depends on.
 
-    Attributes:
-        table: How many lie within each cell, as floats.
-        straddling: The distinct rectangles that meet several cells, in sorted order, with their
-            counts. A side that lies within one cell is widened to that cell.
+    ``table`` has how many lie within each cell. ``straddling`` has the distinct rectangles that
+    meet several cells, in sorted order; a side that lies within one cell is widened to that cell.
     """
 
     table: Array

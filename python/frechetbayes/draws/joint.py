@@ -38,12 +38,7 @@ class JointDraws(NamedTuple):
         return self.copulas.parameters | margins
 
     def take(self, index: slice | Array) -> "JointDraws":
-        copulas, x, y = self
-        return JointDraws(
-            copulas if copulas.size == 1 else copulas.take(index),
-            x if x.size == 1 else x.take(index),
-            y if y.size == 1 else y.take(index),
-        )
+        return self._make(part if part.size == 1 else part.take(index) for part in self)
 
     def pilots(self, count: int) -> "JointDraws":
         """At most ``count`` evenly spaced draws, on which to plan a computation for all."""

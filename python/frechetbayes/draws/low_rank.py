@@ -56,9 +56,7 @@ class LowRankDraws(CopulaDraws):
         return np.maximum(values, 0.0, out=values)
 
     def cdf(self, u: Array, v: Array) -> Array:
-        return self.density(Intervals(np.zeros(u.shape), u), Intervals(np.zeros(v.shape), v)) * (
-            u * v
-        )
+        return self.density(Intervals(0 * u, u), Intervals(0 * v, v)) * (u * v)
 
     def conditional_ppf(self, q: Array, u: Intervals) -> Array:
         return self._by_columns(lambda at: self._quantiles(self._g(u.take(at)), q[at]), q, u.low)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from .._types import Array
 from ..data.coding import NUMBERS, Coding
@@ -207,6 +208,10 @@ class Margin(MarginDraws):
         values = np.empty(below.shape)
         values[upper], values[~upper] = self.isf(above[upper]), self.ppf(below[~upper])
         return values
+
+    def at_logits(self, logits: Array) -> Array:
+        """The quantiles at the levels that have these logits."""
+        return self.quantile(special.expit(logits), special.expit(-logits))
 
 
 class Uniform(Margin):

@@ -24,11 +24,6 @@ _LOGITS = np.concatenate([np.arange(-40, -10), np.linspace(-10, 10, 401), np.ara
 _MAX_STEPS = 4096
 
 
-def quantiles(margin: Margin, logits: Array) -> Array:
-    """A margin's quantiles at the levels with these logits."""
-    return margin.quantile(special.expit(logits), special.expit(-logits))
-
-
 def monotone_answer(
     name: str,
     f: Function,
@@ -43,7 +38,7 @@ def monotone_answer(
     def along(logits: Array, _: Array) -> Array:
         distinct, which = np.unique(logits, return_inverse=True)
         sides = dict.fromkeys(zip(margins, signs, strict=True))
-        columns = {side: quantiles(side[0], side[1] * distinct) for side in sides}
+        columns = {side: side[0].at_logits(side[1] * distinct) for side in sides}
         return f(*(columns[side] for side in zip(margins, signs, strict=True)))[which]
 
     request = Integral(name, [along], (), None if level is None else np.array(level), tolerance)
@@ -63,9 +58,9 @@ def _minimum(function: Callable[[Array], Array], places: Array) -> float:
     return least
 
 
-def _inward(margin: Margin, side: int, mass: Array, rest: Array) -> Array:
+def inward(margin: Margin, side: int, mass: Array) -> Array:
     """The value reached by passing ``mass`` from the top (``side`` 1) or the bottom (-1)."""
-    return margin.quantile(*(rest, mass)[::side])
+    return margin.quantile(*(1 - mass, mass)[::side])
 
 
 def _steps(margin: Margin, side: int, limit: float = 1.0) -> Array:
@@ -96,9 +91,7 @@ class MonotonePair:
 
         def value(logits: Array) -> Array:
             shares = mass * special.expit(logits), mass * special.expit(-logits)
-            return end * self._f(
-                *(_inward(*side, s, 1 - s) for side, s in zip(sides, shares, strict=True))
-            )
+            return end * self._f(*(inward(*side, s) for side, s in zip(sides, shares, strict=True)))
 
         x, y = (special.logit(_steps(*side, mass) / mass) for side in sides)
         return _minimum(value, np.append(x, -y))
@@ -114,11 +107,11 @@ class MonotonePair:
         )
 
         def covering(logits: Array) -> Array:
-            first = _inward(*x, special.expit(logits), special.expit(-logits))
+            first = x[0].at_logits(-x[1] * logits)
             low, high = np.full(len(logits), -40.0), np.full(len(logits), 40.0)
             for _ in range(44):
                 middle = (low + high) / 2
-                second = _inward(*y, special.expit(middle), special.expit(-middle))
+                second = y[0].at_logits(-y[1] * middle)
                 covered = (self._f(first, second) > 0) != (end > 0)
                 low, high = np.where(covered, low, middle), np.where(covered, middle, high)
             return special.expit(logits) + special.expit(high)

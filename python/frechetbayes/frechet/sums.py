@@ -12,7 +12,7 @@ from ..draws.margin import Margin
 from ..laws.roots import least_float
 from ..questions.requests import Tolerance
 from ..warnings import AccuracyWarning, warn
-from .monotone import Function, monotone_answer, quantiles
+from .monotone import Function, inward, monotone_answer
 
 #: The relative change at which the discretisation is fine enough, unless the user says.
 DEFAULT_TOLERANCE = 1e-3
@@ -32,8 +32,7 @@ def _cell_means(margin: Margin, side: int, mass: float, rows: int) -> Array:
     """
 
     def at(cells: Array) -> Array:
-        passed = cells * (mass / rows)
-        return margin.quantile(*(1 - passed, passed)[::side])
+        return inward(margin, side, cells * (mass / rows))
 
     means = at(np.arange(rows) + 0.5)
     if margin.atoms is None and np.isinf(margin.support[side > 0]):
@@ -53,7 +52,7 @@ class Sum:
         self._f, self._margins, self._limit = f, margins, tolerance
         self._tolerance = tolerance.relative if tolerance.strict else DEFAULT_TOLERANCE
         rng, logits = np.random.default_rng(0), np.linspace(-16, 16, 513)
-        columns = self._each(lambda margin: quantiles(margin, logits))
+        columns = self._each(lambda margin: margin.at_logits(logits))
         # Half of the points keep the variables close in rank, so that far sums are met too.
         near = np.arange(len(logits)) + rng.integers(-24, 25, (len(margins), len(logits)))
         picked = np.hstack([near.clip(0, len(logits) - 1), rng.integers(160, 353, near.shape)])
@@ -112,15 +111,10 @@ class Sum:
         sums = rearrangement.rearranged(np.minimum(columns, cap, out=columns), self._tolerance / 20)
         # No coupling does better than one variable at its inner end and the rest at their outer
         # ends. Where that is the answer, the cells would approach it only slowly.
-        levels = np.array([mass]), np.array([1 - mass])
-        inner, outer = (
-            side
-            * self._each(
-                lambda margin: np.append(
-                    margin.quantile(*levels[::-side]), margin.support[side > 0]
-                )
-            ).T
+        ends = self._each(
+            lambda m: np.append(inward(m, side, np.array([mass])), m.support[side > 0])
         )
+        inner, outer = side * ends.T
         finite = np.where(np.isinf(outer), 0.0, outer)
         others = np.where(np.isinf(outer).sum() > np.isinf(outer), np.inf, finite.sum() - finite)
         return side * float(min(origin + sums.min(), (inner + others).min()))
@@ -138,9 +132,9 @@ class Sum:
             np.sort(rearrangement.rearranged(columns - origin, self._tolerance / 20)) + origin.sum()
         )
 
-    def _comonotone(self, name: str, level: float | None) -> float:
+    def _comonotone(self, name: str, level: float | None, f: Function | None = None) -> float:
         signs = [1] * len(self._margins)
-        return monotone_answer(name, self._f, self._margins, signs, level, self._limit)
+        return monotone_answer(name, f or self._f, self._margins, signs, level, self._limit)
 
     @cached_property
     def _spread(self) -> float:
@@ -201,10 +195,7 @@ class Sum:
         return low, high
 
     def _mean(self) -> float:
-        signs = [1] * len(self._margins)
-        return monotone_answer(
-            "expect", lambda *x: np.sum(x, 0), self._margins, signs, None, self._limit
-        )
+        return self._comonotone("expect", None, lambda *x: np.sum(x, 0))
 
     def shortfall(self, level: float) -> tuple[float, float]:
         if self._shape(2) != 1:

@@ -24,7 +24,7 @@ def _discretised(margins: Sequence[Margin], count: int) -> list[Atoms]:
     """Each margin on about ``count`` values, which go further into the tails as it grows."""
     even = (np.arange(count // 2) + 0.5) / (count // 2)
     logits = np.union1d(special.logit(even), np.linspace(-1, 1, count // 2) * 2.4 * np.log2(count))
-    nodes = [np.unique(m.quantile(special.expit(logits), special.expit(-logits))) for m in margins]
+    nodes = [np.unique(m.at_logits(logits)) for m in margins]
     if all(m.spans(values).points for m, values in zip(margins, nodes, strict=True)):
         # Shared values let a coupling make the two variables equal.
         nodes = [np.unique(np.concatenate(nodes).clip(*margin.support)) for margin in margins]

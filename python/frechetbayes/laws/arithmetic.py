@@ -73,6 +73,14 @@ class Drawwise(ABC):
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.logical_not)
 
+    def __eq__(self, other: object) -> Any:
+        return _applied(np.equal, (self, other)) if _is_operand(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return _applied(np.not_equal, (self, other)) if _is_operand(other) else NotImplemented
+
+    __hash__ = object.__hash__
+
     #: Makes pandas leave an operation between a Series and a law to the law.
     __pandas_priority__ = 5000
 
@@ -129,6 +137,10 @@ class Drawwise(ABC):
 
 
 _METHODS = "__call__", "reduce", "accumulate"
+
+
+def _is_operand(value: object) -> bool:
+    return isinstance(value, Drawwise) or np.asarray(value).dtype.kind in "fiub"
 
 
 def _indexed(axes: Axes | None, keys: list[Any]) -> Axes | None:

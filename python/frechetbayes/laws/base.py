@@ -312,7 +312,7 @@ class Law(Drawwise):
         confidence : float, default 0.95
             The probability of the bands.
         ax : matplotlib.axes.Axes, optional
-            Where to draw. Each curve or contour on one ``ax`` gets its own colour.
+            Where to draw. Each answer on one ``ax`` gets its own colour.
         label : str, optional
             The name in the legend.
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -52,25 +53,9 @@ class SampledLaw(Law):
             self._source, self._direct = self.draws, None
 
     @classmethod
-    def of(
-        cls,
-        draws: Array,
-        *,
-        chains: int = 0,
-        ess: float = math.inf,
-        axes: Axes | None = None,
-        origin: Hashable = None,
-    ) -> "SampledLaw":
-        """The law of draws that are already at hand."""
-        return cls(
-            lambda: [draws],
-            len(draws),
-            draws.shape[1:],
-            chains=chains,
-            ess=ess,
-            axes=axes,
-            origin=origin,
-        )
+    def of(cls, draws: Array, **options: Any) -> "SampledLaw":
+        """The law of draws that are already at hand; the options are the constructor's."""
+        return cls(lambda: [draws], len(draws), draws.shape[1:], **options)
 
     @property
     def shape(self) -> tuple[int, ...]:

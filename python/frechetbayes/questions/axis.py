@@ -69,7 +69,7 @@ class PointTable(NamedTuple):
         return values, mass
 
 
-def _mass_between(start: Array, stop: Array) -> Array:
+def mass_between(start: Array, stop: Array) -> Array:
     """The difference of the levels at two logits, without cancellation."""
     return special.expit(stop) * special.expit(-start) * -np.expm1(start - stop)
 
@@ -128,7 +128,7 @@ class Axis(ABC):
             self.panels = Panels(*map(np.concatenate, zip(self.panels, halves, strict=True)))
         return self._first_child[panels]
 
-    def spans(self, panels: Array) -> Intervals:
+    def intervals(self, panels: Array) -> Intervals:
         return Intervals(self.panels.low[panels], self.panels.high[panels])
 
 
@@ -165,7 +165,7 @@ class QuantileAxis(Axis):
         slope = below * above
         slope /= slope[:, 2:3]
         fine, coarse = (rule * slope / (slope @ rule)[:, None] for rule in (_BOOLE, _SIMPSON))
-        mass = _mass_between(start, stop)
+        mass = mass_between(start, stop)
         # Rounding must not carry a panel over an edge of its cell.
         cell = np.searchsorted(self._edges[1:-1], below[:, 2])
         low, high = (
@@ -189,7 +189,7 @@ class QuantileAxis(Axis):
         # The outer values lie just inside the root panel, as its nodes do.
         steps = np.clip(np.linspace(0, 1, resolution + 1), _POSITIONS[0], _POSITIONS[-1])
         logits = ends[:-1, None] + np.diff(ends)[:, None] * steps
-        values = margin.quantile(special.expit(logits), special.expit(-logits))
+        values = margin.at_logits(logits)
         slopes = np.diff(values)
         if not continuous:
             atom = np.less(*margin.spans(values))
@@ -199,19 +199,13 @@ class QuantileAxis(Axis):
         length = (stop - start) * (resolution / np.diff(ends))[
             np.searchsorted(ends[1:-1], (start + stop) / 2)
         ]
-        mass = _mass_between(logits[:, :-1], logits[:, 1:])
+        mass = mass_between(logits[:, :-1], logits[:, 1:])
         return PointTable(values[:, :-1].ravel(), slopes.ravel(), mass.ravel(), first, length)
 
     def quantiles(self, panels: Array, shares: Array) -> Array:
-        start, stop, mass = (
-            self.panels.start[panels],
-            self.panels.stop[panels],
-            self.panels.mass[panels],
-        )
-        below, above = (
-            special.expit(start) + shares * mass,
-            special.expit(-stop) + (1 - shares) * mass,
-        )
+        mass = self.panels.mass[panels]
+        below = special.expit(self.panels.start[panels]) + shares * mass
+        above = special.expit(-self.panels.stop[panels]) + (1 - shares) * mass
         return self._margin.quantile(below, above)
 
 

@@ -167,7 +167,7 @@ class _Regression:
             lambda y: 1.0 * y, "the mean of labels", codings=[coding]
         )
         rule = adapt(grid, lambda _, y: value(y), tolerance / 100)
-        low, high = rule.mesh.y.spans(rule.y)
+        low, high = rule.mesh.y.intervals(rule.y)
         bins = np.searchsorted(edges[1:-1], (low + high) / 2)
         with np.errstate(invalid="ignore"):
             totals = np.bincount(bins, rule.integrals, len(edges) - 1)

@@ -55,7 +55,7 @@ class Rule(NamedTuple):
 
     def terms(self) -> Terms:
         """What gives each draw's `signed_parts`."""
-        u, v = self.mesh.x.spans(self.x), self.mesh.y.spans(self.y)
+        u, v = self.mesh.x.intervals(self.x), self.mesh.y.intervals(self.y)
         return Terms(u, v, csr_array(signed_parts(self.integrals)))
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from .._types import Array
 from ..data.numbers import integer
-from ..draws.copula import CopulaDraws
 from ..draws.grid import GridDraws, even_edges
 from ..draws.joint import JointDraws
 from ..draws.margin import MarginDraws
@@ -22,17 +21,13 @@ def summary(name: str) -> Question:
     return Question(name, {}, name == "spearman_rho", ask)
 
 
-def declared_grid(copulas: CopulaDraws) -> tuple[Array, Array]:
-    if copulas.grid is None:
-        raise ValueError("k is needed, as this copula has no declared grid; try mass(k=10)")
-    return copulas.grid
-
-
 def mass(k: int | None) -> Question:
     k = None if k is None else integer(k, "k", 1, MAX_MASS_CELLS)
 
     def ask(draws: JointDraws) -> Answer:
-        x, y = declared_grid(draws.copulas) if k is None else (even_edges(k),) * 2
+        if (grid := draws.copulas.grid if k is None else (even_edges(k),) * 2) is None:
+            raise ValueError("k is needed, as this copula has no declared grid; try mass(k=10)")
+        x, y = grid
         shape = len(x) - 1, len(y) - 1
         return drawwise(draws, shape, lambda part: part.copulas.mass(x[None], y[None]))
 

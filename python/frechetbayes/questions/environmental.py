@@ -120,9 +120,9 @@ def highest_density(
     depth, (count, steps) = -np.log(probability), shape
     nodes = np.linspace(0, np.sqrt(depth + 4), steps - steps // 6) ** 2
     nodes = np.append(nodes, np.linspace(depth + 4, depth + 16, steps // 6 + 1)[1:])
-    # Another library's copula is not asked further out than it must be.
-    last = max(_LAST_RESOLVED, np.sqrt(2 * depth + 8)) if draws.copulas.open_ended else _LAST_SCORE
-    nodes, border = np.minimum(nodes, min(last, _LAST_SCORE) ** 2 / 2), special.ndtr(-last)
+    # Another library's copula must not be asked further out than it has to be.
+    last = np.clip(np.sqrt(2 * depth + 8), _LAST_RESOLVED, _LAST_SCORE)
+    nodes, border = np.minimum(nodes, last**2 / 2), special.ndtr(-last)
     density = log_density(draws)
 
     def profiles(angle: Array) -> Array:

@@ -174,23 +174,20 @@ def question(
             for function in request.functions
             for level in levels
         ]
-        values = np.array([answer.values() for answer in answers])
+        values = np.stack([answer.values() for answer in answers] or [np.empty(draws.size)], axis=1)
         errors = np.array([np.broadcast_to(answer.error, answer.shape) for answer in answers])
-        stacked = np.moveaxis(values, 0, min(1, values.ndim - 1)).reshape(
-            draws.size, *request.shape
-        )
-        return Answer.of(stacked, errors.reshape(request.shape))._replace(axes=axes)
+        values = values[:, : len(answers)].reshape(draws.size, *request.shape)
+        return Answer.of(values, errors.reshape(request.shape))._replace(axes=axes)
 
     axes: Any = None
     if request.name == "allocation" and request.levels is not None and request.levels.ndim < 2:
         axes = [*[("q", request.levels)] * request.levels.ndim, ("variable", tuple(names))]
     if domain is not None:
         return Question("given", {"q": request.levels}, False, ask)
-    listed = request.name == "probability" and request.shape
+    several = request.name == "probability" and request.shape
+    functions = request.functions if several else request.functions[0]
     arguments: dict[str, Any] = {
-        "event" if request.name == "probability" else "f": request.functions
-        if listed
-        else request.functions[0],
+        "event" if request.name == "probability" else "f": functions,
         "q": request.levels,
         "tolerance": request.tolerance.relative if request.tolerance.strict else None,
     }

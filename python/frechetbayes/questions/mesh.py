@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from .._types import Array
 from ..draws.copula import CopulaDraws, blocks, spread
@@ -67,8 +66,7 @@ class Gridded(NamedTuple):
         """The line V = U, or V = 1 - U for a direction of -1, with these masses between edges."""
 
         def coordinates(logit: Array, _: Array) -> tuple[Array, Array]:
-            below, above = special.expit(logit), special.expit(-logit)
-            return self.x.quantile(below, above), self.y.quantile(*(below, above)[::direction])
+            return self.x.at_logits(logit), self.y.at_logits(direction * logit)
 
         line = GridDraws(masses[None, :, None], edges, WHOLE)
         return Gridded(line, edges, WHOLE, Logistic(), Ignored(), coordinates)
@@ -122,7 +120,9 @@ class Mesh:
             if not self._retreat():
                 break
         #: The density of a typical draw on each root leaf, by which errors are weighed.
-        self.density = grid.typical_density(self.x.spans(self.roots.x), self.y.spans(self.roots.y))
+        self.density = grid.typical_density(
+            self.x.intervals(self.roots.x), self.y.intervals(self.roots.y)
+        )
 
     def _leaves(self, x: Array, y: Array, root: Array) -> Leaves:
         return Leaves(x, y, self.at_nodes(self.function, x, y), root)
@@ -235,11 +235,8 @@ class Mesh:
         open_ = np.array([self.x.strips, self.y.strips]) > 0
         grow = sides & open_ & (reached > self.extent - STRIP) & (self.extent < LAST_EXTENT)
         grow &= np.isin(self.extent, FIRST_EXTENT * 2.0 ** np.arange(5))
-        return (
-            np.where(grow, np.minimum(2 * self.extent, LAST_EXTENT), self.extent)
-            if grow.any()
-            else None
-        )
+        doubled = np.where(grow, np.minimum(2 * self.extent, LAST_EXTENT), self.extent)
+        return doubled if grow.any() else None
 
 
 def _steps(line: Array, errors: Array) -> Array:

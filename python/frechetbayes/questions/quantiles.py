@@ -121,7 +121,7 @@ class _Solver:
     def _masses(self, grid: Gridded, first: int) -> Array:
         """Each pilot's mass on the leaves from ``first`` on, of shape (leaves, pilots)."""
         leaves = self.leaves.take(slice(first, None))
-        u, v = self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y)
+        u, v = self.mesh.x.intervals(leaves.x), self.mesh.y.intervals(leaves.y)
         pilots, units = grid.copulas, 1.0 if grid.units is None else grid.units
         parts = blocks(pilots.size, pilots.footprint + len(u.low))
         density = [pilots.take(part).density(u.take(None), v.take(None)) for part in parts]
@@ -205,7 +205,7 @@ class _Solver:
             factors.append(np.concatenate([at_nodes, means[row[count:]]]))
         shape = len(used), 2 * len(marks)
         weights = hstack([csr_array((share * f, (row, column)), shape) for f in factors], "csr")
-        u, v = self.mesh.x.spans(leaves.x), self.mesh.y.spans(leaves.y)
+        u, v = self.mesh.x.intervals(leaves.x), self.mesh.y.intervals(leaves.y)
         return np.repeat(marks, 2), distance, Terms(u, v, weights)
 
 
@@ -344,8 +344,8 @@ def tail_measures(
     values = np.where(np.abs(values) >= _HUGE, np.copysign(np.inf, values), values)
     simulated |= given is not None and given.simulated
     if parts:
-        # The error is that of the shortfall, and each share takes its part of it.
-        sizes = np.abs(finite(values)).mean(axis=0)
+        # The error is that of the shortfall, and each share takes a part in step with its sd.
+        sizes = tolerance.allowed(np.abs(finite(values)).mean(axis=0), values)
         error = error * sizes / (sizes.sum() or 1.0)
     return Estimate(values if parts else values[:, 0], error, scale, simulated, unresolved)
 

@@ -32,18 +32,8 @@ class Answer(NamedTuple):
 
     def law(self, size: int, chains: int, ess: float, origin: Hashable = None) -> SampledLaw:
         """The law of these ``size`` draws, from so many chains or of this effective number."""
-        ess, error = math.inf if chains else ess, self.error
-        return SampledLaw(
-            self.blocks,
-            size,
-            self.shape,
-            chains=chains,
-            ess=ess,
-            error=error,
-            axes=self.axes,
-            origin=origin,
-            columns=self.columns,
-        )
+        ess = math.inf if chains else ess
+        return SampledLaw(size=size, chains=chains, ess=ess, origin=origin, **self._asdict())
 
     def values(self) -> Array:
         """The answers of all the draws."""

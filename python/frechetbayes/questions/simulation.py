@@ -148,15 +148,8 @@ class Lattice:
         (across, along), (x_panel, y_panel), ends = self._tables, self._panels, np.cumsum(counts)
         starts, step = ends - counts, across.length[x_panel] / sizes
         x_first = across.first[x_panel] + x_shift * step
-        fields = [
-            starts * 1.0,
-            x_first,
-            step,
-            y_shift,
-            stride / sizes,
-            along.first[y_panel],
-            along.length[y_panel],
-        ]
+        y_first, y_length = along.first[y_panel], along.length[y_panel]
+        fields = starts * 1.0, x_first, step, y_shift, stride / sizes, y_first, y_length
         for start in range(0, int(ends[-1]), _BLOCK):
             stop = min(start + _BLOCK, int(ends[-1]))
             met = np.arange(*np.searchsorted(ends, [start, stop - 1], "right") + np.arange(2))

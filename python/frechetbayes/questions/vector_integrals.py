@@ -18,7 +18,7 @@ from ..draws.copula import blocks
 from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..draws.margin import Margin
-from .axis import FIRST_EXTENT, LAST_EXTENT, STRIP, usable_extent
+from .axis import FIRST_EXTENT, LAST_EXTENT, STRIP, mass_between, usable_extent
 from .cubature import from_signed_parts
 from .domain import gridded
 from .mesh import Function, Gridded
@@ -58,7 +58,7 @@ def _tail(
     while True:
         extent = usable_extent(margin, upper, wanted)
         logits = np.arange(0, extent + 1, STRIP)
-        y = margin.quantile(special.expit(side * logits), special.expit(-side * logits))
+        y = margin.at_logits(side * logits)
         values = function(np.repeat(pilots, len(y), axis=0), np.tile(y, len(pilots)))
         sizes = np.abs(values / len(pilots)).reshape(len(pilots), -1).sum(axis=0) * np.exp(-logits)
         sound = max(int(np.cumprod(sizes < 1e200 * np.exp(-logits)).sum()), 7)
@@ -81,7 +81,7 @@ def _bins(grid: Gridded, tails: list[tuple[float, float]], shifts: int) -> _Bins
     strips = -np.arange(9, lower + 1, STRIP), np.arange(9, upper + 1, STRIP)
     edges = np.unique(np.concatenate([cuts, *strips]))
     start, stop = edges[:-1], edges[1:]
-    mass = special.expit(stop) * special.expit(-start) * -np.expm1(start - stop)
+    mass = mass_between(start, stop)
     # Neighbours are shifted in opposite senses, which cancels most of the error.
     shift = (np.arange(_REPLICATES)[:, None] + 0.5) / _REPLICATES
     step = np.arange(shifts)

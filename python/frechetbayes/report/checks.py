@@ -12,7 +12,7 @@ from ..draws.intervals import Intervals
 from ..draws.joint import JointDraws
 from ..inference.mcmc import Diagnostics
 from .data_summary import DataSummary
-from .summary import Summary
+from .summary import Summary, Tabular
 
 #: Gibbs sweeps over a row's two values. One is enough unless both are censored.
 _SWEEPS = 8
@@ -27,9 +27,9 @@ _DEFAULT_NAMES = (
 )
 
 
-def pointwise_log_likelihood(draws: JointDraws, record: DataSummary) -> Array:
+def pointwise_log_likelihood(draws: JointDraws, data: DataSummary) -> Array:
     """Of each kept row under each draw, relative to independence; of shape (draws, rows)."""
-    x, y = record.x.take(None), record.y.take(None)
+    x, y = data.x.take(None), data.y.take(None)
     parts = [
         part.copulas.density(part.x.covered(x), part.y.covered(y))
         for part in draws.blocks(8 * x.low.size)
@@ -47,7 +47,7 @@ def _rank_statistics(x: Array, y: Array) -> Array:
 
 
 @dataclass(frozen=True, repr=False)
-class PredictiveCheck:
+class PredictiveCheck(Tabular):
     """A statistic of the data beside its values in replicated data.
 
     Attributes
@@ -100,16 +100,10 @@ class PredictiveCheck:
         ]
         return Summary.of("Posterior predictive check", header, rows, notes)
 
-    def __repr__(self) -> str:
-        return self._summary()
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
-
 
 def predictive_check(
     draws: JointDraws,
-    record: DataSummary,
+    data: DataSummary,
     statistic: Callable[[Array, Array], Any] | None,
     replicates: int,
     rng: Seed,
@@ -117,7 +111,7 @@ def predictive_check(
     replicates, stream = integer(replicates, "replicates", 1, 10**6), generator(rng)
     if statistic is not None and not callable(statistic):
         raise TypeError(f"statistic must be a function of (x, y), not {type(statistic).__name__}")
-    rows = len(record.x.low)
+    rows = len(data.x.low)
     if not rows:
         raise ValueError("predictive_check needs a posterior that was updated with pairs")
 
@@ -127,9 +121,9 @@ def predictive_check(
         arguments = draws.x.coding.argument(x), draws.y.coding.argument(y)
         return floats(statistic(*arguments), "the result of statistic")
 
-    observed = _completed(draws.take(stream.integers(draws.size, size=1)), record, stream)
-    if record.worth < rows:
-        kept = _nearly_independent(record, stream)
+    observed = _completed(draws.take(stream.integers(draws.size, size=1)), data, stream)
+    if data.worth < rows:
+        kept = _nearly_independent(data, stream)
         observed, rows = [column[kept] for column in observed], len(kept)
     replicated: list[Array] = []
     for part in draws.take(stream.integers(draws.size, size=replicates)).blocks(8 * rows):
@@ -143,21 +137,21 @@ def predictive_check(
     )
 
 
-def _nearly_independent(record: DataSummary, rng: np.random.Generator) -> Array:
+def _nearly_independent(data: DataSummary, rng: np.random.Generator) -> Array:
     """A systematic selection of rows, in proportion to their weights, that a random sample mimics.
 
     It is smaller than the effective size, as it adds its own sampling error to the design's.
     """
-    sums = record.row_weights.cumsum()
-    count = max(round(record.worth / (2 - record.worth / len(sums))), 2)
+    sums = data.row_weights.cumsum()
+    count = max(round(data.worth / (2 - data.worth / len(sums))), 2)
     return np.searchsorted(sums[:-1], (np.arange(count) + rng.random()) * sums[-1] / count, "right")
 
 
-def _completed(draw: JointDraws, record: DataSummary, rng: np.random.Generator) -> list[Array]:
+def _completed(draw: JointDraws, data: DataSummary, rng: np.random.Generator) -> list[Array]:
     """The kept rows, with each censored or missing value drawn given what is known of its row."""
-    columns, margins = (record.x, record.y), (draw.x, draw.y)
+    columns, margins = (data.x, data.y), (draw.x, draw.y)
     values = [column.high.copy() for column in columns]
-    rows = np.flatnonzero((record.x.low < record.x.high) | (record.y.low < record.y.high))
+    rows = np.flatnonzero((data.x.low < data.x.high) | (data.y.low < data.y.high))
     if not len(rows):
         return values
     known = [m.covered(c.take(rows).take(None)) for m, c in zip(margins, columns, strict=True)]
@@ -175,7 +169,7 @@ def _completed(draw: JointDraws, record: DataSummary, rng: np.random.Generator) 
 
 
 def datatree(
-    values: dict[str, Array], draws: JointDraws, record: DataSummary, diagnostics: Diagnostics
+    values: dict[str, Array], draws: JointDraws, data: DataSummary, diagnostics: Diagnostics
 ) -> Any:
     """An xarray tree of per-draw values; with the data and their likelihood, if all were kept."""
     import xarray as xr
@@ -191,14 +185,14 @@ def datatree(
         }
         return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws.size // chains)})
 
-    groups = {"posterior" if record.total else "prior": by_chain(values, {})}
-    if 0 < record.total == len(record.x.low):
-        pointwise = {"pair": pointwise_log_likelihood(draws, record)}
+    groups = {"posterior" if data.total else "prior": by_chain(values, {})}
+    if 0 < data.total == len(data.x.low):
+        pointwise = {"pair": pointwise_log_likelihood(draws, data)}
         groups["log_likelihood"] = by_chain(pointwise, {"pair": ["row"]})
-        columns = {"x": record.x, "y": record.y}
-        data = {
+        columns = {"x": data.x, "y": data.y}
+        observed = {
             name: ("row", margin.coding.decode(np.where(c.low == c.high, c.low, np.nan)))
             for (name, c), margin in zip(columns.items(), (draws.x, draws.y), strict=True)
         }
-        groups["observed_data"] = xr.Dataset(data)
+        groups["observed_data"] = xr.Dataset(observed)
     return xr.DataTree.from_dict(groups)

@@ -15,7 +15,7 @@ from ..draws.margin import UNIFORM, Margin
 from ..posterior import Updatable
 from ..tables.prior import TablePosterior
 from .checks import pointwise_log_likelihood
-from .summary import Summary
+from .summary import Summary, Tabular
 
 #: Above this Pareto shape, a row's leave-one-out score cannot be trusted.
 _MAX_PARETO_K = 0.7
@@ -47,7 +47,7 @@ class Score(NamedTuple):
     unreliable_rows: int
 
 
-class Comparison(Mapping[Any, Score]):
+class Comparison(Tabular, Mapping[Any, Score]):
     """The `Score` of each name, from the best leave-one-out score down. It prints as a table."""
 
     def __init__(self, scores: dict[Any, Score], notes: list[str]) -> None:
@@ -94,12 +94,6 @@ class Comparison(Mapping[Any, Score]):
         ]
         header = ["", "log evidence", "against best", "leave-one-out", "against best"]
         return Summary.of("Log scores against independence", header, rows, self._notes)
-
-    def __repr__(self) -> str:
-        return self._summary()
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
 
 
 def _same_margin(first: Any, second: Any) -> bool:

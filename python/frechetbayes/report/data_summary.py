@@ -87,7 +87,7 @@ class DataSummary(NamedTuple):
     def extended(
         self, x: Column, y: Column, weights: Array | None = None, omitted: int = 0
     ) -> "DataSummary":
-        """The record after some more pairs, from which ``omitted`` rows had been dropped."""
+        """The summary after some more pairs, from which ``omitted`` rows had been dropped."""
         old, new = self.total - self.counted, len(x.low)
         if not new:
             return self._replace(omitted=self.omitted + omitted)
@@ -114,11 +114,11 @@ class DataSummary(NamedTuple):
         return self._replace(x=x, y=y, weights=weights, counted=counted)
 
     def on_square(self, x: MarginDraws, y: MarginDraws) -> "DataSummary":
-        """The record as the copula sees it, under known margins."""
+        """The summary as the copula sees it, under known margins."""
         return self.with_rows(Column(*x.covered(self.x)), Column(*y.covered(self.y)))
 
     def with_counts(self, cells: Observations) -> "DataSummary":
-        """The record after some more counted cells."""
+        """The summary after some more counted cells."""
         digest = (self.digest + _digest(*cells.u, *cells.v, cells.weights)) % 2**64
         total, counted = self.total + cells.total, self.counted + cells.total
         return self._replace(total=total, counted=counted, digest=digest)

@@ -255,20 +255,18 @@ def _dependence_findings(tables: _Tables) -> list[str]:
     ]
 
 
-def findings(
-    draws: JointDraws, record: DataSummary, cells: Observations | None = None
-) -> list[str]:
+def findings(draws: JointDraws, data: DataSummary, cells: Observations | None = None) -> list[str]:
     """A sentence for each part of the model that the data plainly contradict.
 
     Parameters
     ----------
-    draws, record
+    draws, data
         A posterior's draws, and the summary of its data.
     cells
-        Data that came as counts, of which ``record`` has no rows.
+        Data that came as counts, of which ``data`` has no rows.
     """
-    x, y, weights = record.x, record.y, record.row_weights
-    size = record.worth
+    x, y, weights = data.x, data.y, data.row_weights
+    size = data.worth
     draws = draws.pilots(_DRAWS)
     if cells is not None and cells.total > size:
         draws = draws._replace(x=UNIFORM, y=UNIFORM)

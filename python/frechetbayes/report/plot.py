@@ -31,13 +31,13 @@ def _axes(ax: Any) -> Any:
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def coupling(draws: JointDraws, record: DataSummary, kind: str, scale: str, ax: Any) -> Any:
+def coupling(draws: JointDraws, data: DataSummary, kind: str, scale: str, ax: Any) -> Any:
     """The mean density, or its relative sd, under the kept rows of the data."""
     if kind not in ("density", "uncertainty"):
         raise ValueError(f"kind must be 'density' or 'uncertainty', not {kind!r}")
     if scale not in _AXIS_NAMES:
         raise ValueError(f"scale must be 'data', 'uniform' or 'normal', not {scale!r}")
-    x, y = plot_axis(draws.x, record.x, scale, 0), plot_axis(draws.y, record.y, scale, 1)
+    x, y = plot_axis(draws.x, data.x, scale, 0), plot_axis(draws.y, data.y, scale, 1)
     pilots = draws.pilots(_DRAWS)
     masses = [p.copulas.mass(x.levels(p.x), y.levels(p.y)) for p in pilots.blocks(CELLS**2)]
     density = np.concatenate(masses) / np.outer(x.widths(), y.widths())
@@ -60,7 +60,7 @@ def coupling(draws: JointDraws, record: DataSummary, kind: str, scale: str, ax: 
     ax.set(xlim=x.edges[[0, -1]], ylim=y.edges[[0, -1]])
     _rows(x, y, ax)
     for side, axis, name, default in zip(
-        (x, y), (ax.xaxis, ax.yaxis), record.names, "xy", strict=True
+        (x, y), (ax.xaxis, ax.yaxis), data.names, "xy", strict=True
     ):
         side.decorate(axis)
         axis.set_label_text(_AXIS_NAMES[scale].format(name or default), parse_math=False)
@@ -99,20 +99,21 @@ def _rows(across: PlotAxis, up: PlotAxis, ax: Any) -> None:
         ax.legend(kinds.values(), kinds, loc="upper left", fontsize="small")
 
 
-def _number(answer: Law, confidence: float, ax: Any) -> None:
-    ends = answer.ppf([0.0005, 0.9995])
+def _number(answer: Law, confidence: float, ax: Any, label: str | None) -> None:
+    ends, ink = answer.ppf([0.0005, 0.9995]), _next_ink(ax)
     if not np.isfinite(ends).all():
         raise ValueError("the law cannot be plotted, as it has infinite or missing values")
     if ends[0] == ends[1]:
-        ax.axvline(ends[0], color=INK)
+        ax.axvline(ends[0], color=ink, label=label)
         return
     middle = answer.median()
     log = ends[0] > 0 and ends[1] - middle > 12 * (middle - ends[0]) and ends[1] > 30 * ends[0]
     edges = (np.geomspace if log else np.linspace)(ends[0], ends[1], 121 if answer.exact else 41)
     below = np.append(answer.cdf(np.nextafter(edges[0], -np.inf)), answer.cdf(edges[1:]))
     density = np.diff(below) / np.diff(np.log10(edges) if log else edges)
-    ax.stairs(density, edges, fill=True, color=INK, alpha=0.35)
-    ax.hlines(0, *answer.interval(confidence), INK, lw=5, label=f"{100 * confidence:g}% interval")
+    ax.stairs(density, edges, fill=True, color=ink, alpha=0.35, label=label)
+    name = None if ax.lines else f"{100 * confidence:g}% interval"
+    ax.plot(answer.interval(confidence), [0, 0], color=ink, lw=5, label=name, solid_capstyle="butt")
     ax.set(ylabel="density per decade" if log else "density", xscale="log" if log else "linear")
     ax.legend(frameon=False)
 
@@ -203,7 +204,7 @@ def law(answer: Law, x: Any, confidence: float, ax: Any, label: str | None) -> A
             raise ValueError(f"x must have the answer's shape {shape}, not {x.shape}")
     ax = _axes(ax)
     if not shape:
-        _number(answer, confidence, ax)
+        _number(answer, confidence, ax, label)
     elif len(shape) == 1:
         _curve(answer, x, confidence, ax, label)
         ax.set_xlabel(ax.get_xlabel() or name, parse_math=False)

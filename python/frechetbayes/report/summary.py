@@ -1,7 +1,7 @@
 """Tables for people to read, as text and in notebooks."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from ..inference.mcmc import Diagnostics
@@ -40,6 +40,18 @@ class Summary(str):
         return self._html
 
 
+class Tabular:
+    """A result that prints as its ``_summary()``."""
+
+    _summary: Callable[[], Summary]
+
+    def __repr__(self) -> str:
+        return self._summary()
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
 def diagnostics_note(diagnostics: Diagnostics) -> str:
     """One sentence on how far the draws can be trusted."""
     if diagnostics.chains:
@@ -49,22 +61,22 @@ def diagnostics_note(diagnostics: Diagnostics) -> str:
     return f"Converged: {measures}." if diagnostics.converged else f"NOT CONVERGED: {measures}."
 
 
-def data_notes(record: DataSummary) -> list[str]:
+def data_notes(data: DataSummary) -> list[str]:
     """What a reader should know of gaps in the data."""
     notes = []
-    if record.omitted:
+    if data.omitted:
         notes.append(
-            f"Rows omitted for a missing value: {record.omitted:,}. With nan_policy='keep' they "
+            f"Rows omitted for a missing value: {data.omitted:,}. With nan_policy='keep' they "
             "would count for the values that they have."
         )
-    if record.incomplete:
-        notes.append(f"Rows with a value missing, taken as at random: {record.incomplete:,}.")
+    if data.incomplete:
+        notes.append(f"Rows with a value missing, taken as at random: {data.incomplete:,}.")
     return notes
 
 
 def summarise(
     model: str,
-    record: DataSummary,
+    data: DataSummary,
     margins: Sequence[str],
     laws: Mapping[str, Law],
     diagnostics: Diagnostics,
@@ -78,9 +90,9 @@ def summarise(
         ]
         for name, law in laws.items()
     ]
-    named = [f"{side} is {name!r}" for side, name in zip("xy", record.names, strict=True) if name]
-    notes = [f"WARNING: {finding}" for finding in record.findings]
-    notes += [" and ".join(named) + "."] * bool(named) + [*margins, *data_notes(record)]
+    named = [f"{side} is {name!r}" for side, name in zip("xy", data.names, strict=True) if name]
+    notes = [f"WARNING: {finding}" for finding in data.findings]
+    notes += [" and ".join(named) + "."] * bool(named) + [*margins, *data_notes(data)]
     notes.append(diagnostics_note(diagnostics))
-    title = f"Posterior given {record.total:,} observations" if record.total else "Prior"
+    title = f"Posterior given {data.total:,} observations" if data.total else "Prior"
     return Summary.of(f"{title}: {model}", ["", "mean", "sd", "2.5%", "97.5%", "mcse"], rows, notes)

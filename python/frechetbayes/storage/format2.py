@@ -173,8 +173,8 @@ def _permutation_mixture(s: State) -> Call:
         law = s.listed.arguments
         arguments = {"permutations": law["listed"], "alpha": law["low"] * law["shares"]}
     else:
-        chances = {k: math.exp(log) for k, log in s.sizes.items()}
-        k = None if s.default else chances if len(chances) > 1 else next(iter(chances))
+        sizes = {k: math.exp(log) for k, log in s.sizes.items()}
+        k = None if s.default else sizes if len(sizes) > 1 else next(iter(sizes))
         arguments = {"k": k, "concentration": s.concentration}
     return Call("PermutationMixture", arguments)
 
@@ -348,7 +348,7 @@ TAGS: dict[str, Callable[[State], Any]] = {
     "column": _same("column", "low", "high"),
     "spans": _same("intervals", "low", "high"),
     "observations": _same("observations", "u", "v", "counts"),
-    "record": _same("data-summary", "total", "counted", "digest", "serial", "x", "y", "names"),
+    "record": _same("data-summary", "total", "counted", "digest", "x", "y", "names"),
     "diagnostics": _diagnostics,
     "fit": _same("fit", "draws", "diagnostics", "evidence"),
     "rank-fit": _part,

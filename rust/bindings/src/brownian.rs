@@ -1,6 +1,6 @@
 //! Bindings of the Brownian kernels.
 
-use frechetbayes_core::brownian::chain::{CLASSES, Chain, Plan, Record, Rung, sample_prior};
+use frechetbayes_core::brownian::chain::{CLASSES, Chain, Plan, Record, Tempered, sample_prior};
 use frechetbayes_core::brownian::grid::Grid;
 use frechetbayes_core::brownian::model::{BINS, Data, Model, Phi, RANGE};
 use frechetbayes_core::brownian::steps::{Run, Steps};
@@ -155,7 +155,7 @@ impl Chains {
         py: Python<'py>,
         ends: [Vector<'py>; 4],
         counts: Option<Vector<'py>>,
-        ladder: (Vec<f64>, Matrix<'py>),
+        targets: (Vec<f64>, Matrix<'py>),
         powers: Vector<'py>,
         thin: usize,
         keep: bool,
@@ -171,15 +171,15 @@ impl Chains {
             },
             row_major(&powers)?,
         );
-        let rungs = ladder
+        let pairs = targets
             .0
             .iter()
-            .zip(row_major(&ladder.1)?.chunks(CLASSES * CLASSES));
-        let ladder: &Vec<_> = &rungs
-            .map(|(&power, weights)| Rung { power, weights })
+            .zip(row_major(&targets.1)?.chunks(CLASSES * CLASSES));
+        let targets: &Vec<_> = &pairs
+            .map(|(&power, weights)| Tempered { power, weights })
             .collect();
         let plan = Plan {
-            ladder,
+            targets,
             powers,
             thin,
             keep,

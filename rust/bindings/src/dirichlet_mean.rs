@@ -33,7 +33,7 @@ fn cdf<'py>(
     );
     let tasks = row_major(&z)?.iter().zip(row_major(&rows)?);
     let tasks = tasks.zip(row_major(&concentrations)?);
-    let chances = interruptible(py, None, |control| {
+    let probabilities = interruptible(py, None, |control| {
         parallel::map(tasks, threads, |((&z, &row), &concentration)| {
             if control.stopped() {
                 return f64::NAN;
@@ -48,7 +48,7 @@ fn cdf<'py>(
             measure.cdf(concentration, z)
         })
     })?;
-    Ok(chances.into_pyarray(py))
+    Ok(probabilities.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,7 +1,7 @@
 //! The cdf of a Dirichlet mean, by inverting its transform along a contour of descent.
 //!
 //! With independent gamma variables G of shapes α, the mean Σ G w / Σ G is below z when
-//! Σ G d < 0, for d = w − z. That sum has the transform L(τ) = ∏ (1 + τ d)^(−α), so the chance is
+//! Σ G d < 0, for d = w − z. Its transform is L(τ) = ∏ (1 + τ d)^(−α), so the probability is
 //! (1/π) Im ∫ L(τ) dτ/τ, from a point of the positive axis up to infinity. On the imaginary axis
 //! this is the formula of Regazzini, Guglielmi and Di Nunno, whose integrand may swing thousands
 //! of times before it dies. Here the path starts at the saddle and bends downhill, so it does not.
@@ -61,7 +61,7 @@ pub struct Measure<'a> {
 }
 
 impl Measure<'_> {
-    /// The chance that the mean of the process is at most `z`.
+    /// The probability that the mean of the process is at most `z`.
     pub fn cdf(&self, concentration: f64, z: f64) -> f64 {
         let mut gaps = Gaps::default();
         for ((value, count), share) in self.values.iter().zip(self.counts).zip(self.shares) {
@@ -83,7 +83,7 @@ impl Measure<'_> {
         for d in &mut gaps.d {
             *d /= unit;
         }
-        let side = gaps.chance_of_negative_sum().clamp(0.0, 1.0);
+        let side = gaps.probability_of_negative_sum().clamp(0.0, 1.0);
         if below_mean { side } else { 1.0 - side }
     }
 }
@@ -171,8 +171,8 @@ impl Gaps {
         tau
     }
 
-    /// The chance that Σ G d < 0, for distances of at most 1 whose weighted sum is not negative.
-    fn chance_of_negative_sum(mut self) -> f64 {
+    /// P(Σ G d < 0), for distances of at most 1 whose weighted sum is not negative.
+    fn probability_of_negative_sum(mut self) -> f64 {
         let bounds = range(&self.d);
         if bounds.0 > -TINY {
             return 0.0;

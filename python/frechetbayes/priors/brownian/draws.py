@@ -140,11 +140,8 @@ class BrownianMean(Averaged):
 
     def resolved(self, cells: int) -> tuple[CopulaDraws, Array, Array]:
         edges = even_edges(cells)
-        return (
-            GridDraws(self.mass(edges[None], edges[None]), edges, edges, declared=False),
-            edges,
-            edges,
-        )
+        mass = self.mass(edges[None], edges[None])
+        return GridDraws(mass, edges, edges, declared=False), edges, edges
 
     def conditional_expectation(self, u: Intervals, edges: Array, values: Array) -> Array:
         if len(edges) > 1:

@@ -92,8 +92,6 @@ class Brownian(DensityPrior):
     0.00709
     """
 
-    _same_path = False
-
     def __init__(
         self,
         phi: Callable[[Any], Any] | None = None,
@@ -103,8 +101,7 @@ class Brownian(DensityPrior):
     ) -> None:
         if not isinstance(same_path, bool | np.bool_):
             raise TypeError(f"same_path must be True or False, not {same_path!r}")
-        if same_path:
-            self._same_path = True
+        self._same_path = bool(same_path)
         self._cells = None if cells is None else integer(cells, "cells", 2, MAX_CELLS)
         values = (_heights() > 0).astype(float) if phi is None else _admissible(phi)
         self._amplitude = min(float(np.ptp(values)), 1.0)

@@ -14,14 +14,14 @@ from ...inference.mcmc import Settings, Tick, Trace, diagnose
 from ..densities import ignore_ticks
 from .draws import BrownianDraws
 from .nodes import Resolution
-from .tempering import Ladder
+from .tempering import TemperingWeights
 
 _MAX_REPLICAS = 12
 
 #: The cap on one chain, in units of `Resolution.work`; some five minutes.
 _MAX_WORK = 8e9
 
-#: The ladder learns from stages of so many sweeps over all chains; the least and the most stages.
+#: The weights are learned in stages of so many sweeps in all; the least and the most stages.
 _STAGE, _STAGES = 400, (8, 60)
 
 _LEVELS = np.array([0.15, 0.5, 0.85])
@@ -57,7 +57,7 @@ class Shape(NamedTuple):
 
 class Sweeps(NamedTuple):
     """The runs of the first replicas' paths, if they are kept; and the log-likelihoods, of shape
-    (chains, records, replicas), with the two places of each state; see `Ladder`."""
+    (chains, records, replicas), with the two places of each state; see `TemperingWeights`."""
 
     runs: Array
     logs: Array
@@ -112,33 +112,33 @@ def _monitor(draws: BrownianDraws, log_likelihoods: Array) -> Array:
 
 
 class BrownianSampler:
-    """See `sampling.Sampler`. A trace holds each draw's extents among all the runs made so far."""
+    """A `Sampler` whose trace holds each draw's extents among all the runs made so far."""
 
     def __init__(
         self, shape: Shape, grid: Resolution, data: Observations, settings: Settings
     ) -> None:
         # A jump lets the paths fit noise in many distinct ways, between which replicas carry them.
-        reach, rows = (0.45, data.total / 2) if grid.signs else (0.8, len(data.u.low))
+        drop, rows = (0.45, data.total / 2) if grid.signs else (0.8, len(data.u.low))
         replicas = min(1 + int(shape.jump**2 * rows**0.5 / 14), _MAX_REPLICAS)
-        shares = 1 - reach * np.linspace(0.0, 1.0, replicas) ** (1.15 if grid.signs else 1.3)
+        shares = 1 - drop * np.linspace(0.0, 1.0, replicas) ** (1.15 if grid.signs else 1.3)
         self._chains = Chains(shape, grid, settings.chains, settings.rng, shares, settings.threads)
-        self._ladder, self._stage = None, max(_STAGE // settings.chains, 20)
+        self._tempering, self._stage = None, max(_STAGE // settings.chains, 20)
         self.warmup, self.thin = 400 + 60 * replicas, 1 if grid.signs else 2
         if grid.signs and replicas > 2:
-            self._ladder = Ladder(shares, data.total * shape.amplitude**4)
+            self._tempering = TemperingWeights(shares, data.total * shape.amplitude**4)
         self.max_sweeps = int(np.clip(_MAX_WORK / replicas / grid.work(data), 10_000, 200_000))
         self._cells, self._amplitude = grid.cells, shape.amplitude
         self._data, self._runs = data, np.empty((0, 2), np.uint16)
 
     def warm_up(self, tick: Tick) -> None:
-        if self._ladder is None:
+        if self._tempering is None:
             self._chains.run(self._data, _warming(self.warmup), tick)
             return
         self._chains.run(self._data, _warming(200), tick)
-        self._chains.weights, seen = self._ladder.weights, []
+        self._chains.weights, seen = self._tempering.weights, []
         for stage in range(1, _STAGES[1] + 1):
             _, logs, places = self._chains.run(self._data, np.ones(self._stage), tick)
-            self._ladder.learn(places)
+            self._tempering.learn(places)
             seen.append(np.dstack([logs[..., 0], places[:, :, 0]]))
             if stage >= _STAGES[0] and diagnose(np.hstack(seen[stage // 2 :])).rhat < 1.05:
                 break
@@ -159,7 +159,7 @@ class BrownianSampler:
 
 
 class BrownianChain:
-    """See `base.Chain`."""
+    """See `inference.protocol.Chain`."""
 
     def __init__(
         self, shape: Shape, grid: Resolution, data: Observations, rng: np.random.Generator

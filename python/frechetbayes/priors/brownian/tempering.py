@@ -16,7 +16,7 @@ from ..._types import Array
 _RARE = 3e-4
 
 
-class Ladder:
+class TemperingWeights:
     """The log weight of each pair of classes for each replica, learned from their visits.
 
     A path's place is the time for which it is positive, once it is turned so that it rises, and

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _PROBES = 384
 
 #: The probes reach this normal score.
-_REACH = 5.2
+_LAST_SCORE = 5.2
 
 #: The relative error of a combination at the probes, and its error in any cell of a test grid.
 _TOLERANCE, _CELL_TOLERANCE = 1e-8, 2e-6
@@ -40,7 +40,7 @@ def _stack(parts: Sequence[CopulaDraws]) -> StackedDraws:
 def _probes() -> tuple[Array, Array]:
     """Normal scores at all scales, half of them near a diagonal, where strong dependence shows."""
     rng = np.random.default_rng(0)
-    s, t = _REACH * np.sinh(1.5 * rng.uniform(-1, 1, (2, _PROBES))) / np.sinh(1.5)
+    s, t = _LAST_SCORE * np.sinh(1.5 * rng.uniform(-1, 1, (2, _PROBES))) / np.sinh(1.5)
     near = s * rng.choice([-1, 1], _PROBES) + t * rng.random(_PROBES) ** 2 / 2
     return special.ndtr(s)[None], special.ndtr(np.where(np.arange(_PROBES) % 2, t, near))[None]
 
@@ -156,7 +156,7 @@ class FamilyDraws(StackedDraws, NumericDraws):
         doubtful = values.min(axis=0) < 1e-3 * self._family.ask(method, *arguments).max(axis=0)
         for argument in arguments:
             middle = np.reshape(argument, (-1, len(doubtful))).mean(axis=0)
-            doubtful |= np.abs(special.ndtri(middle)) > _REACH
+            doubtful |= np.abs(special.ndtri(middle)) > _LAST_SCORE
         if doubtful.any():
             at = np.s_[:, doubtful]
             columns = (a.take(at) if isinstance(a, Intervals) else a[at] for a in arguments)

@@ -139,7 +139,7 @@ class RandomDensity(DensityPrior):
                 )
 
     def _copula(self, seed: int, check: bool = False) -> CopulaDraws:
-        return as_copula(self._sampler(np.random.default_rng(seed)), _NAME, check=check)._batch
+        return as_copula(self._sampler(np.random.default_rng(seed)), _NAME, check=check).batch
 
     def _source(self, remembered: int = 0) -> Source:
         """Candidates are seeds. The copulas of the last few that were used are not made again."""

@@ -1,7 +1,7 @@
 """The posterior and the evidence of a series with independent coefficients.
 
-The chains in the core draw proposals from a quadratic stand-in for the log-likelihood and correct
-them with the exact one. This module fits the stand-in, which decides only their speed.
+The chains in the core draw proposals from a quadratic surrogate for the log-likelihood and correct
+them with the exact one. This module fits the surrogate, which decides only their speed.
 """
 
 from collections.abc import Sequence
@@ -80,8 +80,8 @@ class Chains:
         directions[:, free] = vectors.T[values < 0.4] * scale
         return directions
 
-    def settle(self, features: Array, counts: Array) -> Surrogate:
-        """Newton's method, with the mean under the prior and the stand-in in place of a mode."""
+    def fit_surrogate(self, features: Array, counts: Array) -> Surrogate:
+        """Newton's method, with the mean under the prior and the surrogate in place of a mode."""
         centre = np.array([law.mean for law in self.laws])
         draws = max(256 // len(self._positions), 8)
         for _ in range(30):
@@ -97,7 +97,7 @@ class Chains:
 
 
 class SeriesSampler:
-    """See `sampling.Sampler`."""
+    """See `inference.mcmc.Sampler`."""
 
     warmup, thin, max_sweeps = 50, 1, 200_000
 
@@ -105,7 +105,7 @@ class SeriesSampler:
         self, laws: Sequence[Pieces], features: Array, counts: Array, settings: Settings
     ) -> None:
         self._chains = Chains(laws, settings.chains, settings.rng, settings.threads)
-        self._surrogate = self._chains.settle(features, counts)
+        self._surrogate = self._chains.fit_surrogate(features, counts)
         self._likelihood = kernels.Likelihood(features, counts)
 
     def warm_up(self, tick: Tick) -> None:
@@ -121,7 +121,7 @@ class SeriesSampler:
 
 
 class SeriesChain:
-    """See `base.Chain`. The stand-in follows the data, about a centre that warm-up fixes."""
+    """A `Chain` whose surrogate follows the data, about a centre that warm-up fixes."""
 
     def __init__(self, laws: Sequence[Pieces], like: SeriesDraws, rng: np.random.Generator) -> None:
         self._chains, self.copula = Chains(laws, 1, rng), like
@@ -144,10 +144,10 @@ class SeriesChain:
 def log_evidence(
     laws: Sequence[Pieces], features: Array, counts: Array, rng: np.random.Generator, threads: int
 ) -> tuple[float, float]:
-    """Stepping stones from a separable stand-in, whose integral is known, to the likelihood."""
+    """Stepping stones from a separable surrogate, whose integral is known, to the likelihood."""
     count, draws = 32, 256
     chains = Chains(laws, count, rng, threads)
-    full = chains.settle(features, counts)
+    full = chains.fit_surrogate(features, counts)
     centre = chains.run(full, None, 8)[0].mean(axis=(0, 1))
     bends = full.curvature.diagonal() + 1e-3
     slopes = full.linear - full.curvature @ centre + bends * centre

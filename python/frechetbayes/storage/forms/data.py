@@ -46,8 +46,7 @@ def _observations(u: Intervals, v: Intervals, counts: Array | None) -> Observati
     return Observations(u, v, counts)
 
 
-def _summary(serial: float = 0.0, **fields: Any) -> DataSummary:
-    # Files of format 2 have a serial correlation, which no answer depends on.
+def _summary(**fields: Any) -> DataSummary:
     summary = DataSummary(**fields)
     rows = _rows([summary.x, summary.y], Column)
     if summary.weights is not None:

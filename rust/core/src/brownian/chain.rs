@@ -11,18 +11,18 @@ use super::steps::Run;
 use crate::numeric::variates::{Stream, accept, stream};
 use crate::parallel::Control;
 
-/// The weights of a rung are given at the middles of so many equal classes of each path's place.
+/// The weights of a replica are given at the middles of so many equal classes of each path's place.
 pub const CLASSES: usize = 20;
 
 /// What one replica samples: the prior, times the likelihood to a power, times a weight.
 #[derive(Clone, Copy)]
-pub struct Rung<'a> {
+pub struct Tempered<'a> {
     pub power: f64,
     /// The log weight of each pair of classes.
     pub weights: &'a [f64],
 }
 
-/// All that a rung needs to know of a state.
+/// All that a tempered target needs to know of a state.
 #[derive(Clone, Copy, Default)]
 pub struct Fit {
     pub log_likelihood: f64,
@@ -30,7 +30,7 @@ pub struct Fit {
     pub places: [f64; 2],
 }
 
-impl Rung<'_> {
+impl Tempered<'_> {
     /// The log weight, linear between the middles of the classes.
     pub(super) fn weight(&self, places: [f64; 2]) -> f64 {
         let [(row, down), (column, across)] = places.map(|place| {
@@ -51,7 +51,7 @@ impl Rung<'_> {
 }
 
 pub(super) trait Sweep {
-    fn sweep(&mut self, paths: &mut [Path], rung: Rung, rng: &mut Stream) -> Fit;
+    fn sweep(&mut self, paths: &mut [Path], target: Tempered, rng: &mut Stream) -> Fit;
 }
 
 /// Paths one after the other, and the fit of every replica at each record.
@@ -86,8 +86,8 @@ pub fn sample_prior(models: &[Model], draws: usize, seed: u64, control: &Control
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
     /// What each replica samples, from the coldest to the hottest.
-    pub ladder: &'a [Rung<'a>],
-    /// One sweep is made at each of these multiples of the ladder's powers.
+    pub targets: &'a [Tempered<'a>],
+    /// One sweep is made at each of these multiples of the targets' powers.
     pub powers: &'a [f64],
     /// Every so many sweeps the fits are recorded and, with `keep`, the first replica.
     pub thin: usize,
@@ -119,24 +119,24 @@ impl Chain {
             Some(renewals) => Box::new(SignDraws::new(models, data, renewals)),
             None => Box::new(LocalMoves::new(models, data, &self.replicas[0])),
         };
-        let (mut record, mut fits) = (Record::default(), vec![Fit::default(); plan.ladder.len()]);
+        let (mut record, mut fits) = (Record::default(), vec![Fit::default(); plan.targets.len()]);
         for (sweep, power) in plan
             .powers
             .iter()
             .enumerate()
             .take_while(|_| !control.stopped())
         {
-            let rung = |i: usize| Rung {
-                power: power * plan.ladder[i].power,
-                ..plan.ladder[i]
+            let target = |i: usize| Tempered {
+                power: power * plan.targets[i].power,
+                ..plan.targets[i]
             };
             for (i, paths) in self.replicas.iter_mut().enumerate() {
-                fits[i] = moves.sweep(paths, rung(i), &mut self.rng);
+                fits[i] = moves.sweep(paths, target(i), &mut self.rng);
             }
-            // Even and odd pairs in turn make a replica travel the ladder instead of diffusing.
+            // Even and odd pairs in turn make a replica move steadily instead of diffusing.
             for hot in (1 + sweep % 2..fits.len()).step_by(2) {
                 let gain = |to: usize, from: usize| {
-                    rung(to).log_density(fits[from]) - rung(to).log_density(fits[to])
+                    target(to).log_density(fits[from]) - target(to).log_density(fits[to])
                 };
                 if accept(&mut self.rng, gain(hot, hot - 1) + gain(hot - 1, hot)) {
                     self.replicas.swap(hot - 1, hot);

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::chain::{Fit, Rung, Sweep};
+use super::chain::{Fit, Sweep, Tempered};
 use super::likelihood::Likelihood;
 use super::model::{Data, Model};
 use super::path::{Mover, Path};
@@ -17,12 +17,12 @@ pub struct LocalMoves<'a> {
 
 impl<'a> LocalMoves<'a> {
     pub fn new(models: &'a [Model], data: Data, paths: &[Path]) -> Self {
-        let apart = |(model, (low, high))| Likelihood::new(model, low, high, data.counts);
+        let separate = |(model, (low, high))| Likelihood::new(model, low, high, data.counts);
         Self {
             models,
             likelihoods: match models {
                 [model] => vec![Likelihood::shared(model, data)],
-                _ => models.iter().zip(data.spans).map(apart).collect(),
+                _ => models.iter().zip(data.spans).map(separate).collect(),
             },
             trials: paths.to_vec(),
             by_row: vec![0.0; data.spans[0].0.len()],
@@ -48,7 +48,12 @@ impl<'a> LocalMoves<'a> {
 }
 
 impl Sweep for LocalMoves<'_> {
-    fn sweep(&mut self, paths: &mut [Path], Rung { power, .. }: Rung, rng: &mut Stream) -> Fit {
+    fn sweep(
+        &mut self,
+        paths: &mut [Path],
+        Tempered { power, .. }: Tempered,
+        rng: &mut Stream,
+    ) -> Fit {
         self.read(paths);
         for (side, path) in paths.iter_mut().enumerate() {
             self.condition(side);

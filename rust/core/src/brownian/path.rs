@@ -32,7 +32,7 @@ impl Path {
 
     /// The first node from `node` on before which the continuous path touched `pivot`.
     ///
-    /// The touch is drawn given the nodes. Its chance does not change when a stretch between two
+    /// The touch is drawn given the nodes. Its law does not change when a stretch between two
     /// touches is reflected, as in the cluster moves of Swendsen and Wang.
     fn next_touch(&self, model: &Model, node: usize, pivot: f64, rng: &mut Stream) -> usize {
         let touched = |&j: &usize| {

@@ -13,7 +13,7 @@ struct Wide {
     first: usize,
     last: usize,
     /// The greatest `last` of this span and those before it.
-    reach: usize,
+    furthest: usize,
     /// Its lengths within the first and the last block, and in all.
     head: f64,
     tail: f64,
@@ -56,14 +56,14 @@ impl<'a> Readings<'a> {
         let mut starts = vec![0; edges.len()];
         narrow.iter().for_each(|key| starts[key.1 + 1] += 1);
         (1..edges.len()).for_each(|block| starts[block] += starts[block - 1]);
-        let mut reach = 0;
+        let mut furthest = 0;
         let wide = wide.iter().map(|&(_, first, row)| {
             let last = block(high[row]);
-            reach = last.max(reach);
+            furthest = last.max(furthest);
             Wide {
                 first,
                 last,
-                reach,
+                furthest,
                 head: edges[first + 1] - low[row],
                 tail: high[row] - edges[last],
                 length: high[row] - low[row],
@@ -119,7 +119,7 @@ impl<'a> Readings<'a> {
         let rise = |block: usize| (f64::from(new[block]) - f64::from(old[block])) * (1.0 / TOP);
         self.trial_mean = self.mean + self.integrate(start..end, rise);
         let after = self.wide.partition_point(|span| span.first < end);
-        let from = self.wide[..after].partition_point(|span| span.reach < start);
+        let from = self.wide[..after].partition_point(|span| span.furthest < start);
         let offset = self.blocks.len();
         for (i, span) in (offset + from..).zip(&self.wide[from..after]) {
             let gain = span.mean(

@@ -14,12 +14,12 @@ const RATES: usize = 16;
 
 type ByRate = [f32; RATES];
 
-/// On the way into one cell: the chance that an excursion ends, and the law of a new one.
+/// On the way into one cell: the probability that an excursion ends, and the law of a new one.
 struct Transition {
     ends: ByRate,
     /// Of either sign, so that these sum to one half.
     births: ByRate,
-    /// The chance that a new one has a given sign and ends on the way into the next cell.
+    /// The probability that a new one has a given sign and ends on the way into the next cell.
     brief: f32,
 }
 
@@ -92,7 +92,7 @@ impl Renewal {
         let mut end = levels.len();
         while end > 0 {
             let (sign, rate) = choose(&self.weights[end - 1], &self.transitions[end].ends, rng);
-            // Go back until the chance that the excursion is older still falls below a threshold.
+            // Go back until the probability of a still older excursion falls below a threshold.
             let (threshold, mut older, mut start) = (rng.random::<f64>(), 1.0, end - 1);
             while start > 0 {
                 let Transition { ends, births, .. } = &self.transitions[start];

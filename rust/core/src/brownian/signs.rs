@@ -9,7 +9,7 @@
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::chain::{Fit, Rung, Sweep};
+use super::chain::{Fit, Sweep, Tempered};
 use super::model::{Data, Model};
 use super::path::Path;
 use super::renewal::Renewal;
@@ -264,12 +264,12 @@ impl<'a> SignDraws<'a> {
 }
 
 impl Sweep for SignDraws<'_> {
-    fn sweep(&mut self, paths: &mut [Path], rung: Rung, rng: &mut Stream) -> Fit {
+    fn sweep(&mut self, paths: &mut [Path], target: Tempered, rng: &mut Stream) -> Fit {
         let scale = self.sides[0].model.phi.amplitude.powi(2);
         let centred = |path: Summary| [-path.mean, 1.0 - path.mean];
         let (mut last, mut fit) = (self.sides[1].summary(&paths[1].levels), Fit::default());
         if !self.hidden.is_empty() {
-            let density = |g: f64, h: f64| (1.0 + scale * g * h).max(0.0).powf(rung.power);
+            let density = |g: f64, h: f64| (1.0 + scale * g * h).max(0.0).powf(target.power);
             let g = centred(self.sides[0].summary(&paths[0].levels));
             self.impute(paths, g.map(|g| centred(last).map(|h| density(g, h))), rng);
         }
@@ -284,8 +284,8 @@ impl Sweep for SignDraws<'_> {
             };
             let held = last.place(last.mean);
             let places = |place: f64| [[place, held], [held, place]][index];
-            let weight = |place| rung.weight(places(place));
-            last = own.redraw(&mut paths[index].levels, &given, rung.power, &weight, rng);
+            let weight = |place| target.weight(places(place));
+            last = own.redraw(&mut paths[index].levels, &given, target.power, &weight, rng);
             fit = Fit {
                 log_likelihood: given.log_likelihood(last),
                 places: places(last.place(last.mean)),

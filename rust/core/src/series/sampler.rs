@@ -1,6 +1,6 @@
 //! The exact posterior of independent coefficients.
 //!
-//! Slice sampling under a quadratic stand-in for the log-likelihood makes a nearly independent
+//! Slice sampling under a quadratic surrogate for the log-likelihood makes a nearly independent
 //! proposal without touching the data. One pass over the data then accepts or rejects it: the
 //! surrogate transition method of Liu, *Monte Carlo Strategies in Scientific Computing*.
 
@@ -15,10 +15,10 @@ use crate::parallel::Control;
 /// Passes forth and back over all the moves in one proposal.
 const PASSES: usize = 2;
 
-/// One proposal in so many halves the stand-in, whose tails may be lighter than the target's.
+/// One proposal in so many halves the surrogate, whose tails may be lighter than the target's.
 const FLATTENED: u32 = 8;
 
-/// The stand-in `linear` · U - U' `curvature` U / 2.
+/// The surrogate `linear` · U - U' `curvature` U / 2.
 pub struct Surrogate<'a> {
     pub linear: &'a [f64],
     pub curvature: &'a [f64],
@@ -35,7 +35,7 @@ struct State {
 pub struct Sampler<'a> {
     pub priors: &'a [Prior],
     pub surrogate: Surrogate<'a>,
-    /// Without it, the chain samples the stand-in itself.
+    /// Without it, the chain samples the surrogate itself.
     pub likelihood: Option<&'a Likelihood>,
 }
 
@@ -61,7 +61,7 @@ impl Sampler<'_> {
         self.surrogate.linear[term] - dot(self.row(term), values)
     }
 
-    fn stand_in(&self, values: &[f64]) -> f64 {
+    fn log_surrogate(&self, values: &[f64]) -> f64 {
         let halves = values.iter().enumerate();
         halves
             .map(|(d, u)| u * (self.surrogate.linear[d] + self.slope(d, values)) / 2.0)
@@ -132,9 +132,15 @@ impl Sampler<'_> {
         }
     }
 
-    /// Offers one term any position, since a prior may have modes where the stand-in is poor.
+    /// Offers one term any position, since a prior may have modes where the surrogate is poor.
     /// Returns the log-likelihood afterwards.
-    fn leap(&self, exact: &Likelihood, current: f64, state: &mut State, rng: &mut Stream) -> f64 {
+    fn independence_move(
+        &self,
+        exact: &Likelihood,
+        current: f64,
+        state: &mut State,
+        rng: &mut Stream,
+    ) -> f64 {
         let term = rng.random_range(0..self.priors.len());
         let prior = &self.priors[term];
         if prior.length() == 1.0 {
@@ -191,13 +197,13 @@ impl Sampler<'_> {
                 trial.values.copy_from_slice(&state.values);
                 self.propose(scale, &mut trial, rng);
                 let expected =
-                    scale * (self.stand_in(&trial.values) - self.stand_in(&state.values));
+                    scale * (self.log_surrogate(&trial.values) - self.log_surrogate(&state.values));
                 let proposed = exact.at(&trial.values);
                 if accept(rng, proposed - expected - current) {
                     std::mem::swap(&mut state, &mut trial);
                     current = proposed;
                 }
-                current = self.leap(exact, current, &mut state, rng);
+                current = self.independence_move(exact, current, &mut state, rng);
             }
             out.extend_from_slice(&state.values);
             out.push(current);
