@@ -29,6 +29,9 @@ SIZES = {name: SIZES[name] for name in os.environ.get("SIZES", ",".join(SIZES)).
 #: These priors hold only weak dependence.
 CORRELATIONS = {"series": 0.15, "brownian": 0.1, "random-density": 0.25}
 
+#: A fit to more pairs takes minutes under this prior.
+MOST_PAIRS = {"brownian": 1000}
+
 
 def total(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return x + y
@@ -74,7 +77,8 @@ def posteriors(name: str, rows: int, draws: int) -> Iterator[Any]:
     """
     rho = CORRELATIONS.get(name, 0.5)
     scores = stats.multivariate_normal(cov=[[1, rho], [rho, 1]]).rvs(rows, random_state=0)
-    copula = PRIORS[name]().update(stats.norm.cdf(scores), draws=draws, rng=0)
+    pairs = stats.norm.cdf(scores)[: MOST_PAIRS.get(name, rows)]
+    copula = PRIORS[name]().update(pairs, draws=draws, rng=0)
     x, y = np.exp(scores[:, 0] / 2), 3 + 2 * scores[:, 1]
     for kind, margins in MARGINS.items():
         if kind in ("random", "unknown"):
@@ -111,17 +115,17 @@ def measured(post: Any, points: int) -> list[float]:
 
 
 def questions(name: str) -> None:
-    found = np.array(
+    results = np.array(
         [[measured(p, size[0] // 10) for p in posteriors(name, *size)] for size in SIZES.values()]
     )
     names, rows = list(QUESTIONS), []
-    for kind, results in zip(MARGINS, found.swapaxes(0, 1), strict=True):
-        times, peaks = results[:, :-1], results[:, -1]
-        worst = [f"{row.max():.2f} {names[row.argmax()]}" for row in times]
+    for kind, own in zip(MARGINS, results.swapaxes(0, 1), strict=True):
+        times, peaks = own[:, :-1], own[:, -1]
+        worst = [f"{np.median(t):.2f}, {t.max():.2f} {names[t.argmax()]}" for t in times]
         rows.append([f"{name}, {kind}", *worst, ", ".join(f"{size:.0f}" for size in peaks)])
-    table(["slowest question, CPU s", *SIZES, "MiB"], rows)
+    table(["CPU s: median, slowest", *SIZES, "MiB"], rows)
     if os.environ.get("DETAIL"):
-        cells = [[" / ".join(f"{t:.2f}" for t in kind) for kind in row] for row in found.T]
+        cells = [[" / ".join(f"{t:.2f}" for t in kind) for kind in row] for row in results.T]
         table([name, *MARGINS], ([n, *r] for n, r in zip([*names, "MiB"], cells, strict=True)))
 
 
@@ -132,15 +136,15 @@ def shortfall() -> None:
     post = fb.Joint(fb.PermutationMixture(k=8), margins).update(data, rng=0)
     law, ours = timed(lambda: post.shortfall(total, 0.995))
     exact = [post[i].shortfall(total, 0.995, tolerance=1e-5) for i in range(20)]
-    size, found = 200_000, []
+    size, results = 200_000, []
 
     def simulate() -> None:
         for i in range(20):
             sums = post[i].rvs(size, rng=i).sum(axis=1)
-            found.append(np.partition(sums, -size // 200)[-size // 200 :].mean())
+            results.append(np.partition(sums, -size // 200)[-size // 200 :].mean())
 
     theirs = timed(simulate)[1] * len(post) / 20
-    errors = [np.sqrt(np.mean(np.square(v - np.array(exact)))) for v in (law.draws[:20], found)]
+    errors = [np.sqrt(np.mean(np.square(v - np.array(exact)))) for v in (law.draws[:20], results)]
     table(
         ["99.5% shortfall of 4000 draws", "seconds", "error of a draw / posterior sd"],
         [
@@ -195,5 +199,6 @@ PARTS = {
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fb.AccuracyWarning)
+    warnings.simplefilter("ignore", fb.ModelWarning)
     for part in arguments(__doc__, PARTS).parts:
         PARTS[part]()

@@ -76,10 +76,10 @@ def _above(copulas: CopulaDraws, above_u: Array, above_v: Array) -> Array:
     return copulas.sf(u.reshape(len(u), -1), v.reshape(len(u), -1)).reshape(-1, *u.shape[1:])
 
 
-def _kendall_tail(copulas: CopulaDraws, either: Array) -> Array:
+def _kendall_tail(copulas: CopulaDraws, either: Array, strips: int = _STRIPS) -> Array:
     """P(C(U, V) > 1 - either), for a row of values a draw."""
     # The level curve bends most near its ends, so the strips narrow toward them.
-    turns = np.sin(np.pi / 2 * np.linspace(0, 1, 2 * _STRIPS + 1)) ** 2
+    turns = np.sin(np.pi / 2 * np.linspace(0, 1, 2 * strips + 1)) ** 2
     either = either[..., None]
     sides, middles = either * turns[::2], either * turns[1::2]
     curve = crossing(
@@ -126,8 +126,10 @@ def _kendall_level(copulas: CopulaDraws, probability: float, start: Array) -> Ar
     target = np.log(probability)
     low, high = np.full((copulas.size, 1), target), np.zeros((copulas.size, 1))
     guess, last, slope = high + np.log(start), None, np.full(low.shape, 1.3)
+    # Many draws differ by far more than the error of half the strips.
+    strips = _STRIPS if copulas.size == 1 else _STRIPS // 2
     for _ in range(30):
-        gap = np.log(np.maximum(_kendall_tail(copulas, np.exp(guess)), 1e-300)) - target
+        gap = np.log(np.maximum(_kendall_tail(copulas, np.exp(guess), strips), 1e-300)) - target
         low, high = np.where(gap < 0, guess, low), np.where(gap < 0, high, guess)
         if last is not None:
             moved = np.abs(guess - last[0]) > 1e-9

@@ -113,7 +113,8 @@ def _number(answer: Law, confidence: float, ax: Any, label: str | None) -> None:
     density = np.diff(below) / np.diff(np.log10(edges) if log else edges)
     ax.stairs(density, edges, fill=True, color=ink, alpha=0.35, label=label)
     name = None if ax.lines else f"{100 * confidence:g}% interval"
-    ax.plot(answer.interval(confidence), [0, 0], color=ink, lw=5, label=name, solid_capstyle="butt")
+    below_axis = [-0.03 * (1 + len(ax.lines)) * density.max()] * 2
+    ax.plot(answer.interval(confidence), below_axis, color=ink, lw=3, label=name)
     ax.set(ylabel="density per decade" if log else "density", xscale="log" if log else "linear")
     ax.legend(frameon=False)
 
@@ -172,6 +173,8 @@ def _table(answer: Law, confidence: float, ax: Any) -> None:
     for axis, (name, labels) in zip((ax.yaxis, ax.xaxis), answer.axes or (), strict=False):
         axis.set_ticks(range(len(labels)), [str(text) for text in labels], parse_math=False)
         axis.set_label_text(str(name or ""), parse_math=False)
+    if not answer.axes:
+        ax.locator_params(integer=True)
     if answer.axes and sum(len(str(text)) for text in answer.axes[1][1]) > 45:
         pyplot.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
     if max(mean.shape) <= 8:

@@ -1,5 +1,7 @@
 """Copulas with densities 1 + g(u) h(v), where every draw has two step functions of its own."""
 
+import itertools
+import math
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -80,15 +82,15 @@ class BrownianDraws(LowRankDraws):
         )
         output, row = np.divmod(pairs, len(u.low))
         inner = csr_array((entries.data, (pair_of, v_of[entries.row])), (len(pairs), len(v.low)))
-        if len(pairs) * len(v.low) <= 8 * inner.nnz:
-            inner = inner.toarray()
-        ones = np.ones(len(pairs))
-        outer = csr_array((ones, (output, np.arange(len(pairs)))), (weights.shape[1], len(pairs)))
+        starts = np.searchsorted(output, np.arange(weights.shape[1] + 1))
+        terms = [(inner[a:b], row[a:b]) for a, b in itertools.pairwise(starts)]
+        terms = [(m.toarray() if 8 * m.nnz >= math.prod(m.shape) else m, rows) for m, rows in terms]
         total = np.empty((self.size, weights.shape[1]))
-        for part in blocks(self.size, 4 * (len(pairs) + len(u.low) + len(v.low))):
+        for part in blocks(self.size, 4 * (len(u.low) + len(v.low))):
             block = self.take(part)
             g, h = (plain(f[..., 0].T) for f in (block._g(u.take(None)), block._h(v.take(None))))
-            total[part] = (outer @ (inner @ h * g[row])).T
+            for column, (matrix, rows) in enumerate(terms):
+                total[part, column] = np.einsum("pd,pd->d", matrix @ h, g[rows])
         return total + weights.sum(axis=0)
 
     def spearman_rho(self) -> Array:
