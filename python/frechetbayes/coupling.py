@@ -157,7 +157,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
             return self._law(question.ask(self._draws))
 
         exact = self._closed_form(question, sampled)
-        return question.labelled(sampled() if exact is None else exact)
+        return question.labelled(sampled() if exact is None else exact, self._codings)
 
     def _law(self, answer: Answer | Array) -> Law:
         """The law of one value for each draw."""

@@ -1,6 +1,7 @@
 """Interpolated curves against the same curves worked out at every point."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -38,3 +39,13 @@ def test_interpolation_stays_within_a_small_share_of_the_sd(name, monkeypatch):
     for law, expected in zip(answers(), exact, strict=True):
         errors = np.sqrt(((law - expected) ** 2).mean())
         assert (errors <= 0.06 * expected.std() + 1e-12).all()
+
+
+def test_a_curve_over_categories_has_their_labels():
+    grades = ["poor", "fair", "good"]
+    margins = fb.Empirical([1.0, 2.0]), fb.Empirical(pd.Categorical(grades, grades, ordered=True))
+    prior = fb.Joint(fb.PermutationMixture(2, 2), margins).with_draws(20, rng=0)
+    for law in prior.conditional_mean(y=grades[::2]), prior.conditional_cdf(grades[::2], x=1):
+        assert list(law.to_frame().index) == ["poor", "good"]
+    with pytest.raises(TypeError, match="needs numbers"):
+        prior.conditional_mean(x=1)

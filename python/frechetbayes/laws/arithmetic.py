@@ -92,6 +92,9 @@ class Drawwise(ABC):
             )
         return True
 
+    def __float__(self) -> float:
+        raise TypeError("a Law has a value in each draw; take its median(), mean() or draws")
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         options = {name: v for name, v in options.items() if v is not None or name == "axis"}
         if set(options) - {"axis", "keepdims"} or method not in _METHODS:

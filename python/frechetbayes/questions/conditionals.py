@@ -1,6 +1,7 @@
 """Questions about one variable given the other."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from .._types import Array, Seed
 from ..data.alignment import aligned
 from ..data.coding import NUMBERS, Coding
-from ..data.functions import checked_function
 from ..data.numbers import MAX_ELEMENTS, generator, integer, probabilities, require
 from ..data.pairs import broadcast
 from ..draws.binned import Bins, bin_probabilities
@@ -163,9 +163,7 @@ class _Regression:
         self._bins, self._tolerance = Bins.of(draws.y, edges, cells), tolerance
         edges = self._bins.edges
         grid = Gridded(independence(), WHOLE, edges, Ignored(), draws.y.reference)
-        self._value = value = checked_function(
-            lambda y: 1.0 * y, "the mean of labels", codings=[coding]
-        )
+        self._value = value = partial(numbers_of, coding=coding)
         rule = adapt(grid, lambda _, y: value(y), tolerance / 100)
         low, high = rule.mesh.y.intervals(rule.y)
         bins = np.searchsorted(edges[1:-1], (low + high) / 2)

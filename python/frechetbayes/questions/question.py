@@ -1,12 +1,13 @@
 """A question whose arguments have been checked, ready to be put to any batch of draws."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Array, Numbers
+from ..data.coding import NUMBERS, Coding
 from ..draws.joint import JointDraws
 from ..laws.base import Axes, Law
 from ..laws.sampled import SampledLaw
@@ -53,7 +54,7 @@ class Question(NamedTuple):
     linear: bool
     ask: Callable[[JointDraws], Answer]
 
-    def labelled(self, law: Law) -> Law:
+    def labelled(self, law: Law, codings: Sequence[Coding] = (NUMBERS, NUMBERS)) -> Law:
         """A curve of answers gets for its axis the argument that varies, if just one does."""
         varying = [
             (name, values.copy())
@@ -62,7 +63,10 @@ class Question(NamedTuple):
             if (values != values[:1]).any()
         ]
         if len(varying) == 1 and not law.axes:
-            law.axes = varying
+            ((name, values),), (x, y) = varying, codings
+            coding = {"x": x, "y": y, "value": y if "x" in self.arguments else x}.get(name, NUMBERS)
+            whole = coding.labels and (values == values.round()).all()
+            law.axes = [(name, coding.decode(values) if whole else values)]
         return law
 
 
