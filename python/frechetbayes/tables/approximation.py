@@ -14,6 +14,12 @@ from .effects import Effects
 from .estimated import RandomMargins
 from .linear import Factor, Normal
 
+#: Above so many cells, the sizes of the cells' own effects follow the pattern that is fitted.
+SMALL_TABLE = 40
+
+#: That pattern is the one after so many steps of the fit.
+_PILOT_STEPS = 4
+
 _MOST_STEPS = 80
 
 #: The fit ends when a step moves no cell and no hyperparameter by more than so many of its sds.
@@ -83,6 +89,7 @@ class Approximation(NamedTuple):
             log_sd=np.log(np.append(self.variance, self.cell_variance)) / 2,
             loadings=0 * self.effects.loadings,
             tails=0 * self.effects.tails,
+            least_variance=0 * self.effects.least_variance,
         )
         return self._replace(effects=effects)
 
@@ -146,7 +153,9 @@ def _scales(
     centre = effects.log_sd + (effects.loadings @ hyper.mean)[effects.groups]
     shared = np.square(effects.loadings @ hyper.root).sum(axis=1)[effects.groups]
     spread = np.sqrt(shared + effects.tails**2)
-    prior = np.exp(2 * (centre + _NODES * spread))
+    scaled = np.exp(2 * (centre + _NODES * spread))
+    prior = scaled + effects.least_variance
+    share = scaled / prior
     free = 1 / (1 + prior * precision)
     variance = prior * free
     fit = pull**2 * variance
@@ -163,12 +172,12 @@ def _scales(
     square = expected(variance * (1 + fit))
     matched = 2 * square / (1 + np.sqrt(1 + 4 * pull**2 * square))
     matched = np.where(effects.tails > 0, expected(variance), matched)
-    information = 2 * expected(1 - free) ** 2
+    information = 2 * expected(share * (1 - free)) ** 2
     first, second = _NODES[:, 0] @ weights, _NODES[:, 0] ** 2 @ weights
     own = effects.tails / np.maximum(spread, 1e-100)
     return _Scales(
         matched / np.maximum(1 - matched * precision, free[-1]),
-        expected(free * (1 + fit)) - 1,
+        expected(share * (free * (1 + fit) - 1)),
         information / (1 + information * effects.tails**2),
         own * first,
         np.sqrt(1 + own**2 * (np.maximum(second - first**2, 0.1) - 1)),
@@ -209,7 +218,7 @@ def fit(effects: Effects, random: RandomMargins, center: Array, counts: Array) -
         Normal.standard(len(effects.hypers)),
         Normal.standard(len(random.directions)),
     )
-    variance = np.exp(2 * (effects.log_sd + effects.tails**2))
+    variance = np.exp(2 * (effects.log_sd + effects.tails**2)) + effects.least_variance
     table, field, inflation, pending = center, *np.zeros((3, cells))
     rate, hyper_rate, last, last_hyper = 1.0, np.ones_like(hyper.mean), 0 * field, 0 * hyper.mean
 
@@ -233,6 +242,8 @@ def fit(effects: Effects, random: RandomMargins, center: Array, counts: Array) -
         spreads = np.append(spread, own + (1 - kept) ** 2 * predicted)
         remaining = np.maximum(own + kept**2 * predicted - raked.variances()[1], 0) * possible
 
+        if cells > SMALL_TABLE and steps < _PILOT_STEPS:
+            effects = effects.following(table * np.exp(-np.clip(means[size:], -5, 5)))
         scales = _scales(effects, hyper, means, spreads, variance)
         hyper_step, hyper = _hyper_step(effects, hyper, scales, surplus)
         margin_step, parameters = random.updated(parameters, table, counts)
@@ -268,6 +279,7 @@ def fit(effects: Effects, random: RandomMargins, center: Array, counts: Array) -
         margin_step = random.limited(parameters.root @ margin_step)
         parameters = parameters._replace(mean=parameters.mean + rate * margin_step)
         free = 1 - np.sqrt(scales.information / 2) * (effects.tails > 0)
+        free *= np.maximum(1 - effects.least_variance / variance, 0)
         variance = variance**0.25 * scales.variance**0.75
         variance *= np.exp(2 * free * (effects.loadings @ change)[effects.groups])
 

@@ -23,8 +23,10 @@ def summed(tables: Array, axes: Sequence[int], variables: int) -> Array:
 def placed(values: Array, axes: Sequence[int], variables: int) -> Array:
     """Values whose last axes are these of a table, in a shape that broadcasts against it."""
     lead = values.ndim - len(axes)
-    ordered = values.transpose(*range(lead), *(lead + np.argsort(axes)))
-    return np.expand_dims(ordered, tuple(lead + i for i in range(variables) if i not in axes))
+    sizes = dict(zip(axes, values.shape[lead:], strict=True))
+    order = sorted(range(lead, values.ndim), key=lambda i: axes[i - lead])
+    shape = *values.shape[:lead], *(sizes.get(i, 1) for i in range(variables))
+    return values.transpose(*range(lead), *order).reshape(shape)
 
 
 class Constraints:

@@ -58,6 +58,10 @@ class Remainder(NamedTuple):
     base: Array | float = 0.0
     scale: float = 1.0
 
+    def whole(self, tables: Array) -> Array:
+        """The whole tables, from those that meet the constraints."""
+        return tables if self.scale == 1 else self.base + self.scale * tables
+
 
 class Packed(Immutable):
     """Draws whose cells are rounded to 255 levels of their logarithm, and raked when they are read.
@@ -94,9 +98,8 @@ class Packed(Immutable):
         logs = codes * self.step[number]
         logs += self.low[number]
         tables = np.multiply(np.exp(logs, out=logs), codes > 0, dtype=float)
-        constraints, base, scale = self.remainder
-        constraints.rake(tables)
-        return tables if scale == 1 else base + scale * tables
+        self.remainder.constraints.rake(tables)
+        return self.remainder.whole(tables)
 
 
 class Plan(NamedTuple):
@@ -124,9 +127,12 @@ class Plan(NamedTuple):
 
     def collect(self, blocks: Iterable[Array], remainder: Remainder) -> Dense | Packed:
         """From a block of tables that meet the remainder's constraints, for each of the `parts`."""
-        if self.dense:
-            return Dense(remainder.base + remainder.scale * np.concatenate(list(blocks)))
         parts = self.parts()
+        if self.dense:
+            masses = np.empty((self.size, self.cells))
+            for part, tables in zip(parts, blocks, strict=True):
+                masses[part] = remainder.whole(tables)
+            return Dense(masses)
         codes = np.empty((self.size, self.cells), np.uint8)
         low, step = np.empty((2, len(parts), self.cells), np.float32)
         for i, (part, tables) in enumerate(zip(parts, blocks, strict=True)):

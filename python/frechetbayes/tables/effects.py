@@ -17,8 +17,8 @@ SHARED, DENSE, LOCAL = range(3)
 #: The most multiplications in one step of a fit, and the most numbers in one of its arrays.
 MAX_WORK, MAX_ARRAY = 10**11, 2**25
 
-#: Interactions of three variables are kept, smallest first, while they add no more work than this.
-_TRIPLES_WORK = 2 * 10**7
+#: The most variance that a finite population gives the logarithm of a cell.
+_MOST_GRANULARITY = 3.0
 
 
 class Effects(NamedTuple):
@@ -26,8 +26,10 @@ class Effects(NamedTuple):
 
     They are independent and normal. The log sd of each is its ``log_sd``, plus its group's
     ``loadings`` times the hyperparameters, plus its ``tails`` times a local scale of its own.
+    Its variance is the square of that sd, plus its ``least_variance``.
     The coefficients that are ``flat`` stand for the effects that raking adds, and have no prior;
-    alone, they are those of the basis ``raked``.
+    alone, they are those of the basis ``raked``. A cell of average size has the sd ``cell_sd``, and
+    the table counts so many ``individuals``.
     """
 
     basis: Basis
@@ -38,6 +40,21 @@ class Effects(NamedTuple):
     groups: Array
     loadings: Array
     hypers: tuple[str, ...]
+    least_variance: Array
+    cell_sd: float
+    individuals: float
+
+    def following(self, pattern: Array) -> "Effects":
+        """With the cells' own effects as large as they are around a flat table of these shares.
+
+        Small cells stray further than large ones, and at least as far as a Poisson count does.
+        """
+        size = len(self.log_sd) - len(pattern)
+        poisson = np.log1p(1 / (self.individuals * (pattern + 1e-100)))
+        return self._replace(
+            log_sd=np.append(self.log_sd[:size], np.log(self.cell_sd * spreads(pattern))),
+            least_variance=np.append(np.zeros(size), np.minimum(poisson, _MOST_GRANULARITY)),
+        )
 
     def with_flat(self, sd: float) -> "Effects":
         """With this sd for the flat coefficients."""
@@ -53,8 +70,9 @@ class Arrangement(NamedTuple):
     @classmethod
     def cheapest(cls, shape: tuple[int, ...], terms: Sequence[Term]) -> "Arrangement":
         """The arrangement in which these terms are fitted with the least work."""
-        best = min((cls(shape, axis) for axis in range(len(shape))), key=lambda a: a.work(terms))
-        if best.work(terms) == math.inf:
+        options = (cls(shape, axis) for axis in range(len(shape)))
+        best = min(options, key=lambda option: option.work(option.counts(terms)))
+        if best.work(best.counts(terms)) == math.inf:
             raise ValueError(
                 f"a table of shape {shape} with these margins has too many interactions to fit; "
                 "merge categories of a variable other than the longest, or drop a variable"
@@ -74,43 +92,49 @@ class Arrangement(NamedTuple):
             return LOCAL
         return DENSE if term.shapes.shape[1 + self.axis] > 1 else SHARED
 
-    def count(self, term: Term) -> int:
-        """The number of its functions."""
-        others = (self.shape[i] - 1 for i in term.exchangeable if i != self.axis)
-        return len(term.shapes) * math.prod(others)
-
-    def work(self, terms: Sequence[Term]) -> float:
-        """About the multiplications in one step of a fit; infinite beyond the limits."""
-        counts = [0, 0, 0]
+    def counts(self, terms: Sequence[Term]) -> Array:
+        """The numbers of their shared, dense and local functions."""
+        counts = np.zeros(3)
         for term in terms:
-            counts[self.kind(term)] += self.count(term)
-        (shared, dense, local), rows = counts, self.shape[self.axis]
+            others = (self.shape[i] - 1 for i in term.exchangeable if i != self.axis)
+            counts[self.kind(term)] += len(term.shapes) * math.prod(others)
+        return counts
+
+    def work(self, counts: Array) -> float:
+        """About the multiplications in one step of a fit with these `counts`; or infinite."""
+        (shared, dense, local), rows = counts.tolist(), self.shape[self.axis]
         cells, common = math.prod(self.shape), shared + dense
         work = cells * (local * (local + common) + dense**2) + cells // rows * shared * common
         work += rows * local * common**2 + common**3
         largest = max(cells * max(local, dense), cells // rows * shared, rows * local * common)
         return work if work <= MAX_WORK and largest <= MAX_ARRAY else math.inf
 
-    def affordable(self, terms: Sequence[Term], optional: Sequence[Term]) -> list[Term]:
-        """The smallest of the ``optional`` terms, as far as they add little work to the others."""
+    def affordable(
+        self, terms: Sequence[Term], optional: Sequence[Term], work: float
+    ) -> tuple[list[Term], list[Term]]:
+        """The ``optional`` terms, smallest first, that add at most this work; and the others."""
         chosen: list[Term] = []
-        budget = self.work(terms) + _TRIPLES_WORK
+        others: list[Term] = []
+        counts = self.counts(terms)
+        budget = self.work(counts) + work
         for term in sorted(
             optional, key=lambda t: math.prod(self.shape[i] for i in t.exchangeable)
         ):
-            if self.work([*terms, *chosen, term]) > budget:
-                break
-            chosen.append(term)
-        return chosen
+            if self.work(more := counts + self.counts([term])) <= budget:
+                chosen, counts = [*chosen, term], more
+            else:
+                others.append(term)
+        return chosen, others
 
     def effects(
         self,
         shares: Sequence[Array],
         flat: Sequence[Term],
         terms: Sequence[Term],
-        cells: tuple[Array, Mapping[str, float]],
+        cells: tuple[float, Mapping[str, float]],
+        individuals: float,
     ) -> Effects:
-        """Those of the ``flat`` and the other terms, and of cells with these sds and loadings."""
+        """Those of the ``flat`` and the other terms, and of cells with this sd and loadings."""
         rows, contrasts_of = self.shape[self.axis], cache(lambda i: contrasts(shares[i]))
         # Each row's own multiples of a function already hold the multiple that rows share.
         held = {frozenset(term.exchangeable) - {self.axis} for term in flat if self.kind(term)}
@@ -127,10 +151,9 @@ class Arrangement(NamedTuple):
         )
         common = np.append(np.flatnonzero(kinds == SHARED), np.flatnonzero(kinds == DENSE))
         local = np.flatnonzero(kinds == LOCAL)
-        sd = np.concatenate(
-            [sd[common], np.outer(spreads(shares[self.axis]), sd[local]).ravel(), cells[0]]
-        )
-        own = np.full(len(cells[0]), len(every))
+        own = np.full(math.prod(self.shape), len(every))
+        by_row = np.outer(spreads(shares[self.axis]), sd[local]).ravel()
+        sd = np.concatenate([sd[common], by_row, np.full(len(own), cells[0])])
         groups = np.concatenate([groups[common], np.tile(groups[local], rows), own])
         loadings = [*(term.loadings for term in every), cells[1]]
         hypers = tuple(dict.fromkeys(name for named in loadings[::-1] for name in named))
@@ -143,6 +166,9 @@ class Arrangement(NamedTuple):
             groups.astype(np.uint32),
             np.array([[named.get(name, 0.0) for name in hypers] for named in loadings]),
             hypers,
+            np.zeros(len(sd)),
+            cells[0],
+            individuals,
         )
 
     def _functions(self, term: Term, contrasts_of: Callable[[int], Array]) -> Array:

@@ -13,16 +13,13 @@ from ..data.numbers import integer, seeds
 from ..inference.mcmc import Diagnostics, Settings, progress_bar, run_chains
 from ..warnings import ConvergenceWarning, warn
 from . import approximation, finite
-from .approximation import Approximation
+from .approximation import SMALL_TABLE, Approximation
 from .constraints import Constraints
 from .draws import MAX_NUMBERS, Dense, Packed, Plan, Remainder
 from .model import Model
 from .sample import Sample
 from .sampler import Exact, TableSampler
 from .survey import Sandwich, Survey
-
-#: Up to so many cells, exact chains cost little, and are run without asking.
-SMALL_TABLE = 40
 
 #: The errors of a mean, in sds, and of an sd, relative, beyond which the fit fails its check.
 MOST_MEAN_ERROR, MOST_SD_ERROR = 0.5, 0.3
@@ -62,7 +59,7 @@ def posterior(model: Model, sample: Sample, survey: Survey, settings: Settings) 
             "method='mcmc' needs a likelihood, which weighted, clustered or serial rows do not "
             "have; leave it out, or pass serial=False if the rows are independent"
         )
-    effects, scored = model.effects(survey.counts)
+    effects, scored = model.effects(survey.counts, superpopulation=rest is not None)
     source: _Source
     if model.determined or (rest and not rest[0].scale):
 

@@ -14,7 +14,7 @@ from .effects import Arrangement, Effects
 from .estimated import RandomMargins
 from .layout import Layout
 from .support import support
-from .terms import CENTERED, Interactions, Term, spreads, term
+from .terms import CENTERED, Interactions, term
 
 MAX_CELLS = 500_000
 
@@ -23,6 +23,13 @@ _MOST_RANDOM_TOTALS, _MOST_RANDOM_ELEMENTS = 2000, 2**24
 
 #: The count that is added to each total of an estimated margin, and of an unknown one.
 _ESTIMATED_COUNT, _UNKNOWN_COUNT = 0.5, 0.2
+
+#: Interactions of three variables may add this work to a step of the fit, within these bounds.
+#: A small sample cannot tell them from the cells' own effects, which stand in for the rest.
+_WORK_PER_OBSERVATION, _TRIPLES_WORK = 4e4, (2e7, 2e8)
+
+#: Totals that sum to no more than this may be percentages, so they do not count individuals.
+PERCENTAGES = 150
 
 
 class Model:
@@ -100,18 +107,35 @@ class Model:
         every, known = (Constraints(c.groups[:, order], c.targets) for c in random[:2])
         self.random = random._replace(margins=every, known=known, table=random.table[order])
 
-    def effects(self, counts: Array | None = None) -> tuple[Effects, list[str]]:
-        """The random effects, and the pairs that have patterns learned from the flat ``counts``."""
-        terms = self._all_terms
+    def effects(
+        self, counts: Array | None = None, superpopulation: bool = False
+    ) -> tuple[Effects, list[str]]:
+        """The random effects, and the pairs that have patterns learned from the flat ``counts``.
+
+        The table is the population's own, or that of the ``superpopulation`` it was drawn from.
+        """
+        size = 0.0 if counts is None else counts.sum()
+        triples = [
+            t for t in self._interactions.triples() if t.exchangeable not in self._fixed_by_margins
+        ]
+        work = np.clip(_WORK_PER_OBSERVATION * size, *_TRIPLES_WORK)
+        kept, omitted = self._arrangement.affordable([*self._flat, *self._terms], triples, work)
+        factor = 1.0 if self.layout.center is None else CENTERED
+        terms = [own._replace(sd=factor * own.sd) for own in (*self._terms, *kept)]
         scored: list[str] = []
         for pair in self._pairs if counts is not None else ():
             seen = counts[self._positions]  # type: ignore[index]
             added = self._interactions.patterns(pair, seen, self._center)
-            if added and self._arrangement.work([*self._flat, *terms, *added]) < math.inf:
+            every, arrangement = [*self._flat, *terms, *added], self._arrangement
+            if added and arrangement.work(arrangement.counts(every)) < math.inf:
                 terms, scored = [*terms, *added], [*scored, self.layout.title(pair)]
-        sd, loadings = self._interactions.cells()
-        cells = self._size * sd * spreads(self._neutral).ravel()[self._arrangement.cells]
-        return self._arrangement.effects(self._shares, self._flat, terms, (cells, loadings)), scored
+        sd, loadings = self._interactions.cells(omitted)
+        total = self.layout.total or 0
+        individuals = math.inf if superpopulation or total <= max(size, PERCENTAGES) else total
+        effects = self._arrangement.effects(
+            self._shares, self._flat, terms, (factor * sd, loadings), individuals
+        )
+        return effects.following(self.center), scored
 
     @cached_property
     def determined(self) -> bool:
@@ -121,18 +145,6 @@ class Model:
             return False
         scores = possible * np.random.default_rng(0).standard_normal(len(possible))
         return bool(np.abs(self.known.residuals(possible, scores)).max() < 1e-5)
-
-    @property
-    def _size(self) -> float:
-        return 1.0 if self.layout.center is None else CENTERED
-
-    @cached_property
-    def _all_terms(self) -> list[Term]:
-        triples = [
-            t for t in self._interactions.triples() if t.exchangeable not in self._fixed_by_margins
-        ]
-        triples = self._arrangement.affordable([*self._flat, *self._terms], triples)
-        return [own._replace(sd=self._size * own.sd) for own in (*self._terms, *triples)]
 
 
 def _random_margins(

@@ -19,7 +19,7 @@ from ..warnings import ModelWarning, warn
 from . import entries, labels
 from .constraints import summed
 from .layout import Layout, listed
-from .model import MAX_CELLS
+from .model import MAX_CELLS, PERCENTAGES
 
 MAX_OBSERVATIONS = 10**11
 
@@ -250,7 +250,10 @@ def check_scale(counts: Array, layout: Layout) -> None:
     """Refuse counts that add up to the population, with margins that no such sample would have."""
     size, known = counts.sum(), [margin for margin in layout.margins if margin.known]
     if not (
-        known and layout.total and layout.total > 150 and abs(size / layout.total - 1) < _GROSSED_UP
+        known
+        and layout.total
+        and layout.total > PERCENTAGES
+        and abs(size / layout.total - 1) < _GROSSED_UP
     ):
         return
     statistic, degrees = 0.0, 0

@@ -149,8 +149,8 @@ class Interactions:
         for axes in itertools.combinations(self._varied, 3) if len(self._varied) > 3 else ():
             yield term(self._count, axes, _TRIPLES, {"triples": 0.5} | self._activity(axes))
 
-    def cells(self) -> tuple[float, Mapping[str, float]]:
-        """The sd of the cells' own effects, and its loadings."""
+    def cells(self, omitted: Sequence[Term]) -> tuple[float, Mapping[str, float]]:
+        """The sd of the cells' own effects, which take in the ``omitted`` triples; its loadings."""
         # A few effects cannot tell how large effects are, so without a pattern they start wide.
         free = np.array([len(self._shares[i]) - 1 for i in self._varied])
         if self._two_way:
@@ -158,7 +158,10 @@ class Interactions:
             return _PAIRS[len(ordered)] if ordered else 0.35 + 1.2 / free.prod(), {"cells": 0.9}
         beyond_pairs = (free + 1).prod() - 1 - free.sum() - (free.sum() ** 2 - free @ free) / 2
         # A narrow hyperprior keeps these effects from vanishing, which protects unusual cells.
-        return _CELLS + 0.6 / beyond_pairs, {"cells": 0.3 + 0.6 / np.sqrt(beyond_pairs)}
+        sizes = [[len(self._shares[i]) for i in own.exchangeable] for own in omitted]
+        pure = sum(np.prod(1 - 1 / np.array(own)) for own in sizes)
+        sd = np.sqrt((_CELLS + 0.6 / beyond_pairs) ** 2 + pure * _TRIPLES**2)
+        return sd, {"cells": 0.3 + 0.6 / np.sqrt(beyond_pairs)}
 
     def pair(self, axes: tuple[int, int]) -> list[Term]:
         """The interactions of two variables, but for those that are the cells' own."""

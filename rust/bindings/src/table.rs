@@ -66,7 +66,7 @@ impl Margins {
     fn new(groups: PyReadonlyArray2<u32>) -> PyResult<Self> {
         require(!groups.is_empty(), "there must be a margin and a cell")?;
         let lines = row_major(&groups)?.chunks(groups.shape()[1]);
-        Ok(Self(table::Margins::new(lines.map(Vec::from).collect())))
+        Ok(Self(table::Margins::new(&lines.collect::<Vec<_>>())))
     }
 
     fn sums<'py>(&self, tables: PyReadonlyArray2<'py, f64>) -> PyResult<Matrix<'py>> {
@@ -176,6 +176,7 @@ impl Transport {
                 variance: floats(source, "variance")?,
                 dilution: floats(source, "dilution")?,
                 slope: floats(source, "slope")?,
+                least_variance: floats(&effects, "least_variance")?,
             },
             field: floats(source, "field")?,
             table: floats(source, "table")?,

@@ -39,6 +39,9 @@ fn matrix_mut(values: &mut [f64], rows: usize) -> MatMut<'_, f64> {
 }
 
 fn add_product(mut out: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>) {
+    if a.ncols() == 0 {
+        return;
+    }
     if out.nrows() * out.ncols() * a.ncols() > SMALL_PRODUCT {
         return matmul(out, Accum::Add, a, b, 1.0, Par::Seq);
     }

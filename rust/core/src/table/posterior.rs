@@ -124,21 +124,33 @@ fn effects_density(
             &mut by_scale[size..][..cells],
             &mut by_value[size..][..cells],
         );
-        let terms = &mut terms[size..][..cells];
+        let (terms, least) = (
+            &mut terms[size..][..cells],
+            &effects.least_variance[size..][..cells],
+        );
         for c in 0..cells {
-            let cell = Cell::new(log_sd[c], curvature[c], slope[c], predictors[c], z[c]);
-            let (sd, free) = (cell.variance.sqrt(), cell.variance * cell.precision);
+            let cell = Cell::new(
+                log_sd[c],
+                least[c],
+                curvature[c],
+                slope[c],
+                predictors[c],
+                z[c],
+            );
+            let precision = 1.0 / cell.prior;
+            let (sd, free) = (cell.variance.sqrt(), cell.variance * precision);
             let (length, unit_length) = cell.lengths;
             let stretch = 1.0 - SKEW * cell.bend * z[c] / length;
             let bending = -SKEW * cell.bend / (length.powi(3) * stretch);
-            let square = cell.precision * cell.value * cell.value;
-            terms[c] = ln(sd * stretch) - log_sd[c] - 0.5 * square;
+            let square = precision * cell.value * cell.value;
+            terms[c] = 0.5 * (ln(free * stretch * stretch) - square);
 
             let in_field = scores[c] - curvature[c] * undone[c];
-            let in_effect = in_field - cell.precision * cell.value;
+            let in_effect = in_field - precision * cell.value;
             let growth = cell.mean + cell.value - 3.0 * sd * cell.shift / (length * unit_length);
             by_value[c] = in_effect * sd * stretch + bending;
-            by_scale[c] = free * (in_effect * growth + 1.0 + 3.0 * bending * z[c]) + square - 1.0;
+            let by_sd = free * (in_effect * growth + 1.0 + 3.0 * bending * z[c]) + square - 1.0;
+            by_scale[c] = by_sd * cell.scaled * precision;
             scores[c] = in_field - in_effect * curvature[c] * cell.variance;
         }
     }

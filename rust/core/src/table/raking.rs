@@ -1,5 +1,6 @@
 //! Raking to margins that may overlap, and the weighted regression of a table on its margins.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use multiversion::multiversion;
@@ -14,41 +15,90 @@ const LEAST_SCALE: f64 = 1e-4;
 
 const MOST_NEWTON_STEPS: usize = 150;
 
+/// Margins share a `Block` as long as its classes hold so many cells on average.
+const CLASS_SIZE: usize = 10;
+
 /// The margins of a flat table. Their totals are numbered one margin after another.
 #[derive(Clone, Debug)]
 pub struct Margins {
-    /// For each margin and cell, the total that the cell adds to.
-    groups: Vec<Vec<u32>>,
-    ranges: Vec<Range<usize>>,
+    blocks: Vec<Block>,
+    totals: usize,
 }
 
-impl Margins {
-    /// `groups` has at least one margin, whose totals are all numbered below those of the next.
-    pub fn new(groups: Vec<Vec<u32>>) -> Self {
-        let mut start = 0;
-        let ranges = groups.iter().map(|margin| {
-            let end = margin.iter().max().map_or(0, |&last| last as usize + 1);
-            std::mem::replace(&mut start, end)..end
-        });
+/// Consecutive margins, which are all sums of one smaller table, so that one pass serves them all.
+#[derive(Clone, Debug)]
+struct Block {
+    /// For each cell, the class that it adds to: its cell of the smaller table.
+    classes: Vec<u32>,
+    size: usize,
+    /// For each margin, the total that each class adds to, and the range of those totals.
+    margins: Vec<(Vec<u32>, Range<usize>)>,
+}
+
+impl Block {
+    fn empty(cells: usize) -> Self {
         Self {
-            ranges: ranges.collect(),
-            groups,
+            classes: vec![0; cells],
+            size: 1,
+            margins: Vec::new(),
         }
     }
 
+    /// With one more margin, which has these `groups` of cells.
+    fn with(&self, groups: &[u32], range: Range<usize>) -> Self {
+        let (mut numbers, mut pairs) = (HashMap::new(), Vec::new());
+        let number = |(&class, &group): (&u32, &u32)| {
+            *numbers.entry((class, group)).or_insert_with(|| {
+                pairs.push((class as usize, group));
+                pairs.len() as u32 - 1
+            })
+        };
+        let classes = self.classes.iter().zip(groups).map(number).collect();
+        let mut margins = self.margins.clone();
+        for (totals, _) in &mut margins {
+            *totals = pairs.iter().map(|pair| totals[pair.0]).collect();
+        }
+        margins.push((pairs.iter().map(|pair| pair.1).collect(), range));
+        Self {
+            classes,
+            size: pairs.len(),
+            margins,
+        }
+    }
+}
+
+impl Margins {
+    /// For each margin and cell, `groups` has the total that the cell adds to. There is at least
+    /// one margin, and its totals are all numbered below those of the next.
+    pub fn new(groups: &[&[u32]]) -> Self {
+        let (mut blocks, mut totals) = (Vec::<Block>::new(), 0);
+        for margin in groups {
+            let end = margin.iter().max().map_or(0, |&last| last as usize + 1);
+            let range = std::mem::replace(&mut totals, end)..end;
+            let joined = (blocks.last().map(|last| last.with(margin, range.clone())))
+                .filter(|block| block.size * CLASS_SIZE <= margin.len());
+            blocks.truncate(blocks.len() - usize::from(joined.is_some()));
+            blocks.push(joined.unwrap_or_else(|| Block::empty(margin.len()).with(margin, range)));
+        }
+        Self { blocks, totals }
+    }
+
     pub fn cells(&self) -> usize {
-        self.groups[0].len()
+        self.blocks[0].classes.len()
     }
 
     pub fn totals(&self) -> usize {
-        self.ranges[self.ranges.len() - 1].end
+        self.totals
     }
 
     pub fn sums(&self, table: &[f64]) -> Vec<f64> {
-        let mut sums = vec![0.0; self.totals()];
-        for margin in &self.groups {
-            for (&group, value) in margin.iter().zip(table) {
-                sums[group as usize] += value;
+        let (mut sums, mut classes) = (vec![0.0; self.totals], Vec::new());
+        for block in &self.blocks {
+            classes.clear();
+            classes.resize(block.size, [0.0]);
+            add_up(&block.classes, &mut classes, |cell| [table[cell]]);
+            for (groups, _) in &block.margins {
+                add_up(groups, sums.as_chunks_mut().0, |class| classes[class]);
             }
         }
         sums
@@ -56,11 +106,15 @@ impl Margins {
 
     /// For each cell, the sum of the effects of its totals.
     pub fn spread(&self, effects: &[f64]) -> Vec<f64> {
-        let mut table = vec![0.0; self.cells()];
-        for margin in &self.groups {
-            for (&group, value) in margin.iter().zip(&mut table) {
-                *value += effects[group as usize];
-            }
+        let add = |values: &mut [f64], groups: &[u32], effects: &[f64]| {
+            (values.iter_mut().zip(groups)).for_each(|(x, &group)| *x += effects[group as usize]);
+        };
+        let (mut table, mut classes) = (vec![0.0; self.cells()], Vec::new());
+        for block in &self.blocks {
+            classes.clear();
+            classes.resize(block.size, 0.0);
+            (block.margins.iter()).for_each(|(groups, _)| add(&mut classes, groups, effects));
+            add(&mut table, &block.classes, &classes);
         }
         table
     }
@@ -183,6 +237,33 @@ fn aligned<const N: usize>(buffer: &mut Vec<f64>, count: usize) -> &mut [[f64; N
     &mut buffer[start..].as_chunks_mut().0[..count]
 }
 
+/// Adds the value at each position to the sum of its group. A run of one group adds up in registers.
+#[inline(always)]
+fn add_up<const N: usize>(
+    groups: &[u32],
+    sums: &mut [[f64; N]],
+    mut value: impl FnMut(usize) -> [f64; N],
+) {
+    let (mut current, mut sum) = (groups[0], sums[groups[0] as usize]);
+    for (position, &group) in groups.iter().enumerate() {
+        if group != current {
+            sums[current as usize] = sum;
+            (current, sum) = (group, sums[group as usize]);
+        }
+        let term = value(position);
+        (0..N).for_each(|k| sum[k] += term[k]);
+    }
+    sums[current as usize] = sum;
+}
+
+/// Multiplies `values` by `factors` in place, and returns the products.
+#[inline(always)]
+fn scale<const N: usize>(values: &mut [f64; N], factors: [f64; N]) -> [f64; N] {
+    let products = std::array::from_fn(|k| values[k] * factors[k]);
+    *values = products;
+    products
+}
+
 /// Iterative proportional fitting of `N` tables, and whether each met the tolerance.
 ///
 /// The steps are over-relaxed by the factor that is best for the observed rate of convergence, as
@@ -195,35 +276,40 @@ fn sweep<const N: usize>(
     tolerance: f64,
     most: usize,
 ) -> [bool; N] {
-    let mut buffer = Vec::new();
-    let (factors, sums) = aligned::<N>(&mut buffer, 2 * targets.len()).split_at_mut(targets.len());
+    let largest = margins.blocks.iter().map(|block| block.size).max();
+    let (mut buffer, largest) = (Vec::new(), largest.unwrap_or(0));
+    let space = aligned::<N>(&mut buffer, 2 * largest + targets.len());
+    let (factors, space) = space.split_at_mut(largest);
+    let (classes, sums) = space.split_at_mut(largest);
     factors.fill([1.0; N]);
     let (mut relaxation, mut earlier, mut errors) = (1.0_f64, f64::INFINITY, [0.0; N]);
-    let mut pending = &margins.groups[0];
+    let mut pending = &margins.blocks[0].classes;
     for round in 0..most {
         errors = [0.0; N];
-        for (margin, range) in margins.groups.iter().zip(&margins.ranges) {
-            // One pass applies the last margin's factors and adds up this margin.
-            for ((cell, &last), &group) in tables.iter_mut().zip(pending).zip(margin) {
-                let (factor, mut sum) = (factors[last as usize], sums[group as usize]);
-                let scaled: [f64; N] = std::array::from_fn(|k| cell[k] * factor[k]);
-                (0..N).for_each(|k| sum[k] += scaled[k]);
-                (*cell, sums[group as usize]) = (scaled, sum);
-            }
-            for group in range.clone() {
-                let (sum, target) = (
-                    std::mem::replace(&mut sums[group], [0.0; N]),
-                    targets[group],
-                );
-                for k in 0..N {
-                    let error = (sum[k] - target[k]).abs() / (target[k] + LEAST_SCALE);
-                    errors[k] += error * error;
-                    let ratio = target[k] / larger(sum[k], 1e-300);
-                    let beyond = (relaxation - 1.0) * (ratio - 1.0).clamp(-0.1, 0.1);
-                    factors[group][k] = ratio * (1.0 + beyond);
+        for block in &margins.blocks {
+            // One pass applies the last block's factors and adds up this block's classes.
+            classes[..block.size].fill([0.0; N]);
+            add_up(&block.classes, classes, |cell| {
+                scale(&mut tables[cell], factors[pending[cell] as usize])
+            });
+            factors[..block.size].fill([1.0; N]);
+            for (groups, range) in &block.margins {
+                sums[range.clone()].fill([0.0; N]);
+                add_up(groups, sums, |class| classes[class]);
+                for (sum, target) in sums[range.clone()].iter_mut().zip(&targets[range.clone()]) {
+                    *sum = std::array::from_fn(|k| {
+                        let error = (sum[k] - target[k]) / (target[k] + LEAST_SCALE);
+                        errors[k] += error * error;
+                        let ratio = target[k] / larger(sum[k], 1e-300);
+                        ratio * (1.0 + (relaxation - 1.0) * (ratio - 1.0).clamp(-0.1, 0.1))
+                    });
+                }
+                for ((class, factor), &group) in classes.iter_mut().zip(&mut *factors).zip(groups) {
+                    scale(class, sums[group as usize]);
+                    scale(factor, sums[group as usize]);
                 }
             }
-            pending = margin;
+            pending = &block.classes;
         }
         if errors.iter().all(|error| *error <= tolerance * tolerance) {
             break;
@@ -238,7 +324,7 @@ fn sweep<const N: usize>(
         }
     }
     for (cell, &last) in tables.iter_mut().zip(pending) {
-        (0..N).for_each(|k| cell[k] *= factors[last as usize][k]);
+        scale(cell, factors[last as usize]);
     }
     errors.map(|error| error <= tolerance * tolerance)
 }

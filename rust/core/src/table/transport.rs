@@ -9,7 +9,7 @@ use multiversion::multiversion;
 
 use super::linear::Linear;
 use super::raking::Margins;
-use crate::numeric::{add_scaled, dot, exp};
+use crate::numeric::{add_scaled, dot, exp, larger};
 
 /// A cell's slope in its coordinate falls by this share far above its mean, and rises far below.
 pub(super) const SKEW: f64 = 0.7;
@@ -62,6 +62,8 @@ pub struct Effects {
     pub dilution: Vec<f64>,
     /// For each cell, the slope at 0 of the quadratic that stands for its log likelihood.
     pub slope: Vec<f64>,
+    /// The variance that a cell's effect has besides that of its scale.
+    pub least_variance: Vec<f64>,
 }
 
 /// The totals of every margin are those of `table`, tilted by the `directions` times standard
@@ -123,7 +125,9 @@ pub(super) struct Coefficient {
 /// A cell's own effect, given its scale and the linear predictor. Its law is skewed, since the
 /// likelihood of a small count falls much faster above its mode than below.
 pub(super) struct Cell {
-    pub precision: f64,
+    /// The prior variance, and the part of it that is due to the scale.
+    pub prior: f64,
+    pub scaled: f64,
     pub variance: f64,
     pub mean: f64,
     /// How soon the skew sets in, and the hypotenuses of 1 with that times the coordinate and 1.
@@ -135,9 +139,17 @@ pub(super) struct Cell {
 
 impl Cell {
     #[inline(always)]
-    pub fn new(log_sd: f64, curvature: f64, slope: f64, predictor: f64, z: f64) -> Self {
-        let precision = exp(-2.0 * log_sd);
-        let variance = 1.0 / (precision + curvature);
+    pub fn new(
+        log_sd: f64,
+        least: f64,
+        curvature: f64,
+        slope: f64,
+        predictor: f64,
+        z: f64,
+    ) -> Self {
+        let scaled = exp(2.0 * log_sd);
+        let prior = scaled + least;
+        let variance = prior / (1.0 + prior * curvature);
         let (sd, mean) = (variance.sqrt(), variance * (slope - curvature * predictor));
         let bend = 0.5 * curvature * variance * sd;
         let lengths = (
@@ -146,7 +158,8 @@ impl Cell {
         );
         let shift = SKEW * bend * (z * z - 1.0) / (lengths.0 + lengths.1);
         Self {
-            precision,
+            prior,
+            scaled,
             variance,
             mean,
             bend,
@@ -239,6 +252,7 @@ impl Transport {
 pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
     let (effects, [hypers, scales, values]) = (&map.effects, map.starts());
     let (size, cells) = (effects.mean.len(), map.table.len());
+    let all = size + cells;
     let draws = || coordinates.chunks_exact(map.dimension());
 
     let (mut log_sd, mut widening) = (effects.log_sd.repeat(draws().len()), Vec::new());
@@ -246,7 +260,7 @@ pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
         &effects.loadings[effects.loadings.len() - hypers..],
         &map.hyper.mean,
     );
-    for (log_sd, z) in log_sd.chunks_exact_mut(size + cells).zip(draws()) {
+    for (log_sd, z) in log_sd.chunks_exact_mut(all).zip(draws()) {
         let hyper = map.hyper.at(z);
         let levels: Vec<f64> = effects
             .loadings
@@ -256,10 +270,15 @@ pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
         widening.push(exp(
             2.0 * (levels[levels.len() - 1] - usual).clamp(-100.0, 100.0)
         ));
-        let locals = (effects.local_mean.iter().zip(&effects.local_sd)).zip(&z[scales..]);
-        let kinds = effects.groups.iter().zip(&effects.tails);
-        for ((x, (&group, tail)), ((mean, sd), z)) in log_sd.iter_mut().zip(kinds).zip(locals) {
-            *x = (*x + levels[group as usize] + tail * (mean + sd * z)).clamp(-100.0, 100.0);
+        let (mean, sd) = (&effects.local_mean[..all], &effects.local_sd[..all]);
+        let (tails, z) = (&effects.tails[..all], &z[scales..][..all]);
+        for (x, &group) in log_sd[..size].iter_mut().zip(&effects.groups) {
+            *x += levels[group as usize];
+        }
+        let level = levels[levels.len() - 1];
+        log_sd[size..].iter_mut().for_each(|x| *x += level);
+        for k in 0..all {
+            log_sd[k] = (log_sd[k] + tails[k] * (mean[k] + sd[k] * z[k])).clamp(-100.0, 100.0);
         }
     }
 
@@ -267,9 +286,9 @@ pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
     let departures = map.linear.colour(&standard.concat());
     let mut coefficients = departures.clone();
     for (draw, own) in coefficients.chunks_exact_mut(size).enumerate() {
-        let log_sd = &log_sd[draw * (size + cells)..];
+        let (log_sd, widening) = (&log_sd[draw * all..][..size], widening[draw]);
         for (k, x) in own.iter_mut().enumerate() {
-            *x = effects.coefficient(k, log_sd[k], widening[draw], *x).value;
+            *x = effects.coefficient(k, log_sd[k], widening, *x).value;
         }
     }
 
@@ -277,8 +296,9 @@ pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
     let (mut tables, mut weighted) = (vec![0.0; predictors.len()], vec![0.0; predictors.len()]);
     let (curvature, slope) = (&effects.curvature[size..][..cells], &effects.slope[..cells]);
     let (field, table) = (&map.field[..cells], &map.table[..cells]);
+    let least = &effects.least_variance[size..][..cells];
     for (draw, z) in draws().enumerate() {
-        let log_sd = &log_sd[draw * (size + cells) + size..][..cells];
+        let log_sd = &log_sd[draw * all + size..][..cells];
         let (z, predictor) = (
             &z[values + size..][..cells],
             &predictors[draw * cells..][..cells],
@@ -286,7 +306,14 @@ pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
         let change = &mut tables[draw * cells..][..cells];
         let weighted = &mut weighted[draw * cells..][..cells];
         for c in 0..cells {
-            let cell = Cell::new(log_sd[c], curvature[c], slope[c], predictor[c], z[c]);
+            let cell = Cell::new(
+                log_sd[c],
+                least[c],
+                curvature[c],
+                slope[c],
+                predictor[c],
+                z[c],
+            );
             change[c] = predictor[c] + cell.value - field[c];
             weighted[c] = curvature[c] * change[c];
         }
@@ -300,7 +327,7 @@ pub(super) fn trace(map: &Transport, coordinates: &[f64]) -> Trace {
     {
         let bounded = table.iter().zip(&map.ceiling);
         for ((x, undone), (mass, most)) in changes.iter_mut().zip(undone).zip(bounded) {
-            *x = most.min(mass * exp((*x - undone).clamp(-FARTHEST, FARTHEST)));
+            *x = -larger(-mass * exp((*x - undone).clamp(-FARTHEST, FARTHEST)), -most);
         }
     }
     Trace {
