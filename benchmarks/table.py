@@ -16,6 +16,7 @@ from scipy import stats
 from table_populations import DESIGN, HELD_OUT, population
 
 import frechetbayes as fb
+from frechetbayes.tables import dependence
 from frechetbayes.tables.constraints import Constraints, summed
 
 REPLICATES = 40
@@ -102,11 +103,31 @@ def error_table(sources, replicates):
 
 
 def held_out(_):
-    error_table(HELD_OUT, REPLICATES // 4)
+    error_table(HELD_OUT, REPLICATES)
 
 
 def design(_):
-    error_table(DESIGN, REPLICATES // 2)
+    error_table(DESIGN, REPLICATES // 4)
+
+
+def finite(_):
+    """Samples without replacement. Coverage is of all the cells, the empty ones too."""
+
+    def row(name, people):
+        truth, prior, rng = people.table, one_way_prior(people), np.random.default_rng(1)
+
+        def coverage(size):
+            counts = rng.multivariate_hypergeometric(truth.astype(int).ravel(), size)
+            posterior = prior.update_counts(
+                counts.reshape(truth.shape), replace=False, draws=100, rng=rng
+            )
+            return covered(posterior.mass(), truth / truth.sum()).mean()
+
+        means = (np.mean([coverage(n) for _ in range(REPLICATES // 4)]) for n in (500, 5000))
+        return name, f"{(truth == 0).mean():.0%}", *(f"{mean:.0%}" for mean in means)
+
+    rows = (row(name, population(*source)) for name, source in HELD_OUT.items())
+    table(["population", "empty cells", "n = 500", "n = 5000"], rows)
 
 
 def two_way(folder):
@@ -234,6 +255,24 @@ def squares(_):
     table(["table", "n", "method", "seconds", "file, MB"], (row(*case) for case in cases))
 
 
+def gaussian(_):
+    """Spearman's rho of an unordered 300 × 30 table of 100,000 Gaussian pairs."""
+    rng, cuts = np.random.default_rng(0), stats.norm.ppf(np.linspace(0, 1, 301)).clip(-9, 9)
+    law = stats.multivariate_normal(cov=[[1, 0.6], [0.6, 1]], seed=rng)
+
+    def tabulated(size):
+        return np.histogram2d(*law.rvs(size).T, [cuts, cuts[::10]])[0]
+
+    truth = dependence.spearman_rho(tabulated(10**7) / 10**7)
+    prior = fb.Table(np.ones(300) / 300, np.ones(30) / 30)
+    laws = [
+        prior.update_counts(tabulated(10**5), draws=50, rng=rng).spearman_rho()
+        for _ in range(REPLICATES // 2)
+    ]
+    means = np.mean([(rho.mean(), rho.std(), covered(rho, truth)) for rho in laws], axis=0)
+    table(["truth", "mean estimate", "its sd", "coverage"], [[f"{x:.4f}" for x in (truth, *means)]])
+
+
 def large(_):
     rng, shape = np.random.default_rng(0), (50, 20, 10, 10)
     pairs = [(0, 0), (1, 1), (0, 1), (1, 2), (2, 3), (0, 3)]
@@ -354,7 +393,7 @@ def designs(_):
 
 
 if __name__ == "__main__":
-    every = held_out, design, two_way, speed, squares, large, margins, designs
+    every = held_out, design, finite, two_way, speed, squares, gaussian, large, margins, designs
     parts = {part.__name__: part for part in every}
     options = arguments(__doc__, parts)
     for name in options.parts:

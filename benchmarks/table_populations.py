@@ -33,10 +33,6 @@ DESIGN = {
         {"state": None, "votetrump": None, "collegeed": None, "age": 4},
     ),
     "diamonds": ("ggplot2", "diamonds", {"cut": None, "color": None, "clarity": None}),
-}
-
-#: These played no part in that choice.
-HELD_OUT = {
     "fertility": (
         "AER",
         "Fertility",
@@ -81,6 +77,51 @@ HELD_OUT = {
         "lme4",
         "InstEval",
         {"dept": None, "studage": 4, "lectage": 6, "service": None, "y": 5},
+    ),
+}
+
+#: These played no part in that choice.
+HELD_OUT = {
+    "stops": (
+        "carData",
+        "MplsStops",
+        {
+            "race": None,
+            "gender": None,
+            "policePrecinct": None,
+            "problem": None,
+            "personSearch": None,
+        },
+    ),
+    "illness": (
+        "Ecdat",
+        "VietNamI",
+        {"lnhhexp": 5, "age": 6, "educ": 4, "sex": None, "married": None, "insurance": None},
+    ),
+    "hotels": (
+        "modeldata",
+        "hotel_rates",
+        {"market_segment": None, "meal": None, "customer_type": None, "lead_time": 5},
+    ),
+    "attitudes": (
+        "stevedata",
+        "gss_abortion",
+        {"partyid": None, "race": None, "sex": None, "abany": None, "age": 5, "year": 4},
+    ),
+    "pupils": (
+        "mlmRev",
+        "star",
+        {"schtype": None, "cltype": None, "ses": None, "read": 5, "math": 5},
+    ),
+    "youths": (
+        "openintro",
+        "yrbss",
+        {"race": None, "gender": None, "grade": None, "physically_active_7d": 8},
+    ),
+    "earners": (
+        "AER",
+        "CPSSW9204",
+        {"earnings": 8, "age": 10, "degree": None, "gender": None, "year": None},
     ),
 }
 

@@ -210,7 +210,10 @@ class Interactions:
 
         # A product of scores, as in correspondence analysis, enters by its derivatives in them.
         u, strengths, v = np.linalg.svd(residuals, full_matrices=False)
-        if strengths[0] > np.sqrt(np.array(gaps.shape) - 1).sum() + _CLEAR:
+        # Independent effects, as large as the rest of the table shows, have a leading product too.
+        free = np.array(gaps.shape) - 1
+        scatter = max(np.linalg.norm(strengths[1:]) / np.sqrt((free - 1).prod()), 1)
+        if strengths[0] > scatter * (np.sqrt(free).sum() + _CLEAR):
             sd, scores = strengths[0] / np.sqrt(size), (u[:, 0] / left, v[0] / right)
             for axis, other, own in zip(axes, axes[::-1], scores, strict=True):
                 terms.append(term(self._count, [other], sd, {}, own[None], [axis]))
