@@ -60,7 +60,7 @@ class Joint(Updatable, Questions[Any]):
 
     def __new__(cls, copula: Any, margins: Any) -> "Joint":
         if _beyond_pairs(margins):
-            if not isinstance(copula, Smooth):
+            if not isinstance(copula, Smooth) or copula.opinion:
                 raise TypeError(
                     f"copula must be Smooth() for three or more variables, for an unordered "
                     f"category, or for margins by name, not {copula!r}"

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
+from scipy import special
 
 from ..margins.protocol import Variable
 from ..warnings import ModelWarning, warn
 from . import design
 from .gibbs import inference as gibbs
+from .importance import tilted
 from .laplace.inference import JointApproximation
 from .mcmc import Diagnostics, Settings
 from .model import Model, Sample
@@ -59,6 +64,12 @@ def choose(model: Model, sample: Sample, settings: Settings) -> tuple[Method, tu
 def infer(model: Model, sample: Sample, settings: Settings) -> Fit:
     """The posterior draws of a model given a sample."""
     _check_design(model, sample)
+    if tilt := model.copula.tilt:
+        return tilted(partial(_untilted, model, sample), tilt, settings)
+    return _untilted(model, sample, settings)
+
+
+def _untilted(model: Model, sample: Sample, settings: Settings) -> Fit:
     method, variables = choose(model, sample, settings)
     fit = method.fit()
     x, y = (
@@ -79,7 +90,16 @@ def evidence(model: Model, sample: Sample, fit: Fit, settings: Settings) -> tupl
         return fit.evidence or (0.0, 0.0)
     if fit.diagnostics.method == "mcmc":
         settings = settings._replace(method="mcmc")
-    return choose(model, sample, settings)[0].evidence(fit)
+    method = choose(model, sample, settings)[0]
+    if not (tilt := model.copula.tilt):
+        return method.evidence(fit)
+    fit = method.fit()
+    assert fit.draws
+    (value, error), logs = method.evidence(fit), tilt(fit.draws)
+    spread = np.std(len(logs) * special.softmax(logs)) / np.sqrt(fit.diagnostics.ess)
+    return value + float(special.logsumexp(logs) - np.log(len(logs))), float(
+        np.hypot(error, spread)
+    )
 
 
 def factorises(model: Model, x: Variable) -> bool:

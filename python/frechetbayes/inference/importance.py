@@ -1,6 +1,8 @@
-"""Lemma 1 by Monte Carlo, for priors that can only be sampled: weigh draws by likelihood."""
+"""Importance sampling: of a prior's draws by their likelihood (Lemma 1), and of a tilt."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,16 @@ from ..draws.copula import CopulaDraws
 from ..draws.intervals import Observations
 from ..warnings import ConvergenceWarning, warn
 from .mcmc import MIN_ESS, Diagnostics, Settings, progress_bar
-from .protocol import Fit
+from .protocol import Fit, Tilt
 
 #: With fewer effective draws than this there is no posterior to speak of.
 LEAST_ESS = 50
 
 #: Candidates that are alive as objects at one time.
 _BATCH = 1000
+
+#: A tilt is given up to so many draws to choose from, or four times as many as it must keep.
+MOST_TILTED = 64_000
 
 
 class Source(NamedTuple):
@@ -51,15 +56,50 @@ def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend
     if ess < MIN_ESS:
         warn(f"{shortfall}, so intervals are rough; {mend}", ConvergenceWarning)
     candidates, logs = map(np.concatenate, zip(*kept, strict=True))
-    # Systematic resampling adds the least noise; the shuffle lets any part stand for the whole.
-    levels = (settings.rng.permutation(settings.size) + settings.rng.random()) / settings.size
-    chosen = np.searchsorted(np.cumsum(special.softmax(logs))[:-1], levels)
+    # The shuffle lets any part of the draws stand for the whole.
+    chosen = _resampled(logs, settings.rng.permutation(settings.size), settings.rng)
     evidence = sums[0] - np.log(tried), np.sqrt(max(1 / ess - 1 / tried, 0.0))
     return Fit(
         source.draws(candidates[chosen]),
         Diagnostics(1.0, ess, ess >= MIN_ESS, method="importance sampling"),
         evidence,
     )
+
+
+def _resampled(logs: Array, order: Array, rng: np.random.Generator) -> Array:
+    """Systematic resampling, which adds the least noise, with its strata in this ``order``."""
+    levels = (order + rng.random()) / len(order)
+    return np.searchsorted(np.cumsum(special.softmax(logs))[:-1], levels)
+
+
+def tilted(untilted: Callable[[Settings], Fit], tilt: Tilt, settings: Settings) -> Fit:
+    """Resample a fit by the ``tilt``, from as many more draws as its weights call for."""
+    run, cap = settings, max(MOST_TILTED, 4 * settings.size)
+    while True:
+        fit = untilted(run)
+        if fit.draws is None:
+            return fit
+        logs = tilt(fit.draws)
+        sums = special.logsumexp([logs, 2 * logs], axis=1)
+        kish = float(np.exp(2 * sums[0] - sums[1])) if sums[0] > -np.inf else 0.0
+        ess = kish * min(fit.diagnostics.ess / run.size, 1.0)
+        growth = max(settings.size / 3 / max(kish, 1.0), MIN_ESS * settings.share / max(ess, 1.0))
+        if growth <= 1 or 2 * run.size > cap:
+            break
+        run = run._replace(draws=math.ceil(min(1.5 * growth * run.size, cap) / run.chains))
+    cause = (
+        f"the opinion in the prior is so narrow, or so far from what the data say, that "
+        f"{run.size:,} draws are worth only {ess:.1f} under it; widen the opinion"
+    )
+    if ess < LEAST_ESS * settings.share:
+        raise ValueError(cause)
+    if not (enough := ess >= MIN_ESS * settings.share):
+        warn(cause, ConvergenceWarning)
+    chosen, found = _resampled(logs, np.arange(settings.size), settings.rng), fit.diagnostics
+    x, y = (draws and draws.take(chosen) for draws in fit.margins)
+    found = replace(found, ess=ess, converged=found.converged and enough)
+    choices = {**found.choices, "resampled_from": run.size}
+    return Fit(fit.draws.take(chosen), replace(found, choices=choices), None, (x, y))
 
 
 class ResamplingChain:

@@ -16,6 +16,9 @@ from ..margins.ranks import Ranks
 from ..questions.question import Question
 from .mcmc import Diagnostics, Settings
 
+#: The log of a prior's density over that of the prior which it tilts, for each of some copulas.
+Tilt = Callable[[CopulaDraws], Array]
+
 
 class Fit(NamedTuple):
     """Posterior draws, one chain after the other, and their diagnostics.
@@ -104,6 +107,8 @@ class CopulaModel(ABC):
     approximates = False
     #: Whether `prior_law` is quick and smooth enough to be integrated over a margin.
     quick_prior_law = False
+    #: If there is one, the methods that take data leave it out, and their draws are reweighted.
+    tilt: Tilt | None = None
     #: The number of `prior_draws`, if they differ.
     size = 0
 

@@ -1,6 +1,8 @@
 """`Smooth`, the default prior on copulas."""
 
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +11,9 @@ from ...draws.copula import CopulaDraws, blocks, spread
 from ...draws.intervals import Intervals, Observations
 from ...draws.margin import MarginDraws
 from ...inference.field import log_evidence, log_sum, monitored, sample, tuned_chain
+from ...inference.importance import tilted
 from ...inference.mcmc import Diagnostics, Settings, Trace
-from ...inference.protocol import Fit
+from ...inference.protocol import Fit, Tilt
 from ...margins.ranks import Ranks
 from ...warnings import ModelWarning, warn
 from ..base import CopulaPrior
@@ -19,6 +22,7 @@ from .constants import BASES, HYPERPARAMETERS
 from .draws import FieldDraws, summaries
 from .features import BASE_LOG_PRIOR, Resolution, scales, spline
 from .gaussian import GaussianApproximation
+from .opinion import Opinion
 from .search import VariationalFit, approximate
 
 
@@ -28,6 +32,12 @@ class Smooth(CopulaPrior):
     The log density is a Gaussian field on the normal scores, plus the function of u and the
     function of v that make both margins exactly uniform. It holds strong, non-monotone and
     tail dependence, out to tail probabilities of 1e-7, and is the prior behind `fit`.
+
+    Parameters
+    ----------
+    spearman, kendall : SciPy distribution, optional
+        An expert's opinion: the prior is tilted so that Spearman's rho, or Kendall's tau, has this
+        continuous law. Give at most one. Any mass outside (-1, 1), up to 5%, is cut off.
 
     See Also
     --------
@@ -41,26 +51,40 @@ class Smooth(CopulaPrior):
     >>> posterior = Smooth().update(u, v, draws=50, rng=0)
     >>> bool(posterior.pdf(0.2, 0.7).mean() > 5 * posterior.pdf(0.2, 0.3).mean())
     True
+
+    With few pairs, an opinion counts for much.
+
+    >>> from scipy import stats
+    >>> expert = Smooth(spearman=stats.norm(0.5, 0.1))
+    >>> print(expert.with_draws(400, rng=0).spearman_rho().mean().round(1))
+    0.5
     """
 
     approximates = True
 
-    def __repr__(self) -> str:
-        return "Smooth()"
+    def __init__(self, *, spearman: Any = None, kendall: Any = None) -> None:
+        self.opinion = Opinion.checked(spearman=spearman, kendall=kendall)
 
-    def sample_prior(self, size: int, rng: np.random.Generator) -> FieldDraws:
-        resolution = Resolution()
-        hyper = rng.standard_normal((size, len(HYPERPARAMETERS)))
-        sd = scales(resolution.degree).sd(hyper)
-        states = {
-            "base": rng.choice(BASES, size, p=np.exp(list(BASE_LOG_PRIOR.values()))),
-            "hyper": hyper,
-            "coefficients": sd * rng.standard_normal(sd.shape),
-            "shift": np.tile(np.log(spline(resolution.size).weights), (size, 1)),
-        }
-        draws = FieldDraws(resolution, states)
-        for part in blocks(size, draws.footprint):
-            states["shift"][part] = draws.take(part).expand()[1]
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor takes to build this again."""
+        return {self.opinion.name: self.opinion.law.source} if self.opinion else {}
+
+    def __repr__(self) -> str:
+        return f"Smooth({self.opinion.name}={self.opinion.law!r})" if self.opinion else "Smooth()"
+
+    @cached_property
+    def tilt(self) -> Tilt | None:  # type: ignore[override]
+        return self.opinion and self.opinion.tilt(_prior_draws(4000, np.random.default_rng(0)))
+
+    def sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
+        def independent(settings: Settings) -> Fit:
+            return Fit(_prior_draws(settings.size, rng), Diagnostics.independent(settings.size))
+
+        if not self.tilt:
+            return _prior_draws(size, rng)
+        draws = tilted(independent, self.tilt, Settings(size, 1, rng, 1, False)).draws
+        assert draws
         return draws
 
     def infer(self, data: Observations, settings: Settings) -> Fit:
@@ -106,6 +130,22 @@ class Smooth(CopulaPrior):
 
     def assemble(self, records: dict[str, Array]) -> FieldDraws:
         return FieldDraws(Resolution(*map(int, records["resolution"][0])), records)
+
+
+def _prior_draws(size: int, rng: np.random.Generator) -> FieldDraws:
+    resolution = Resolution()
+    hyper = rng.standard_normal((size, len(HYPERPARAMETERS)))
+    sd = scales(resolution.degree).sd(hyper)
+    states = {
+        "base": rng.choice(BASES, size, p=np.exp(list(BASE_LOG_PRIOR.values()))),
+        "hyper": hyper,
+        "coefficients": sd * rng.standard_normal(sd.shape),
+        "shift": np.tile(np.log(spline(resolution.size).weights), (size, 1)),
+    }
+    draws = FieldDraws(resolution, states)
+    for part in blocks(size, draws.footprint):
+        states["shift"][part] = draws.take(part).expand()[1]
+    return draws
 
 
 def _sample(fitted: VariationalFit, settings: Settings) -> tuple[Trace, Diagnostics]:

@@ -62,6 +62,6 @@ def _tables(weights: Array, band: int = 0) -> StoredSplines:
     return StoredSplines(weights, band)
 
 
-declare("Smooth", Smooth, [])
+declare("Smooth", Smooth)
 declare("smooth-draws", FieldDraws, _field_arguments, _field, upgrades=[_with_bases])
 declare("spline-tables", StoredSplines, ["weights", "band"], _tables)
