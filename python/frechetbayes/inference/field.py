@@ -30,16 +30,18 @@ Models = list[tuple[kernels.Approximation, float]]
 
 #: A long chain's sweeps of warm-up, which a step below `SHORT_STEP` doubles, and its cap after.
 WARMUP, SHORT_STEP, MAX_SWEEPS = 60, 0.5, 40_000
+#: By default, long chains also stop once their steps have filled so many cells of tables in all.
+MOST_CELLS = 2e9
 
-#: With fewer observations than this, the hyperparameters range too widely for a Gaussian fit.
-LEAST_COUNT = 50
 #: The least number of short chains in a full run, and the most draws that each hands back.
 SHORT_CHAINS, MOST_KEPT = 250, 16
 #: Each drops steps that add up to the first angle. It keeps the second, or more if steps are short.
 DROPPED_ANGLE, KEPT_ANGLE = 3.5, 14
-#: Short chains need at least this step, which is a right angle where the fit is exact...
-LEAST_STEP = 0.6
-#: ...and may leave at most this bias in a mean, in standard deviations, beyond two standard errors.
+#: Short chains need at least the first step, which is a right angle where the fit is exact; or the
+#: second, if the data determine at most √(2n) coefficients. A rougher copula moves with unknown
+#: margins along a curved ridge, too slowly for short chains to show it.
+LEAST_STEPS = 0.6, 0.35
+#: They may leave at most this bias in a mean, in standard deviations, beyond two standard errors.
 MOST_BIAS = 0.1
 
 
@@ -60,16 +62,17 @@ def tuned_chain(
 class LongChains:
     """Exact Hamiltonian chains for `run_chains`, which start from draws of the variational fits.
 
-    They monitor the summaries; with ``everything``, the log-likelihood and hyperparameters too.
+    They monitor the summaries; as the reference, the log-likelihood and hyperparameters too.
     """
 
     warmup, thin = WARMUP, 1
 
     def __init__(
-        self, chains: kernels.Chains, data: kernels.Data, settings: Settings, *, everything: bool
+        self, chains: kernels.Chains, data: kernels.Data, cells: int, settings: Settings
     ) -> None:
-        self._chains, self._data, self._everything = chains, data, everything
+        self._chains, self._data, self._everything = chains, data, settings.method == "mcmc"
         self._least = 4 * settings.draws
+        self._most_steps = math.inf if self._everything else MOST_CELLS / cells / settings.chains
         self.max_sweeps = max(MAX_SWEEPS, self._least)
 
     def warm_up(self, tick: Tick) -> None:
@@ -77,9 +80,10 @@ class LongChains:
         if min(self._chains.steps) < SHORT_STEP:
             # Short steps mean a posterior far from its approximation, so the start was far off.
             self._chains.warm_up(self._data, self.warmup, lambda _: None)
-        # A sweep of short steps costs many of them, so the cap allows fewer.
-        affordable = int(self.max_sweeps * min(1.0, 2 * min(self._chains.steps)))
-        self.max_sweeps = max(affordable, self._least)
+        # A sweep takes about 2 / step² steps, so short ones lower the cap.
+        step = min(self._chains.steps)
+        affordable = min(self.max_sweeps * min(1.0, 2 * step), self._most_steps * step**2 / 2)
+        self.max_sweeps = max(int(affordable), self._least)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
         trace = self._chains.run(self._data, draws, thin, tick)
@@ -112,21 +116,18 @@ def sample(
 
     With ``misfit``, the caller has warned that no model fits, and longer chains would be wasted.
     """
-    everything = settings.method == "mcmc"
-    continuous = everything or (data.size < LEAST_COUNT and not misfit)
+    fit, exact = models[log_shares(models).argmax()][0], settings.method == "mcmc"
     # A node costs the cube of the number of coefficients, and many of those fix the scales well.
-    nodes = None if continuous else int(np.clip(20_000 // len(models[0][0].variances), 48, 256))
-
+    nodes = None if exact else int(np.clip(20_000 // len(fit.variances), 48, 256))
     streams = seeds(settings.rng, settings.chains)
     chains = kernels.Chains(models, data, summaries.ravel(), nodes, streams, settings.threads)
-    step, result = 0.0 if continuous else chains.tune_short(data), None
-    if misfit and not continuous:
+    step, result = 0.0 if exact else chains.tune_short(data), None
+    if misfit and not exact:
         result = _short_chains(chains, data, max(step, 1.0), 1, settings)
-    elif step >= LEAST_STEP:
+    elif step >= LEAST_STEPS[int((1 - fit.variances).sum() ** 2 <= 2 * data.size)]:
         attempts = (_short_chains(chains, data, step, times, settings) for times in (1, 2))
         result = next((attempt for attempt in attempts if attempt[1].converged), None)
-    if not result:
-        result = run_chains(LongChains(chains, data, settings, everything=everything), settings)
+    result = result or run_chains(LongChains(chains, data, fit.table.size, settings), settings)
     return result[0], replace(result[1], divergences=chains.divergences)
 
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use frechetbayes_core::margins::chain::{self, Likelihood};
-use frechetbayes_core::margins::coupled::{Rectangles, Twins};
+use frechetbayes_core::margins::coupled::{Rectangles, CoupledChains};
 use frechetbayes_core::margins::cuts::{self, Board};
 use frechetbayes_core::margins::descent::{self, Asked, Measure};
 use frechetbayes_core::margins::layout::{self, Law, Rows, Split};
@@ -319,7 +319,7 @@ fn sweep_both(
     opposed: bool,
 ) -> PyResult<()> {
     let points = [x.0.layout.points, y.0.layout.points];
-    let mut twins = Twins {
+    let mut coupled = CoupledChains {
         chains: [&mut x.0, &mut y.0],
         weights: row_major(&weights)?,
         opposed,
@@ -328,17 +328,17 @@ fn sweep_both(
         Density::Table(surface) => {
             let table = &surface.get().0;
             let density = |[u, v]: Rectangles| Ok(table.density([&u[0], &u[1]], [&v[0], &v[1]]));
-            py.detach(|| twins.sweep(density))
+            py.detach(|| coupled.sweep(density))
         }
         Density::Grid(cells, rows, columns) => {
             let (cells, edges) = (
                 row_major(&cells)?,
                 [row_major(&rows)?, row_major(&columns)?],
             );
-            py.detach(|| twins.sweep_board(cells, edges));
+            py.detach(|| coupled.sweep_board(cells, edges));
             Ok(())
         }
-        Density::Function(function) => twins.sweep(|[u, v]| {
+        Density::Function(function) => coupled.sweep(|[u, v]| {
             let side = |[low, high]: [Vec<f64>; 2], points: bool| {
                 ends(py, ((!points).then_some(low), high))
             };

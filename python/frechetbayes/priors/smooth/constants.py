@@ -107,9 +107,8 @@ NEAR, NEAR_ERRORS = 0.75, 6.0
 #: No base has a ridge narrower than `SHARPEST` times the distance between knots, or wider than
 #: `WIDEST` times the reach of a band.
 SHARPEST, WIDEST = 0.35, 0.6
-#: Bases whose log posterior probability is this far below the best are left out. Under `SMALL`
-#: rows the posterior spreads over many bases, and goes half as far again.
-NEGLIGIBLE, SMALL = 4.0, 50
+#: Bases whose log posterior probability is this far below the best are left out.
+NEGLIGIBLE = 6.0
 
 #: Up to so many rows fill few bins however fine these are, and get `FINER` times as many.
 FEW, FINER = 64, 8

@@ -195,8 +195,8 @@ def approximate(
             base, fit = allowed[0], fits[allowed[0]]
         data = binned(wanted.size).data(wanted.size)
         fit, resolution = _refitted(resolution, fit, wanted, base, data), wanted
-    fits, negligible = {base: fit}, constants.NEGLIGIBLE * (1.5 if count < constants.SMALL else 1)
-    bases = _likely_bases(resolution, data, fits, negligible, allowed)
+    fits = {base: fit}
+    bases = _likely_bases(resolution, data, fits, constants.NEGLIGIBLE, allowed)
     models = [(fits[base], BASE_LOG_PRIOR[base]) for base in bases]
     chosen = binned(resolution.size)
     return VariationalFit(resolution, chosen, data, np.array(bases), models, unresolved)

@@ -206,17 +206,15 @@ fn correlate_dense(features: &[[f32; BLOCK]], weights: &[f64], out: &mut [f64]) 
             0.0
         };
     }
-    let count = out.len();
-    for (k, out) in out.iter_mut().enumerate() {
-        let mut sums = [0.0_f32; BLOCK];
-        for (block, weights) in features
-            .chunks_exact(count)
-            .zip(singles.as_chunks::<BLOCK>().0)
-        {
-            for i in 0..BLOCK {
-                sums[i] += block[k][i] * weights[i];
-            }
+    let mut sums = vec![[0.0_f32; 8]; out.len()];
+    let blocks = features.chunks_exact(out.len());
+    for (block, w) in blocks.zip(singles.as_chunks::<BLOCK>().0) {
+        for (sum, f) in sums.iter_mut().zip(block) {
+            let pair = |i: usize| f[i] * w[i] + f[i + 8] * w[i + 8];
+            *sum = std::array::from_fn(|i| sum[i] + (pair(i) + pair(i + 16)));
         }
-        *out = dot(&sums, &[1.0; BLOCK]);
+    }
+    for (out, sum) in out.iter_mut().zip(&sums) {
+        *out = dot(sum, &[1.0; 8]);
     }
 }

@@ -24,8 +24,12 @@ use crate::parallel::Control;
 
 const HYPER_STEPS: usize = 8;
 const MOST_ROUNDS: usize = 16;
-/// The fit ends when a round gains, and the inflation still promises, less log density than this.
-const SETTLED: f64 = 3.0;
+/// A Newton decrement below this shows that the mode is near.
+const NEAR: f64 = 3.0;
+/// The fit ends when a round gains, and the inflation still promises, less log density than this
+/// times the square of the number of features, or than `NEAR`. Small models are compared by their
+/// evidence, which needs a finer fit than their draws do.
+const SETTLED: f64 = 7e-5;
 /// The standard deviations of a log mass beyond which its tail is left out of the mean.
 const TAIL: f64 = 2.5;
 /// The share of the wanted change of the inflation that is made at first, and at the least.
@@ -67,6 +71,7 @@ pub fn approximate(
     let (mut fit, mut information) = Fit::new(&surface, &scales, data, start, control)?;
     let (mut damping, mut last) = (DAMPING[0], Vec::new());
     let mut near_mode = false;
+    let settled = NEAR.min(SETTLED * (surface.features.count() as f64).powi(2));
     for round in 1.. {
         let mut local = information
             .take()
@@ -76,7 +81,7 @@ pub fn approximate(
         let mut maximise = |fit: &mut Fit| {
             let (gained, decrement) = fit.maximise(&scales, &curvature, control)?;
             gain += gained;
-            Some(decrement < SETTLED)
+            Some(decrement < NEAR)
         };
         // Away from the mode, the quadratic model would send the hyperparameters astray.
         near_mode = near_mode || maximise(&mut fit)?;
@@ -123,7 +128,7 @@ pub fn approximate(
         let hopeless = near_mode && bound + 2.0 * unsettled.min(gain + 5.0) < floor;
         // A round that moved nothing would only repeat itself.
         let stalled = gain == 0.0 && fit.hyper == before;
-        if (unsettled <= SETTLED && arrived) || hopeless || stalled || round == MOST_ROUNDS {
+        if (unsettled <= settled && arrived) || hopeless || stalled || round == MOST_ROUNDS {
             let quadratic = curvature.quadratic(&scales, &fit.work);
             let top = quadratic.conditional(fit.hyper.clone())?;
             let proposal = Proposal::new(&quadratic, fit.hyper, &derivatives)?;

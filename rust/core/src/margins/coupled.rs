@@ -15,14 +15,14 @@ use crate::numeric::variates::accept;
 pub type Rectangles = [[Vec<f64>; 2]; 2];
 
 /// The two chains, and how often each row counts.
-pub struct Twins<'a> {
+pub struct CoupledChains<'a> {
     pub chains: [&'a mut Chain; 2],
     pub weights: &'a [f64],
     /// Whether high ranks of one variable go with low ranks of the other.
     pub opposed: bool,
 }
 
-impl Twins<'_> {
+impl CoupledChains<'_> {
     /// Moves under any density.
     pub fn sweep<E>(
         &mut self,
