@@ -25,6 +25,7 @@ from .inference.protocol import Drawn, Fit
 from .laws.base import Law
 from .margins.drawn import known
 from .margins.protocol import MarginModel, Variable
+from .margins.questions import MarginPosterior
 from .questions.question import Question
 from .report.data_summary import NO_ROWS, DataSummary
 from .report.misfit import findings
@@ -273,12 +274,9 @@ class RandomJoint(Updatable, RandomCoupling):
     @cached_property
     def margins(self) -> tuple[Any, Any]:
         """The margins of x and of y: known, or a prior or a posterior; None if unknown."""
-        x, y = (
-            variable.report(draws, self.diagnostics, self.size, seed)
-            for variable, draws, seed in zip(
-                self._variables, self._fitted.margins, self._margin_seeds, strict=True
-            )
-        )
+        parts = zip(self._variables, self._fitted.margins, self._margin_seeds, strict=True)
+        reports = (v.report(draws, self.diagnostics, self.size, seed) for v, draws, seed in parts)
+        x, y = (m.part_of(self._origin) if isinstance(m, MarginPosterior) else m for m in reports)
         return x, y
 
     @cached_property

@@ -142,7 +142,7 @@ class Sample(NamedTuple):
         if sampling:
             sizes = [s * design.rows / judged.rows for s in effective_sizes(sampling, numbers)]
             size, least = sizes[0], min(sizes)
-        summary = self.summary._replace(effective_size=least)
+        summary = self.summary._replace(least_size=least)
         return self._replace(summary=summary, design=design, pattern=pattern, effective_size=size)
 
     def with_counts(self, model: Model, cells: Observations) -> Self:

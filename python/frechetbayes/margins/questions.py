@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -27,6 +27,9 @@ from .protocol import MarginModel, Observed
 
 class MarginQuestions(Immutable, ABC):
     """Equally likely draws of one variable's law. Every answer is a `Law`."""
+
+    #: Identifies the joint posterior that the draws are part of, for arithmetic between answers.
+    origin: Hashable = None
 
     @property
     @abstractmethod
@@ -168,7 +171,7 @@ class MarginQuestions(Immutable, ABC):
         return self._law(drawwise(self._as_joint(), argument.shape, answer))
 
     def _law(self, answer: Answer) -> Law:
-        return answer.law(len(self), self.diagnostics.chains, self.diagnostics.ess)
+        return answer.law(len(self), self.diagnostics.chains, self.diagnostics.ess, self.origin)
 
 
 class MarginPosterior(MarginQuestions):
@@ -223,6 +226,10 @@ class MarginPosterior(MarginQuestions):
         if self.column is None:
             self.as_model()
         return update_alone(self.margin, self.column, y, draws, chains, rng, nan_policy)
+
+    def part_of(self, origin: Hashable) -> "MarginPosterior":
+        """This margin, whose answers combine only with those of one joint posterior."""
+        return self._with(origin=origin)
 
     def as_model(self) -> NoReturn:
         """Refused: a `Joint` takes a margin's prior, and its values as data."""

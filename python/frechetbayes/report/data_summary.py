@@ -54,7 +54,7 @@ class DataSummary(NamedTuple):
         How many rows were dropped for a missing value, and how many were used in spite of one.
     findings : tuple of str
         Where the data contradict the posterior.
-    effective_size : float or None
+    least_size : float or None
         The least number of independent rows that they are worth, for a margin or for the
         dependence; None for a random sample.
     """
@@ -69,7 +69,7 @@ class DataSummary(NamedTuple):
     omitted: int = 0
     incomplete: int = 0
     findings: tuple[str, ...] = ()
-    effective_size: float | None = None
+    least_size: float | None = None
 
     @property
     def row_weights(self) -> Array:
@@ -82,7 +82,7 @@ class DataSummary(NamedTuple):
         weights = self.row_weights
         if not weights.any():
             return 0.0
-        return min(weights.sum() ** 2 / (weights @ weights), self.effective_size or np.inf)
+        return min(weights.sum() ** 2 / (weights @ weights), self.least_size or np.inf)
 
     def extended(
         self, x: Column, y: Column, weights: Array | None = None, omitted: int = 0

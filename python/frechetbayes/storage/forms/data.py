@@ -46,13 +46,18 @@ def _observations(u: Intervals, v: Intervals, counts: Array | None) -> Observati
     return Observations(u, v, counts)
 
 
-def _summary(**fields: Any) -> DataSummary:
-    summary = DataSummary(**fields)
+def _summary(effective_size: float | None = None, **fields: Any) -> DataSummary:
+    summary = DataSummary(least_size=effective_size, **fields)
     rows = _rows([summary.x, summary.y], Column)
     if summary.weights is not None:
         checks.array(summary.weights, "weights", np.floating, rows, low=0)
     checks.require(0 <= summary.counted <= summary.total, "counted must lie between 0 and total")
     return summary
+
+
+def _summary_fields(summary: DataSummary) -> dict[str, Any]:
+    fields = summary._asdict()
+    return {"effective_size": fields.pop("least_size")} | fields
 
 
 def _sample(**fields: Any) -> Sample:
@@ -81,5 +86,5 @@ declare("labels", Labels, ["codes", "coding"], _labels)
 declare("column", Column, build=_column)
 declare("intervals", Intervals, build=_intervals)
 declare("observations", Observations, build=_observations)
-declare("data-summary", DataSummary, build=_summary)
+declare("data-summary", DataSummary, _summary_fields, _summary)
 declare("sample", Sample, build=_sample)
