@@ -15,6 +15,7 @@ from .._types import Array
 from ..data.numbers import seeds, thread_count
 from ..draws.copula import spread
 from .mcmc import (
+    MIN_ESS,
     Diagnostics,
     Settings,
     Tick,
@@ -125,8 +126,11 @@ def sample(
     if misfit and not exact:
         result = _short_chains(chains, data, max(step, 1.0), 1, settings)
     elif step >= LEAST_STEPS[int((1 - fit.variances).sum() ** 2 <= 2 * data.size)]:
-        attempts = (_short_chains(chains, data, step, times, settings) for times in (1, 2))
-        result = next((attempt for attempt in attempts if attempt[1].converged), None)
+        result = _short_chains(chains, data, step, 1, settings)
+        # Chains that mix, but still drift, may be long enough at twice the length.
+        if not result[1].converged and result[1].ess >= MIN_ESS * settings.share:
+            result = _short_chains(chains, data, step, 2, settings)
+        result = result if result[1].converged else None
     result = result or run_chains(LongChains(chains, data, fit.table.size, settings), settings)
     return result[0], replace(result[1], divergences=chains.divergences)
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use frechetbayes_core::margins::chain::{self, Likelihood};
-use frechetbayes_core::margins::coupled::{Rectangles, CoupledChains};
+use frechetbayes_core::margins::coupled::{CoupledChains, Rectangles};
 use frechetbayes_core::margins::cuts::{self, Board};
 use frechetbayes_core::margins::descent::{self, Asked, Measure};
 use frechetbayes_core::margins::layout::{self, Law, Rows, Split};

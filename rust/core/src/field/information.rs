@@ -8,7 +8,8 @@ use multiversion::multiversion;
 use super::data::{Axis, Data};
 use super::posterior::Workspace;
 use super::quadratic::Conditional;
-use super::spline::Bands;
+use super::ranks::around;
+use super::spline::{Bands, Spline};
 use super::surface::Surface;
 use crate::parallel::Control;
 use crate::scaling::Layout;
@@ -20,7 +21,66 @@ const EMPTY: f64 = 1e-9;
 /// An axis with more bins than this, as arbitrary censoring gives, is thinned.
 const MOST_BINS: usize = 600;
 
-/// A pair of bins, with the mean density over it and the root of its expected count.
+/// The most points that stand for a single rank.
+const MOST_POINTS: usize = 8;
+
+/// The bins of one axis over which expectations are taken.
+#[derive(Default)]
+struct Nodes {
+    bands: Bands,
+    /// The rows that each stands for.
+    totals: Vec<f64>,
+    /// For ranks: the levels that place each, its interval, and how fast it moves with them.
+    places: Vec<([usize; 2], [f64; 2], f64)>,
+}
+
+impl Nodes {
+    fn new(data: &Data, work: &Workspace, axis: usize) -> Self {
+        let (totals, mut nodes) = (&data.totals[axis], Self::default());
+        match &data.axes[axis] {
+            Axis::Known(bands) => {
+                let step = totals.len().div_ceil(MOST_BINS);
+                for (run, totals) in totals.chunks(step).enumerate() {
+                    let largest =
+                        (0..totals.len()).max_by(|&a, &b| totals[a].total_cmp(&totals[b]));
+                    nodes
+                        .bands
+                        .push(bands.get(run * step + largest.unwrap_or(0)));
+                    nodes.totals.push(totals.iter().sum());
+                }
+            }
+            Axis::Ranked(spline, order) => {
+                for (&ends, &total) in order.ends.iter().zip(totals) {
+                    nodes.push_ranks(spline, &work.placement.levels[axis].values, ends, total);
+                }
+            }
+        }
+        nodes
+    }
+
+    /// A single rank is spread halfway to its neighbours, on the scale of log odds. The points
+    /// alone would miss the sides of a ridge that is narrower than the gaps between them.
+    fn push_ranks(&mut self, spline: &Spline, levels: &[f64], ends: [usize; 2], total: f64) {
+        let mut push = |interval: [f64; 2], share: f64, rate: f64| {
+            spline.push_mean(&mut self.bands, interval[0], interval[1]);
+            self.totals.push(total * share);
+            self.places.push((ends, interval, rate));
+        };
+        if ends[0] != ends[1] {
+            return push(ends.map(|end| levels[end]), 1.0, 1.0);
+        }
+        let level = levels[ends[0]];
+        let [low, high] = [ends[0] - 1, ends[0] + 1].map(|next| (level + levels[next]) / 2.0);
+        let count = (1 + 2 * (spline.piece(high) - spline.piece(low))).min(MOST_POINTS);
+        for i in 0..count {
+            let u = low + (high - low) * (i as f64 + 0.5) / count as f64;
+            let rate = u * (1.0 - u) / (level * (1.0 - level));
+            push(around(u), (count as f64).recip(), rate);
+        }
+    }
+}
+
+/// A pair of nodes, with the mean density over it and the root of its expected count.
 struct Cell {
     bins: [usize; 2],
     density: f64,
@@ -50,8 +110,9 @@ impl Information {
         field: Option<&[f64]>,
         control: &Control,
     ) -> Option<Self> {
-        let (features, cells) = (surface.features.count(), expected_cells(data, work));
-        let (bands, mut table) = (data.bands(&work.placement), work.table.clone());
+        let nodes = [0, 1].map(|axis| Nodes::new(data, work, axis));
+        let (features, cells) = (surface.features.count(), expected_cells(&nodes, work));
+        let (bands, mut table) = (nodes.each_ref().map(|n| &n.bands), work.table.clone());
         table.scaler.factorise(&table.mass, 1e-12);
         let occupied: Vec<_> = (0..table.mass.len())
             .filter(|&i| data.size * table.mass[i] > EMPTY)
@@ -114,7 +175,7 @@ impl Information {
             Par::Seq,
         );
         if size > features {
-            add_boundaries(data, work, &cells, scores, &mut matrix);
+            add_boundaries(data, work, (&nodes, &cells), scores, &mut matrix);
         }
         for j in 0..size {
             for i in 0..j {
@@ -155,25 +216,13 @@ impl Information {
     }
 }
 
-/// The pairs of bins that matter. Their expected counts about keep the bins' observed totals.
-fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
-    let [first, second] = [0, 1].map(|axis| {
-        let totals = &data.totals[axis];
-        let step = if data.ranked(axis).is_empty() {
-            totals.len().div_ceil(MOST_BINS)
-        } else {
-            1
-        };
-        let merged = totals.chunks(step).enumerate().map(|(run, totals)| {
-            let largest = (0..totals.len()).max_by(|&a, &b| totals[a].total_cmp(&totals[b]));
-            (
-                run * step + largest.unwrap_or(0),
-                totals.iter().sum::<f64>(),
-            )
-        });
-        merged.filter(|bin| bin.1 > 0.0).collect::<Vec<_>>()
+/// The pairs of nodes that matter. Their expected counts about keep the nodes' totals.
+fn expected_cells(nodes: &[Nodes; 2], work: &Workspace) -> Vec<Cell> {
+    let [first, second] = nodes.each_ref().map(|nodes| {
+        let totals = nodes.totals.iter().copied().enumerate();
+        totals.filter(|node| node.1 > 0.0).collect::<Vec<_>>()
     });
-    let ([x, y], layout) = (data.bands(&work.placement), work.table.layout);
+    let (x, y, layout) = (&nodes[0].bands, &nodes[1].bands, work.table.layout);
     let (mut cells, mut line) = (Vec::new(), vec![0.0; layout.columns + 4]);
     for &(a, row_total) in &first {
         x.mix(a, (&work.table.mass, layout), 0..layout.columns, &mut line);
@@ -185,7 +234,9 @@ fn expected_cells(data: &Data, work: &Workspace) -> Vec<Cell> {
             .sum();
         for (&(b, column_total), &density) in second.iter().zip(&densities) {
             let expected = (row_total * column_total * density / total).min(column_total);
-            if expected > NEGLIGIBLE && density > 1e-100 {
+            if expected > NEGLIGIBLE * row_total.min(1.0) * column_total.min(1.0)
+                && density > 1e-100
+            {
                 cells.push(Cell {
                     bins: [a, b],
                     density,
@@ -214,7 +265,7 @@ fn cell_means(table: (&[f64], Layout), [x, y]: [&Bands; 2], cells: &[Cell], out:
 fn add_boundaries(
     data: &Data,
     work: &Workspace,
-    cells: &[Cell],
+    (nodes, cells): (&[Nodes; 2], &[Cell]),
     scores: MatRef<f64>,
     information: &mut Mat<f64>,
 ) {
@@ -224,36 +275,25 @@ fn add_boundaries(
     let mut terms: Vec<(Vec<usize>, Vec<f64>)> = Vec::new();
     let offsets = [0, levels[0].values.len()];
     for axis in 0..2 {
-        let Axis::Ranked(spline, order) = &data.axes[axis] else {
+        let Axis::Ranked(spline, _) = &data.axes[axis] else {
             continue;
         };
-        let intervals: Vec<_> = order
-            .ends
-            .iter()
-            .map(|&ends| levels[axis].interval(ends))
-            .collect();
+        let own = &nodes[axis].places;
         for (end, sign) in [(0, -1.0), (1, 1.0)] {
             let mut points = Bands::default();
-            intervals
-                .iter()
-                .for_each(|interval| spline.push_mean(&mut points, interval[end], interval[end]));
-            let mut bands = data.bands(&work.placement);
-            bands[axis] = &points;
-            let mut slopes = vec![0.0; cells.len()];
-            cell_means(
-                (&work.table.mass, work.table.layout),
-                bands,
-                cells,
-                &mut slopes,
-            );
-            for (slope, cell) in slopes.iter_mut().zip(cells) {
-                let [low, high] = intervals[cell.bins[axis]];
-                *slope = sign * cell.root * (*slope / cell.density - 1.0) / (high - low);
+            for (_, interval, _) in own {
+                spline.push_mean(&mut points, interval[end], interval[end]);
             }
-            let places = cells
-                .iter()
-                .map(|cell| offsets[axis] + order.ends[cell.bins[axis]][end]);
-            terms.push((places.collect(), slopes));
+            let mut bands = nodes.each_ref().map(|nodes| &nodes.bands);
+            bands[axis] = &points;
+            let (table, mut slopes) = (&work.table, vec![0.0; cells.len()]);
+            cell_means((&table.mass, table.layout), bands, cells, &mut slopes);
+            for (slope, cell) in slopes.iter_mut().zip(cells) {
+                let (_, [low, high], rate) = own[cell.bins[axis]];
+                *slope = sign * rate * cell.root * (*slope / cell.density - 1.0) / (high - low);
+            }
+            let place = |cell: &Cell| offsets[axis] + own[cell.bins[axis]].0[end];
+            terms.push((cells.iter().map(place).collect(), slopes));
         }
     }
     let (count, nuisance) = (

@@ -47,16 +47,19 @@ pub fn log_constant(shapes: &[f64]) -> f64 {
     shapes.iter().map(each).sum()
 }
 
+/// The interval that stands for a point.
+pub fn around(u: f64) -> [f64; 2] {
+    let radius = POINT * u.min(1.0 - u);
+    [u - radius, u + radius]
+}
+
 impl Levels {
     /// The interval of the bin that has these `ends`.
     pub fn interval(&self, ends: [usize; 2]) -> [f64; 2] {
-        let [low, high] = ends.map(|end| self.values[end]);
-        let radius = if ends[0] == ends[1] {
-            POINT * low.min(1.0 - low)
-        } else {
-            0.0
-        };
-        [low - radius, high + radius]
+        match ends[0] == ends[1] {
+            true => around(self.values[ends[0]]),
+            false => ends.map(|end| self.values[end]),
+        }
     }
 
     /// Moves to `coordinates`. Returns their log prior density, and writes its `gradient`.

@@ -89,6 +89,11 @@ impl Bands {
         }
     }
 
+    /// Appends a vector, as `get` gives it.
+    pub fn push(&mut self, (first, weights): (usize, &[f64])) {
+        self.open(first, weights.len())[..weights.len()].copy_from_slice(weights);
+    }
+
     /// Multiplies the last vector by `factor`.
     pub fn scale_last(&mut self, factor: f64) {
         let at = self.runs.last().map_or(0, |run| run.2);
@@ -167,7 +172,7 @@ impl Spline {
     }
 
     #[inline(always)]
-    fn piece(&self, u: f64) -> usize {
+    pub(super) fn piece(&self, u: f64) -> usize {
         self.breaks[1..self.breaks.len() - 1].partition_point(|&edge| edge < u)
     }
 
