@@ -25,9 +25,7 @@ def exact(values):
 
 def check(joint, x, y, weights=None, effective_size=None):
     x, y = (column if isinstance(column, Column) else exact(column) for column in (x, y))
-    return findings(
-        joint._draws, DataSummary(least_size=effective_size).extended(x, y, weights)
-    )
+    return findings(joint._draws, DataSummary(least_size=effective_size).extended(x, y, weights))
 
 
 def coarsened(x, y):
