@@ -1,7 +1,7 @@
 """A batch of joint laws, by Sklar's theorem."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._types import Array
 from .copula import CopulaDraws, blocks, spread
@@ -38,7 +38,8 @@ class JointDraws(NamedTuple):
         return self.copulas.parameters | margins
 
     def take(self, index: slice | Array) -> "JointDraws":
-        return self._make(part if part.size == 1 else part.take(index) for part in self)
+        parts: list[Any] = [part if part.size == 1 else part.take(index) for part in self]
+        return JointDraws(*parts)
 
     def pilots(self, count: int) -> "JointDraws":
         """At most ``count`` evenly spaced draws, on which to plan a computation for all."""
