@@ -16,7 +16,7 @@ def fit(
     y: Any = None,
     *,
     margins: Any = None,
-    draws: int = 1000,
+    draws: int | None = None,
     chains: int = 4,
     rng: Seed = None,
     threads: int | None = None,
@@ -41,7 +41,8 @@ def fit(
         `Empirical`, `Grouped` or `Mixture`; `Parametric` learns a family's parameters. None, and
         any margin that is left out, is unknown. The uncertainty of a learned margin is counted.
     draws, chains : int
-        The posterior has ``draws * chains`` draws.
+        The posterior has ``draws * chains`` draws. By default each chain gives 1000 for a pair,
+        and 250 for many variables.
     rng : int or numpy.random.Generator, optional
         A seed or a generator. It fixes the result at any number of threads.
     threads : int, optional
@@ -77,7 +78,7 @@ def fit(
     return prior.update(
         x,
         y,
-        draws=draws,
+        **({} if draws is None else {"draws": draws}),
         chains=chains,
         rng=rng,
         threads=threads,

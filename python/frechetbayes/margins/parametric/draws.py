@@ -11,6 +11,7 @@ from ...data.pairs import Column
 from ...draws.copula import spread
 from ...draws.intervals import Intervals
 from ...draws.margin import Margin, MarginDraws
+from ..extremes import CEILINGS
 from ..known import as_margin
 
 #: The draws among which the reference is chosen.
@@ -48,7 +49,7 @@ class ParametricDraws(MarginDraws):
                 levels, **self._pilots
             )
             index = np.nan_to_num(np.log(far / near) / np.log(1e4))
-        bound = next(b for b in (0.45, 0.9, np.inf) if b > np.median(index) or b == np.inf)
+        bound = next((b for b in CEILINGS if b > np.median(index)), np.inf)
         widest = np.argmax(np.where(index <= bound, np.nan_to_num(far), -1))
         return self._frozen({name: values[widest] for name, values in self._pilots.items()})
 
