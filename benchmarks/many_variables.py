@@ -181,40 +181,62 @@ def categories():
 
 
 def designs():
-    """Spearman's rho and the mean of the sum, where rows are serial, clustered or weighted."""
+    """Three normal columns, whose rows are serial, clustered or weighted."""
     rng, pairs = np.random.default_rng(6), np.triu_indices(3, 1)
 
     def normal(size):
         return special.ndtri(exchangeable("Gaussian", size, 3, rng))
 
     def serial():
-        return signal.lfilter([0.6], [1, -0.8], normal(700), axis=0)[100:], {"serial": True}
+        rows = signal.lfilter([0.6], [1, -0.8], normal(700), axis=0)[100:]
+        return rows, {"serial": True}, [0.5] * 3
 
     def clustered():
-        group = np.arange(600) // 15
-        return np.sqrt(0.3) * normal(40)[group] + np.sqrt(0.7) * normal(600), {"clusters": group}
+        """Thirty clusters, whose effect is the same on all the columns."""
+        group = np.arange(450) // 15
+        rows = 0.5 * rng.normal(size=(30, 1))[group] + np.sqrt(0.75) * rng.normal(size=(450, 3))
+        return rows, {"clusters": group}, [0.25] * 3
+
+    def two_levels():
+        """Forty clusters, within which two of the columns are constant."""
+        group = np.arange(400) // 10
+        rows = np.column_stack([normal(40)[group, :2], rng.normal(size=400)])
+        return rows, {"clusters": group}, [0.5, 0, 0]
 
     def weighted():
-        rows = normal(1000)
+        rows = normal(800)
         share = 0.15 + 0.7 * special.expit(rows.sum(axis=1))
         kept = rng.random(len(rows)) < share
-        return rows[kept], {"weights": 1 / share[kept]}
+        return rows[kept], {"weights": 1 / share[kept]}, [0.5] * 3
+
+    def stratified():
+        """Equal samples from four unequal classes of the sum, without their shares in them."""
+        rows, shares = normal(4000), np.array([0.5, 0.3, 0.15, 0.05])
+        classes = np.searchsorted(special.ndtri(shares.cumsum()[:-1]), rows.sum(axis=1) / 6**0.5)
+        kept = np.concatenate([np.flatnonzero(classes == c)[:100] for c in range(4)])
+        return rows[kept], {"weights": shares[classes[kept]], "strata": classes[kept]}, [0.5] * 3
 
     def rows():
-        for design in serial, clustered, weighted:
+        for design in serial, clustered, two_levels, weighted, stratified:
             found = []
             for _ in range(REPLICATES):
-                data, options = design()
-                posterior, rho = (
-                    fb.fit(data, rng=rng, **options, **OPTIONS),
-                    6 / np.pi * np.arcsin(0.25),
-                )
-                low, high = (end[pairs] for end in posterior.spearman_rho().interval())
-                least, most = posterior.expect(lambda *x: sum(x)).interval()
-                found.append([np.mean((low < rho) & (rho < high)), least < 0 < most])
-            yield design.__name__, REPLICATES, *np.mean(found, axis=0)
+                data, options, correlations = design()
+                posterior = fb.fit(data, rng=rng, **options, **OPTIONS)
+                rho = posterior.spearman_rho().draws[:, *pairs]
+                mean = posterior.expect(lambda *x: sum(x)).draws
+                tail = posterior.probability(lambda *x: sum(x) > 2).draws
+                truths = [*6 / np.pi * np.arcsin(np.divide(correlations, 2)), 0]
+                truths += [special.ndtr(-2 / np.sqrt(3 + 2 * sum(correlations)))]
+                errors = np.column_stack([rho, mean, tail]) - truths
+                low, high = np.quantile(errors, [0.025, 0.975], axis=0)
+                found.append([errors.mean(axis=0), errors.std(axis=0), (low < 0) & (high > 0)])
+            errors, sds, covered = np.transpose(found, (1, 2, 0))
+            for name, own in ("first rho", [0]), ("other rhos", [1, 2]), ("mean", 3), ("P", 4):
+                sd = sds[own].mean()
+                figures = covered[own].mean(), errors[own].mean() / sd, sd / errors[own].std()
+                yield design.__name__.replace("_", " "), name, *figures
 
-    table(["rows", "replicates", "rho covered", "mean covered"], rows())
+    table(["rows", "answer", "covered", "bias, in sd", "sd over that of the error"], rows())
 
 
 def speed():

@@ -24,9 +24,8 @@ __all__ = ["CopulaImputer", "CopulaRegressor"]
 #: A prediction is an average over so many draws, with so many points in each.
 _DRAWS, _POINTS = 64, 16
 
-#: A predictive mean is winsorised at this share of each tail. Beyond the sample the tails are so
-#: uncertain that a few points would otherwise decide it.
-_WINSORISED = 0.05
+#: A predictive mean is winsorised at this share of each tail, which so few points cannot resolve.
+_WINSORISED = 0.005
 
 _CHECKS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 

@@ -10,6 +10,7 @@ from support import assert_within
 
 import frechetbayes as fb
 
+PAIRS = np.triu_indices(3, 1)
 JOBS = {"clerk": 0.5, "nurse": 0.3, "pilot": 0.2}
 MARGINS = {"job": fb.Empirical(list(JOBS), list(JOBS.values())), "age": stats.norm(40, 10)}
 
@@ -99,6 +100,62 @@ def test_unknown_margins_err_together():
     law = fb.fit(rows, draws=100, rng=0).expect(lambda *x: sum(x))
     # Margins that erred independently would give 0.6 of this.
     assert law.std() == pytest.approx(stats.sem(rows.sum(axis=1)), rel=0.2)
+
+
+def correlated(size, rng, correlation=0.5):
+    common, own = rng.normal(size=(size, 1)), rng.normal(size=(size, 3))
+    return np.sqrt(correlation) * common + np.sqrt(1 - correlation) * own
+
+
+def test_gaps_that_hide_a_tail_are_filled_near_it():
+    rows = correlated(300, np.random.default_rng(3), 0.9)
+    hidden = np.where((rows[:, :1] > 0.7) & [False, True, False], np.nan, rows)
+    posterior = fb.fit(hidden, nan_policy="keep", draws=50, rng=0)
+    low, high = posterior.marginal(1).quantile(lambda y: y, 0.99).interval()
+    assert low < stats.norm.ppf(0.99) < high < 7
+
+
+def test_correlations_are_not_weakened():
+    rng, errors = np.random.default_rng(4), []
+    for _ in range(4):
+        rows = correlated(150, rng)
+        rho = fb.fit(rows, margins=[stats.norm()] * 3, draws=200, chains=1, rng=rng).spearman_rho()
+        estimate = 6 / np.pi * np.arcsin(np.corrcoef(rows.T) / 2)
+        errors.append((rho.mean() - estimate)[*PAIRS] / rho.std()[*PAIRS])
+    assert abs(np.mean(errors)) < 0.15
+
+
+def test_weights_correct_the_copula_the_margins_and_the_shares():
+    rng = np.random.default_rng(5)
+    rows = correlated(1000, rng)
+    share = np.where(rows[:, 0] * rows[:, 1] > 0, 0.25, 0.75) * np.where(rows[:, 2] > 0, 1, 0.4)
+    kept = rng.random(len(rows)) < share
+    data = {
+        **dict(zip("xyz", rows[kept].T, strict=True)),
+        "sign": np.where(rows[kept, 2] > 0, "+", "-"),
+    }
+    margins = {"y": fb.Parametric(stats.norm)}
+    posterior = fb.fit(data, margins=margins, weights=1 / share[kept], draws=50, rng=0)
+    for law, truth in (
+        (posterior.spearman_rho()[0, 1], 0.4826),
+        (posterior.margins["y"].parameters["loc"], 0),
+        (posterior.expect(lambda x, y, z, sign: z), 0),
+        (posterior.probability(lambda x, y, z, sign: sign == "+"), 0.5),
+    ):
+        assert_within(law.mean(), truth, law.std(), 3)
+        assert law.std() < 0.09
+
+
+def test_each_answer_has_its_own_design_effect():
+    rng, group = np.random.default_rng(6), np.arange(400) // 10
+    rows = np.column_stack([rng.normal(size=(40, 2))[group], rng.normal(size=(400, 2))])
+    posterior = fb.fit(rows, clusters=group, draws=50, rng=0)
+    sd = posterior.spearman_rho().std()
+    assert sd[0, 1] == pytest.approx(40**-0.5, rel=0.3)
+    assert sd[2, 3] == pytest.approx(400**-0.5, rel=0.3)
+    law = posterior.expect(lambda *x: x[0] - x[1] + x[2])
+    sums = (rows[:, :3] @ [1, -1, 1]).reshape(40, 10).mean(axis=1)
+    assert law.std() == pytest.approx(stats.sem(sums), rel=0.2)
 
 
 def test_a_prior_has_its_margins_and_learns_from_censored_rows():

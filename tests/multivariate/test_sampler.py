@@ -3,6 +3,7 @@ import pytest
 from scipy import special, stats
 
 from frechetbayes.inference.mcmc import Settings
+from frechetbayes.multivariate.design import Weighting
 from frechetbayes.multivariate.draws import GAP, stacked_rows
 from frechetbayes.multivariate.sampler import MixtureSampler, Prior
 
@@ -10,10 +11,11 @@ LEVELS = (3,)
 
 
 def chain(scores, codes, draws, thin, seed, chains=1, threads=1):
-    """Draws given two ordered variables and a category, with their warps."""
+    """Uncorrected draws given two ordered variables and a category, with their warps."""
     rows = stacked_rows(scores, [codes], len(codes))
     settings = Settings.checked(draws, chains, seed, threads, False)
-    sampler = MixtureSampler(Prior(), rows, LEVELS, np.ones(len(codes)), settings)
+    sampler = MixtureSampler(Prior(), rows, LEVELS, Weighting(np.ones(len(codes))), settings)
+    sampler.noise[:] = 0
     sampler.warm_up(lambda _: None)
     trace = sampler.run(draws, thin, lambda _: None)
     trace = {key: a.reshape(chains * draws, *a.shape[2:]) for key, a in trace.items()}

@@ -135,6 +135,13 @@ MAKERS = {
         nan_policy="keep",
         **FEW,
     ),
+    "many-survey": lambda: fb.fit(
+        {"a": X, "b": fb.Interval(Y, Y + (X > 0.5)), "c": np.where(X > Y, "yes", "no")},
+        margins={"a": fb.Parametric(stats.expon, loc=0)},
+        weights=1 + X,
+        clusters=np.arange(12) // 2,
+        **FEW,
+    ),
     "many-draw": lambda: specimen("many-posterior")[0],
     "many-pair": lambda: specimen("many-posterior").marginal("a", "b"),
 }

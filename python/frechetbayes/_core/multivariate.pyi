@@ -5,6 +5,7 @@ from ..multivariate.copulas import Mixtures, Rows
 from ..multivariate.sampler import Prior
 
 KNOTS: int
+GAP_BINS: int
 
 class Chains:
     def __init__(
@@ -17,7 +18,14 @@ class Chains:
         threads: int,
     ) -> None: ...
     def warm_up(self, rows: int, sweeps: int, tick: Callable[[int], object]) -> None: ...
-    def run(self, out: tuple[Array, ...], thin: int, tick: Callable[[int], object]) -> None: ...
+    def run(
+        self,
+        out: tuple[Array, Array, Sequence[Array]],
+        design: tuple[Array, Array],
+        noise: Sequence[float],
+        thin: int,
+        tick: Callable[[int], object],
+    ) -> None: ...
 
 def log_density(draws: Mixtures, rows: Rows, noise: Array, out: Array, threads: int) -> None: ...
 def sample(draws: Mixtures, rows: Rows, noise: Array, out: Array, threads: int) -> None: ...

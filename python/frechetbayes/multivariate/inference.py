@@ -12,12 +12,12 @@ from ..data.pairs import Column
 from ..data.reader import Data
 from ..draws.copula import spread
 from ..draws.margin import Margin, MarginDraws
-from ..inference import design as designs
 from ..inference.mcmc import Diagnostics, Settings
 from ..margins.protocol import MarginModel, Observed, Variable
 from ..report.misfit import margin_findings
+from .design import Weighting
 from .draws import Joints, category_codes, labels, stacked_rows
-from .margins import in_family, matched, sampler_scores, with_gaps
+from .margins import adjusted, in_family, matched, sampler_scores
 from .sampler import Prior, sample_posterior
 
 MAX_VARIABLES = 40
@@ -25,8 +25,6 @@ MAX_VALUES = 4 * 10**7
 #: Over all the unordered categories.
 MAX_LEVELS = 500
 
-#: The design effect on the copula is measured on so many products of variables.
-_PRODUCTS = 20
 #: A margin is checked against so many rows.
 _CHECKED_ROWS = 20_000
 
@@ -63,35 +61,9 @@ def check_size(data: Data) -> None:
         )
 
 
-def _representatives(column: Column) -> Array:
-    """One number for each row, and NaN at a gap."""
-    return np.where(column.missing, np.nan, np.where(column.high < np.inf, column.high, column.low))
-
-
-def _powers(data: Data, design: Design) -> tuple[Array, list[Array | None], list[str]]:
-    """The power of each row's likelihood for the copula and for each margin, and notes on them.
-
-    The powers follow the sampling weights, and add up to the effective sample size.
-    """
-    from scipy.stats import rankdata
-
-    columns = list(map(_representatives, data.columns))
-    sampling, pattern = designs.resolve(design, columns)
-    if sampling is None:
-        return np.ones(data.size), [None] * len(columns), designs.notes(design, pattern, None)
-    ranks = [rankdata(column, nan_policy="omit") for column in columns]
-    centred = [np.nan_to_num(own / (np.sum(own > 0) + 1) - 0.5) for own in ranks]
-    pairs = np.transpose(np.triu_indices(len(columns), 1))
-    products = [centred[j] * centred[k] for j, k in pairs[spread(len(pairs), _PRODUCTS)]]
-    size = sampling.effective_size(np.column_stack(products))
-    sizes = [min(sampling.effective_size(own[:, None]), size) for own in centred]
-    powers = sampling.weights / data.size
-    return powers * size, [powers * own for own in sizes], designs.notes(design, pattern, size)
-
-
-def observed(data: Data, j: int, weights: Array | None = None) -> Observed:
+def observed(data: Data, j: int, weights: Array | None = None, gaps: bool = False) -> Observed:
     """The values that column ``j`` has, as its margin takes them."""
-    present = ~data.columns[j].missing
+    present = gaps | ~data.columns[j].missing
     low, high = data.columns[j].take(present)
     column = Column(low, low if np.array_equal(low, high) else high)
     own = None if weights is None else weights[present]
@@ -111,7 +83,8 @@ def _misfits(margin: Margin, column: Column, name: str, weights: Array | None) -
 
 def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: Settings) -> Fit:
     """The posterior given all the rows; the prior if there are none."""
-    powers, margin_powers, notes = _powers(data, design)
+    weighting = Weighting.of(data, design)
+    powers, margin_powers = weighting.powers, weighting.margins or [None] * len(margins)
     variables: dict[int, Variable] = {}
     findings: list[str] = []
     for j, (margin, column) in enumerate(zip(margins, data.columns, strict=True)):
@@ -128,18 +101,21 @@ def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: 
     levels = tuple(len(data.codings[j].labels) for j in categories)
     scores = [sampler_scores(draws, data.columns[j]) for j, draws in alone.items()]
     rows = stacked_rows(scores, [category_codes(data.columns[j]) for j in categories], data.size)
-    sampled = sample_posterior(Prior(), rows, levels, powers, settings)
+    sampled = sample_posterior(Prior(), rows, levels, weighting, settings)
 
     draws: dict[int, MarginDraws] = {}
     for position, (j, variable) in enumerate(variables.items()):
-        draws[j] = variable.completed(alone[j], settings.rng)
+        drawn = alone[j]
         if variable.moves and data.size:
             missing = np.average(data.columns[j].missing, weights=powers)
-            draws[j] = matched(draws[j], sampled, position, powers.sum() * (1 - missing))
-            if missing:
-                draws[j] = with_gaps(draws[j], sampled, position, missing)
-            if missing and alone[j].parameters:
-                draws[j] = in_family(draws[j], variable, settings.rng)
+            drawn = matched(drawn, sampled, position, powers.sum() * (1 - missing))
+            if missing or weighting.sampling:
+                drawn = adjusted(drawn, sampled, position, missing)
+                drawn = in_family(drawn, variable, settings.rng) if alone[j].parameters else drawn
+        if margins[j].known is None and data.columns[j].missing.any():
+            # The tails are those of all the rows, which the gaps may have hidden.
+            variable = margins[j].observe(observed(data, j, margin_powers[j], gaps=True))
+        draws[j] = variable.completed(drawn, settings.rng)
     shares = {
         c: np.diff(known.cdf(np.arange(levels[c], dtype=float)), prepend=0.0)
         for c, known in enumerate(margins[j].known for j in categories)
@@ -149,4 +125,4 @@ def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: 
     joints = Joints(sampled.copulas.raked(shares), in_order, data.names, data.codings, data.library)
     components = float(np.count_nonzero(joints.copulas.weights > 0.01) / joints.size)
     diagnostics = replace(sampled.diagnostics, choices={"components": round(components, 1)})
-    return Fit(joints, diagnostics, tuple(notes), tuple(findings))
+    return Fit(joints, diagnostics, weighting.notes, tuple(findings))

@@ -11,7 +11,7 @@ from ..questions.requests import Integral
 from .importance import Proposal, Weighted
 from .simulation import simulate
 
-_LEAST_POINTS = 1024
+_LEAST_POINTS = 512
 
 
 class _Estimator(Protocol):

@@ -5,6 +5,7 @@ other margins, as the same rows were seen in all; and where it has gaps, the oth
 was in them. The mixture has margins of its own, whose draws carry both, and pass them on here.
 """
 
+import copy
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from .._types import Array
+from ..data.coding import NUMBERS, Coding
 from ..data.pairs import Column
 from ..draws.binned import Reweighted
 from ..draws.copula import blocks
@@ -22,7 +24,7 @@ from .sampler import Sampled
 from .scores import finite_score, remapped, score, scores_of
 
 #: Draws are paired within runs of at most this many.
-_MATCHED = 1000
+_MATCHED = 64
 
 #: No row is placed further out than this score, so that none can take over the likelihood.
 _OUTERMOST = 6.0
@@ -64,6 +66,13 @@ class Adjusted(MarginDraws):
 
     def take(self, index: slice | Array) -> Self:
         return self._with(base=self.base.take(index), old=self.old[index], new=self.new[index])
+
+    def bounded(self, coding: Coding = NUMBERS) -> Self:
+        """As `BridgeDraws.bounded`."""
+        reference = copy.copy(self._reference)
+        reference.coding, reference.sample_range = coding, None
+        base = self.base.bounded(coding)  # type: ignore[attr-defined]
+        return self._with(base=base, sample_range=None, coding=coding, _reference=reference)
 
     def _moved(self, level: Array) -> Array:
         return special.ndtr(remapped(score(level), self.old, self.new))
@@ -109,13 +118,14 @@ class _Comparison:
         return finite_score(np.concatenate([part.cdf(self._cuts[None]) for part in parts]))
 
     def mixture(self, scores: Array) -> Array:
-        copulas, warps, _ = self._sampled
+        copulas, warps, *_ = self._sampled
         return copulas.margin_scores(self._variable, warps[:, self._variable], scores)
 
 
 def matched(margin: MarginDraws, sampled: Sampled, variable: int, rows: float) -> MarginDraws:
     """The same draws, reordered so that each errs as its draw of the mixture does."""
     from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
     from scipy.stats import rankdata
 
     tail = np.clip(2 / max(rows, 1), 0.005, 0.1)
@@ -126,32 +136,40 @@ def matched(margin: MarginDraws, sampled: Sampled, variable: int, rows: float) -
         score(rankdata(values, axis=0) / (len(values) + 1))
         for values in (compared.own, compared.mixture(compared.scores))
     )
-    order = np.arange(margin.size)
-    for run in np.array_split(order.copy(), -(-margin.size // _MATCHED)):
-        order[run] = run[linear_sum_assignment(wanted[run] @ own[run].T, maximize=True)[1]]
+    # The draws are sorted by their location, and paired in all else within short runs.
+    order, runs = np.empty(margin.size, np.intp), -(-margin.size // _MATCHED)
+    by_location = (np.array_split(np.argsort(v.sum(axis=1)), runs) for v in (wanted, own))
+    for targets, run in zip(*by_location, strict=True):
+        order[targets] = run[
+            linear_sum_assignment(cdist(wanted[targets], own[run], "sqeuclidean"))[1]
+        ]
     return margin.take(order)
 
 
-def with_gaps(margin: MarginDraws, sampled: Sampled, variable: int, missing: float) -> MarginDraws:
+def adjusted(margin: MarginDraws, sampled: Sampled, variable: int, missing: float) -> MarginDraws:
     """The law of all rows, from draws of the law of the observed ones and the share ``missing``.
 
-    It has the mixture's mean shape, and its error in location and scale. The rest of the error
-    is the margin's own, together with that share of the mixture's.
+    Its mean counts the gaps where the chains imputed them. Its error in location and scale is the
+    mixture's. The rest of the error is the margin's own, with that share of the mixture's.
     """
     compared = _Comparison(margin, sampled, variable, special.ndtr(np.linspace(-3, 3, 25)))
     if not len(inner := compared.scores):
         return margin
     steps = np.array([0.5, 1.0, 2.0, 3.0])
     scores = np.concatenate([inner[0] - steps[::-1], inner, inner[-1] + steps])
-    mixture = compared.mixture(scores)
+    imputed = np.append(0.0, np.cumsum(sampled.gaps[variable]))
+    imputed = np.interp(scores, np.linspace(-6, 6, len(imputed)), imputed / (imputed[-1] or 1.0))
+    mean = finite_score((1 - missing) * special.ndtr(scores) + missing * imputed)
     own = np.pad(compared.own - inner, ((0, 0), (len(steps),) * 2), mode="edge")
+    error = compared.mixture(scores)
+    error -= error.mean(axis=0)
+    rough = missing * error + own * np.minimum(np.gradient(mean, scores), 1)
     # The least-squares line through the inner scores, weighted as the rows are.
-    design = np.vander(scores, min(len(inner), 2))
-    root = np.pad(np.exp(-(inner**2) / 4), len(steps))
-    linear = (design @ np.linalg.pinv(design * root[:, None]) * root).T
-    mean = mixture.mean(axis=0)
-    error = mixture - mean
-    new = mean + error @ linear + missing * (error - error @ linear) + own - own @ linear
+    design = np.vander(mean, min(len(inner), 2))
+    root = np.exp(-(mean**2) / 4) * np.isin(scores, inner)
+    new = (
+        mean + rough + (error - rough) @ (design @ np.linalg.pinv(design * root[:, None]) * root).T
+    )
     ramp = 1e-9 * np.arange(len(scores))
     old, new = np.sort(scores + own) + ramp, np.sort(new) + ramp
     levels = special.ndtr([scores, mean])

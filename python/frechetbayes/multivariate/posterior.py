@@ -97,7 +97,7 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
         x: Any,
         y: Any = None,
         *,
-        draws: int = 1000,
+        draws: int = 250,
         chains: int = 4,
         rng: Seed = None,
         threads: int | None = None,

@@ -10,16 +10,21 @@ from ..data.numbers import seeds
 from ..draws.copula import plain, spread
 from ..inference.mcmc import MIN_ESS, Diagnostics, Settings, Tick, Trace, run_chains
 from .copulas import Mixtures, Rows
+from .design import Weighting
 
 #: Warm-up starts on about this many rows of a large table, and takes four times as many each stage.
 _FIRST_STAGE = 1500
 
 #: A chain stops unconverged at the larger of two caps, each a number of sweeps and of values
 #: visited: small tables get many sweeps, and large ones a few thousand.
-CAPS = (10**5, 1.2e8), (4000, 1e9)
+CAPS = (10**5, 6e7), (4000, 1e9)
 
 #: The sweeps, over all chains, that a small table usually needs.
-_USUAL_SWEEPS = 8000
+_USUAL_SWEEPS = 4000
+
+#: The uncertainty of a warp acts as measurement error, and weakens the correlations. Its variance
+#: is about this, over the number of rows, times that of its variable given the others.
+_WARP_DEGREES = 8
 
 
 class Prior(NamedTuple):
@@ -48,10 +53,15 @@ class Prior(NamedTuple):
 
 
 class Sampled(NamedTuple):
-    """Posterior draws, and the location and log slopes of each ordered variable's warp in each."""
+    """Posterior draws, and two arrays about each ordered variable.
+
+    ``warps`` has its warp's location and log slopes in each draw. ``gaps`` has a histogram, from
+    -6 to 6, of the scores that were imputed in its gaps.
+    """
 
     copulas: Mixtures
     warps: Array
+    gaps: Array
     diagnostics: Diagnostics
 
 
@@ -74,12 +84,18 @@ def _regression_order(rows: Rows) -> Array:
 
 
 class MixtureSampler:
-    """The chains given one layer of ``rows``, each of which counts ``weights`` times."""
+    """The chains given one layer of ``rows``."""
 
     def __init__(
-        self, prior: Prior, rows: Rows, levels: tuple[int, ...], weights: Array, settings: Settings
+        self,
+        prior: Prior,
+        rows: Rows,
+        levels: tuple[int, ...],
+        weighting: Weighting,
+        settings: Settings,
     ) -> None:
         self._prior, self._levels, self._count = prior, levels, settings.chains
+        self._weighting, self._rng, weights = weighting, settings.rng, weighting.powers
         size, order = len(weights), _regression_order(rows)
         self.positions = np.argsort(order)
         shuffled = settings.rng.permutation(size)
@@ -89,9 +105,14 @@ class MixtureSampler:
         self._chains = kernels.Chains(
             prior, columns, levels, plain(weights[shuffled]), own, settings.threads
         )
+        units = weighting.sampling.unit[shuffled] if weighting.sampling else np.empty(0)
+        self._units = units.astype(np.uintp)
+        seen = (np.isfinite(low) | np.isfinite(high)) @ weights[shuffled]
+        #: The share of each variable's conditional variance that draws lose. All add up to under 1.
+        self.noise = (seen > 0) / (seen / _WARP_DEGREES + 1.25 * len(order))
         self._stages = [(size, 500)]
         while self._stages[0][0] > 2 * _FIRST_STAGE:
-            self._stages[:1] = [(self._stages[0][0] // 4, 500), (self._stages[0][0], 150)]
+            self._stages[:1] = [(self._stages[0][0] // 4, 500), (self._stages[0][0], 100)]
         self.warmup = sum(sweeps for _, sweeps in self._stages)
         # The components' own updates cost as much as 200 rows.
         values = (size + 200) * (len(order) + len(levels))
@@ -107,12 +128,18 @@ class MixtureSampler:
         width, own = len(self.positions), (self._count, draws, self._prior.components)
         trace = {
             "tails": np.zeros(own[:2]),
-            "weights": np.zeros(own),
             "moments": np.zeros((*own, width * (width + 5) // 2), np.float32),
+            "weights": np.zeros(own),
             "probabilities": np.zeros((*own, sum(self._levels))),
             "warps": np.zeros((*own[:2], width, kernels.KNOTS + 1)),
         }
-        self._chains.run(tuple(trace.values()), thin, tick)
+        tails, moments, *rest = trace.values()
+        gaps = np.zeros((*own[:2], width, kernels.GAP_BINS))
+        factors = self._weighting.replicates(self._count * draws, self._rng)
+        design = self._units, factors.reshape(*own[:2], factors.shape[1])
+        out = tails, moments, [*rest, gaps]
+        self._chains.run(out, design, self.noise.tolist(), thin, tick)
+        self.gaps = gaps.sum(axis=(0, 1))[self.positions]
         flat = {key: a.reshape(self._count * draws, *a.shape[2:]) for key, a in trace.items()}
         return trace | {"monitor": _monitor(self.copulas(flat)).reshape(*own[:2], -1)}
 
@@ -152,12 +179,13 @@ def _monitor(copulas: Mixtures) -> Array:
 
 
 def sample_posterior(
-    prior: Prior, rows: Rows, levels: tuple[int, ...], weights: Array, settings: Settings
+    prior: Prior, rows: Rows, levels: tuple[int, ...], weighting: Weighting, settings: Settings
 ) -> Sampled:
-    """Draws given one layer of ``rows``, each of which counts ``weights`` times."""
-    sampler = MixtureSampler(prior, rows, levels, weights, settings)
+    """Draws given one layer of ``rows``."""
+    sampler = MixtureSampler(prior, rows, levels, weighting, settings)
     trace, diagnostics = run_chains(sampler, settings)
     used = np.count_nonzero(trace["weights"].any(axis=0))
     for key in "weights", "moments", "probabilities":
         trace[key] = np.ascontiguousarray(trace[key][:, :used])
-    return Sampled(sampler.copulas(trace), trace["warps"][:, sampler.positions], diagnostics)
+    warps = trace["warps"][:, sampler.positions]
+    return Sampled(sampler.copulas(trace), warps, sampler.gaps, diagnostics)

@@ -22,7 +22,7 @@ _BITS = 30
 _SD_SHARE, _RELATIVE = 0.5, 4e-3
 
 #: The most points over all draws, and in one draw: by default, and for a tolerance of the user's.
-_BUDGET = {False: (2**23, 2**17), True: (2**27, 2**21)}
+_BUDGET = {False: (2**21, 2**17), True: (2**27, 2**21)}
 
 #: Given the positions of some draws and uniform points, the answers on all the points, on the
 #: first half and on the second: an array of shape (3, draws, elements).

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use frechetbayes_core::multivariate::{
-    self as core, Batch, Chain, Conditional, Data, KNOTS, Mixture, Pair, Record, Row, Warp,
+    self as core, Batch, Chain, Conditional, Data, GAP_BINS, KNOTS, Mixture, Pair, Record,
+    Recording, Row, Warp,
 };
 use frechetbayes_core::parallel;
 use numpy::{PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArrayMethods};
@@ -148,36 +149,43 @@ impl Chains {
     /// Fills arrays of zeros whose first axes are chain and draw, in the order of `Record`.
     fn run(
         &mut self,
-        mut out: (Out, Out, PyReadwriteArrayDyn<f32>, Out, Out),
+        out: (Out, PyReadwriteArrayDyn<f32>, [Out; 4]),
+        design: (PyReadonlyArrayDyn<usize>, Floats),
+        noise: Vec<f64>,
         thin: usize,
         tick: Py<PyAny>,
     ) -> PyResult<()> {
-        let (py, draws, size) = (out.0.py(), out.0.shape()[1], out.0.len());
-        let (mut weights, mut moments) = (
-            parts(out.1.as_slice_mut()?, size),
-            parts(out.2.as_slice_mut()?, size),
-        );
-        let (mut probabilities, mut warps) = (
-            parts(out.3.as_slice_mut()?, size),
-            parts(out.4.as_slice_mut()?, size),
-        );
-        let mut records = out.0.as_slice_mut()?.iter_mut().map_while(|tail| {
-            let (weights, moments) = (weights.next()?, moments.next()?);
-            Some(Record {
-                tail,
-                weights,
-                moments,
-                probabilities: probabilities.next()?,
-                warps: warps.next()?,
-            })
-        });
+        let ((mut tails, mut moments, mut rest), (units, replicates)) = (out, design);
+        let (py, draws, size) = (tails.py(), tails.shape()[1], tails.len());
+        let (units, replicates) = (row_major(&units)?.to_vec(), Stack::new(&replicates)?);
+        let recording = Recording { units, noise };
+        let mut moments = parts(moments.as_slice_mut()?, size);
+        let rest = rest
+            .iter_mut()
+            .map(|out| Ok(parts(out.as_slice_mut()?, size)));
+        let mut rest = rest.collect::<PyResult<Vec<_>>>()?;
+        let mut records = tails
+            .as_slice_mut()?
+            .iter_mut()
+            .enumerate()
+            .map_while(|(i, tail)| {
+                Some(Record {
+                    tail,
+                    moments: moments.next()?,
+                    weights: rest[0].next()?,
+                    probabilities: rest[1].next()?,
+                    warps: rest[2].next()?,
+                    gaps: rest[3].next()?,
+                    replicate: replicates.row(i / draws, i % draws),
+                })
+            });
         let own = |chain| (chain, records.by_ref().take(draws).collect());
         let tasks: Vec<(&mut Chain, Vec<Record>)> = self.chains.iter_mut().map(own).collect();
         interruptible(py, Some(&tick), |control| {
             parallel::map(tasks, self.threads, |(chain, records)| {
                 for record in records.into_iter().take_while(|_| !control.stopped()) {
                     chain.run(thin, control);
-                    chain.record(record);
+                    chain.record(&recording, record);
                 }
             });
         })
@@ -335,6 +343,7 @@ fn conditional(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("KNOTS", KNOTS)?;
+    module.add("GAP_BINS", GAP_BINS)?;
     module.add_class::<Chains>()?;
     module.add_function(wrap_pyfunction!(log_density, module)?)?;
     module.add_function(wrap_pyfunction!(sample, module)?)?;

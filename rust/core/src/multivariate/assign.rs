@@ -1,30 +1,21 @@
 //! The pass over the rows: their likelihood, a component and a scale for each, and their sums.
 
+use std::f64::consts::{LN_2, LOG2_E};
+
 use multiversion::multiversion;
 use rand::RngExt;
 
 use super::data::{BLOCK, Data};
+use super::lanes::exp2;
 use super::model::{Component, Model, start};
 use super::{NODE_WEIGHTS, NODES, scales, triangle};
 use crate::numeric::variates::Stream;
 use crate::numeric::{dot, ln};
 
-type Lanes = [f32; BLOCK];
+type Block = [f32; BLOCK];
 
-/// e to a power of at most 0, to five digits, in a form that vectorises.
-#[inline(always)]
-pub fn exp32(x: f32) -> f32 {
-    // Adding ROUND leaves the nearest integer in the low bits.
-    const ROUND: f32 = 1.5 * (1 << 23) as f32;
-    let x = if x > -80.0 { x } else { -80.0 };
-    let rounded = x * std::f32::consts::LOG2_E + ROUND;
-    let r = x - (rounded - ROUND) * std::f32::consts::LN_2;
-    let high = 1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0));
-    let series = (1.0 + r) + r * r * (0.5 + r * high);
-    series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
-}
-
-/// A live component in single precision, with its regressions divided by their sds.
+/// A live component in single precision, with its regressions divided by their sds. Its
+/// logarithms are to base 2.
 struct Standardised {
     index: usize,
     coefficients: Vec<f32>,
@@ -36,7 +27,12 @@ struct Standardised {
 }
 
 impl Standardised {
-    fn new(index: usize, component: &Component, scales: &[f64; NODES]) -> Self {
+    fn new(
+        index: usize,
+        component: &Component,
+        scales: &[f64; NODES],
+        of_scale: &[f64; NODES],
+    ) -> Self {
         let width = component.precisions.len();
         let (mut coefficients, mut roots) = (Vec::with_capacity(start(width)), vec![0.0; width]);
         let (mut determinant, mut skew) = (1.0, 0.0);
@@ -47,17 +43,15 @@ impl Standardised {
             determinant *= root;
             skew += precision * regression[1].powi(2);
         }
+        let own = component.log_weight + ln(determinant);
         let offsets = std::array::from_fn(|m| {
-            let (w, own) = (
-                scales[m],
-                component.log_weight + ln(determinant * NODE_WEIGHTS[m]),
-            );
-            (own - 0.5 * (width as f64 * ln(w) + skew * (w - 1.0).powi(2) / w)) as f32
+            let w = scales[m];
+            (LOG2_E * (own + of_scale[m] - 0.5 * skew * (w - 1.0).powi(2) / w)) as f32
         });
         let logs = component
             .probabilities
             .iter()
-            .map(|&p| ln(p.max(1e-300)) as f32);
+            .map(|&p| (LOG2_E * ln(p.max(1e-300))) as f32);
         Self {
             index,
             coefficients,
@@ -80,32 +74,14 @@ pub struct Assignment {
     pub log_likelihood: f64,
 }
 
-impl Assignment {
-    /// Warps the first `rows` rows of `scores`, and draws their labels under `model`.
-    pub fn renew(
-        &mut self,
-        data: &Data,
-        scores: &[f32],
-        rows: usize,
-        model: &Model,
-        rng: &mut Stream,
-    ) {
-        self.values.resize(scores.len(), 0.0);
-        self.labels.resize(data.stride, 0);
-        self.log_densities.resize(data.stride, 0.0);
-        pass(self, data, scores, rows, model, rng);
-        self.log_likelihood = dot(&self.log_densities[..rows], &data.weights);
-    }
-}
-
 /// Writes a component's log density at each of its scales, given the sum of the `levels`' logs.
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn log_fits(
     component: &Standardised,
-    z: &[Lanes],
-    levels: &Lanes,
+    z: &[Block],
+    levels: &Block,
     by_scale: &[[f32; 2]; NODES],
-    fits: &mut [Lanes],
+    fits: &mut [Block],
 ) {
     let [mut square, mut skew] = [[0.0_f32; BLOCK]; 2];
     for (j, (own, &root)) in z.iter().zip(&component.roots).enumerate() {
@@ -133,15 +109,11 @@ fn log_fits(
     }
 }
 
-/// Picks one of the log `fits` of each row, at its uniform `level`, and writes their log sum.
+/// Picks one of the log `fits` of each row, at its uniform `level`, and replaces its Jacobian
+/// in `logs` by its log density.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn choose(
-    fits: &mut [Lanes],
-    level: &Lanes,
-    jacobian: &[f64; BLOCK],
-    logs: &mut [f64; BLOCK],
-) -> [u32; BLOCK] {
-    let (mut top, mut total, mut chosen) = ([f32::MIN; BLOCK], [0.0; BLOCK], [0; BLOCK]);
+fn choose(fits: &mut [Block], level: &Block, logs: &mut [f64; BLOCK]) -> Block {
+    let (mut top, mut total, mut chosen) = ([f32::MIN; BLOCK], [0.0; BLOCK], [0.0; BLOCK]);
     for fit in fits.iter() {
         for i in 0..BLOCK {
             top[i] = if fit[i] > top[i] { fit[i] } else { top[i] };
@@ -149,66 +121,90 @@ fn choose(
     }
     for fit in fits.iter_mut() {
         for i in 0..BLOCK {
-            total[i] += exp32(fit[i] - top[i]);
+            total[i] += exp2::<true>(fit[i] - top[i]);
         }
         *fit = total;
     }
     for i in 0..BLOCK {
-        logs[i] = f64::from(top[i]) + ln(f64::from(total[i]) * jacobian[i]);
+        logs[i] = LN_2 * f64::from(top[i]) + ln(f64::from(total[i]) * logs[i]);
         total[i] *= level[i];
     }
+    // Counted in integers, this loop is compiled across the fits and not across the rows.
     for sums in &fits[..fits.len() - 1] {
         for i in 0..BLOCK {
-            chosen[i] += u32::from(sums[i] <= total[i]);
+            chosen[i] += if sums[i] <= total[i] { 1.0 } else { 0.0 };
         }
     }
     chosen
 }
 
-fn pass(
-    out: &mut Assignment,
-    data: &Data,
-    scores: &[f32],
-    rows: usize,
-    model: &Model,
-    rng: &mut Stream,
-) {
-    let scales = scales(model.tail);
-    let by_scale = scales.map(|w| [(-0.5 / w) as f32, ((w - 1.0) / w) as f32]);
-    let components = model.components.iter().enumerate().filter(|(_, c)| c.live);
-    let live: Vec<_> = components
-        .map(|(k, c)| Standardised::new(k, c, &scales))
-        .collect();
-    let mut z: Vec<Lanes> = vec![[0.0; BLOCK]; data.width()];
-    let mut fits: Vec<Lanes> = vec![[0.0; BLOCK]; live.len() * NODES];
-    for first in (0..rows).step_by(BLOCK) {
-        let mut jacobian = [1.0; BLOCK];
-        for (j, (z, warp)) in z.iter_mut().zip(&model.warps).enumerate() {
-            let block = j * data.stride + first..j * data.stride + first + BLOCK;
+impl Assignment {
+    /// Warps the first `rows` rows of `scores`, and draws their labels under `model`.
+    pub fn renew(
+        &mut self,
+        data: &Data,
+        scores: &[f32],
+        rows: usize,
+        model: &Model,
+        rng: &mut Stream,
+    ) {
+        self.values.resize(scores.len(), 0.0);
+        self.labels.resize(data.stride, 0);
+        self.log_densities.clear();
+        self.log_densities.resize(rows.next_multiple_of(BLOCK), 1.0);
+        let columns = self
+            .values
+            .chunks_mut(data.stride.max(1))
+            .zip(scores.chunks(data.stride.max(1)));
+        for ((values, scores), warp) in columns.zip(&model.warps) {
             for ((z, jacobian), &score) in
-                z.iter_mut().zip(&mut jacobian).zip(&scores[block.clone()])
+                values.iter_mut().zip(&mut self.log_densities).zip(scores)
             {
                 let (value, slope) = warp.apply(score.into());
                 (*z, *jacobian) = (value as f32, *jacobian * slope);
             }
-            out.values[block].copy_from_slice(z);
         }
-        for (component, fits) in live.iter().zip(fits.chunks_exact_mut(NODES)) {
-            let mut levels = [0.0; BLOCK];
-            for category in &data.categories {
-                for (sum, &code) in levels.iter_mut().zip(&category.codes[first..]) {
-                    *sum += component.log_probabilities[code as usize];
-                }
+        self.relabel(data, rows, model, rng);
+        self.log_likelihood = dot(&self.log_densities[..rows], &data.weights);
+    }
+
+    /// Draws the labels of values that are warped already. The log densities are then right only
+    /// if they held the warps' Jacobians.
+    pub fn relabel(&mut self, data: &Data, rows: usize, model: &Model, rng: &mut Stream) {
+        let scales = scales(model.tail);
+        let by_scale = scales.map(|w| [-0.5, w - 1.0].map(|x| (LOG2_E * x / w) as f32));
+        let of_scale = std::array::from_fn(|m| {
+            ln(NODE_WEIGHTS[m]) - 0.5 * data.width() as f64 * ln(scales[m])
+        });
+        let components = model.components.iter().enumerate().filter(|(_, c)| c.live);
+        let live: Vec<_> = components
+            .map(|(k, c)| Standardised::new(k, c, &scales, &of_scale))
+            .collect();
+        let mut z: Vec<Block> = vec![[0.0; BLOCK]; data.width()];
+        let mut fits: Vec<Block> = vec![[0.0; BLOCK]; live.len() * NODES];
+        for first in (0..rows).step_by(BLOCK) {
+            for (j, z) in z.iter_mut().enumerate() {
+                z.copy_from_slice(&self.values[j * data.stride + first..][..BLOCK]);
             }
-            log_fits(component, &z, &levels, &by_scale, fits);
-        }
-        let level = std::array::from_fn(|_| rng.random());
-        let logs = &mut out.log_densities[first..].as_chunks_mut().0[0];
-        for (label, term) in out.labels[first..]
-            .iter_mut()
-            .zip(choose(&mut fits, &level, &jacobian, logs))
-        {
-            *label = (live[term as usize / NODES].index * NODES + term as usize % NODES) as u16;
+            for (component, fits) in live.iter().zip(fits.chunks_exact_mut(NODES)) {
+                let mut levels = [0.0; BLOCK];
+                for category in &data.categories {
+                    for (sum, &code) in levels.iter_mut().zip(&category.codes[first..]) {
+                        *sum += component.log_probabilities[code as usize];
+                    }
+                }
+                log_fits(component, &z, &levels, &by_scale, fits);
+            }
+            let mut level = [0.0; BLOCK];
+            level.iter_mut().for_each(|level| *level = rng.random());
+            let logs = &mut self.log_densities[first..].as_chunks_mut().0[0];
+            for (label, term) in self.labels[first..]
+                .iter_mut()
+                .zip(choose(&mut fits, &level, logs))
+            {
+                let term = usize::from(term as u16);
+                *label = (live[term / NODES].index * NODES + term % NODES) as u16;
+            }
         }
     }
 }
@@ -235,8 +231,8 @@ fn add_products(x: &[[f64; CHUNK]], length: usize, gram: &mut [f64]) {
     }
 }
 
-/// The statistics of every component, from the first `rows` rows.
-pub fn sums(data: &Data, assignment: &Assignment, rows: usize, model: &Model) -> Vec<Sums> {
+/// The statistics of every component, from the first rows, which have these `weights`.
+pub fn sums(data: &Data, assignment: &Assignment, weights: &[f64], model: &Model) -> Vec<Sums> {
     let (size, scales) = (data.width() + 2, scales(model.tail));
     let empty = Sums {
         count: 0.0,
@@ -252,7 +248,7 @@ pub fn sums(data: &Data, assignment: &Assignment, rows: usize, model: &Model) ->
         for (i, &row) in members.iter().enumerate() {
             let (w, weight) = (
                 scales[assignment.labels[row] as usize % NODES],
-                data.weights[row],
+                weights[row],
             );
             x[0][i] = (weight / w).sqrt();
             x[1][i] = x[0][i] * (w - 1.0);
@@ -270,7 +266,7 @@ pub fn sums(data: &Data, assignment: &Assignment, rows: usize, model: &Model) ->
         add_products(&x, members.len(), &mut sums.gram);
         members.clear();
     };
-    for (row, &label) in assignment.labels[..rows].iter().enumerate() {
+    for (row, &label) in assignment.labels[..weights.len()].iter().enumerate() {
         let k = label as usize / NODES;
         members[k].push(row);
         if members[k].len() == CHUNK {

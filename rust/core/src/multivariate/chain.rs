@@ -9,6 +9,7 @@ use super::latent::FullConditional;
 use super::model::{Component, Model, Prior, start};
 use super::normal::variate;
 use super::regressions::Hierarchy;
+use super::replicate::refit;
 use super::ridge::{Ridges, traded};
 use super::warp::{KNOTS, Warp};
 use crate::numeric::variates::{Stream, accept, below, stream};
@@ -17,10 +18,13 @@ use crate::parallel::Control;
 /// A component is left out while it would hold fewer rows than this.
 const NEGLIGIBLE_ROWS: f64 = 0.01;
 
+/// A sweep over so many rows costs far more than another update of the components.
+const ROWS_PER_STEP: usize = 8000;
+
 /// Each of these takes its turn once in so many sweeps.
 const NARROW_PERIOD: usize = 8;
 const WARP_PERIOD: usize = 4;
-const RIDGE_PERIOD: usize = 2;
+const RIDGE_PERIOD: usize = 4;
 
 /// Where one draw is written. Components come by falling weight, and those left out weigh 0.
 pub struct Record<'a> {
@@ -31,6 +35,21 @@ pub struct Record<'a> {
     pub probabilities: &'a mut [f64],
     /// For each ordered variable, its warp's location and log slopes.
     pub warps: &'a mut [f64],
+    /// For each ordered variable, the weight of its gaps whose scores are in each of `GAP_BINS`.
+    pub gaps: &'a mut [f64],
+    /// The replicate weight of each sampling unit; none for a random sample.
+    pub replicate: &'a [f64],
+}
+
+/// Equal bins from -6 to 6.
+pub const GAP_BINS: usize = 96;
+
+/// What turns a state into a draw.
+pub struct Recording {
+    /// The sampling unit of each row.
+    pub units: Vec<usize>,
+    /// As in `Component::moments`.
+    pub noise: Vec<f64>,
 }
 
 pub struct Chain {
@@ -46,7 +65,9 @@ pub struct Chain {
     ridges: Ridges,
     assignment: Assignment,
     proposed: Assignment,
+    sums: Vec<Sums>,
     sweeps: usize,
+    steps: usize,
     rng: Stream,
 }
 
@@ -93,14 +114,16 @@ impl Chain {
             ridges,
             assignment: Assignment::default(),
             proposed: Assignment::default(),
+            sums: Vec::new(),
             sweeps: 0,
+            steps: 0,
             rng,
         }
     }
 
     /// Tunes the chain on the first `rows` rows.
     pub fn warm_up(&mut self, rows: usize, sweeps: usize, control: &Control) {
-        self.rows = rows.min(self.data.rows);
+        (self.rows, self.sweeps) = (rows.min(self.data.rows), 0);
         for sweep in (0..sweeps).take_while(|_| !control.stopped()) {
             if sweep % sweeps.div_ceil(4) == sweeps / 16 {
                 let state = (&self.prior, &self.model, &self.hierarchy);
@@ -113,29 +136,51 @@ impl Chain {
         }
     }
 
-    pub fn run(&mut self, sweeps: usize, control: &Control) {
-        for _ in (0..sweeps).take_while(|_| !control.stopped()) {
-            self.sweep(false);
+    /// Goes on for so many steps, each of which updates the components. In a large table, only
+    /// one in a few is a sweep over the rows.
+    pub fn run(&mut self, steps: usize, control: &Control) {
+        let period = (1 + self.rows / ROWS_PER_STEP).min(4);
+        for _ in (0..steps).take_while(|_| !control.stopped()) {
+            self.steps += 1;
+            if self.steps.is_multiple_of(period) {
+                self.sweep(false);
+            } else {
+                self.update_parameters();
+            }
             control.advance(1);
         }
     }
 
     fn sweep(&mut self, tune: bool) {
-        self.assignment.renew(
+        let (data, ridge) = (
             &self.data,
-            &self.scores,
-            self.rows,
-            &self.model,
-            &mut self.rng,
+            self.sweeps / RIDGE_PERIOD % self.ridges.steps.len(),
         );
         if self.sweeps.is_multiple_of(RIDGE_PERIOD) {
-            self.walk(self.sweeps / RIDGE_PERIOD % self.ridges.steps.len(), tune);
+            self.assignment
+                .renew(data, &self.scores, self.rows, &self.model, &mut self.rng);
+            self.walk(ridge, tune);
+        } else {
+            self.assignment
+                .relabel(data, self.rows, &self.model, &mut self.rng);
         }
         self.update_columns();
-        let sums = sums(&self.data, &self.assignment, self.rows, &self.model);
+        self.sums = sums(
+            &self.data,
+            &self.assignment,
+            &self.data.weights[..self.rows],
+            &self.model,
+        );
+        self.update_parameters();
+        self.sweeps += 1;
+    }
+
+    /// The steps that need only the components' sufficient statistics.
+    fn update_parameters(&mut self) {
+        let sums = std::mem::take(&mut self.sums);
         self.update_weights(&sums);
         self.update_components(&sums);
-        self.sweeps += 1;
+        self.sums = sums;
     }
 
     fn walk(&mut self, ridge: usize, tune: bool) {
@@ -262,14 +307,39 @@ impl Chain {
     }
 
     /// Writes the state into arrays of zeros.
-    pub fn record(&self, out: Record) {
+    pub fn record(&self, recording: &Recording, out: Record) {
+        let (data, mut model) = (&*self.data, self.model.clone());
+        if !out.replicate.is_empty() {
+            let rows = data.weights.iter().zip(&recording.units);
+            let weights: Vec<f64> = rows
+                .map(|(weight, &unit)| weight * out.replicate[unit])
+                .collect();
+            let sums = sums(data, &self.assignment, &weights, &model);
+            refit(data, &mut model, &self.hierarchy, &sums);
+        }
+        for (j, (column, bins)) in data
+            .columns
+            .iter()
+            .zip(out.gaps.chunks_mut(GAP_BINS))
+            .enumerate()
+        {
+            for row in column
+                .wide
+                .iter()
+                .map(|cell| cell.row as usize)
+                .filter(|&row| column.missing[row])
+            {
+                let place = (self.scores[j * data.stride + row] / 12.0 + 0.5) * GAP_BINS as f32;
+                bins[(place as usize).min(GAP_BINS - 1)] += data.weights[row];
+            }
+        }
         *out.tail = self.model.tail;
-        let mut live: Vec<&Component> = self.model.components.iter().filter(|c| c.live).collect();
+        let mut live: Vec<&Component> = model.components.iter().filter(|c| c.live).collect();
         live.sort_by(|a, b| b.log_weight.total_cmp(&a.log_weight));
         let total: f64 = live.iter().map(|c| c.log_weight.exp()).sum();
         for (k, component) in live.iter().enumerate() {
             out.weights[k] = component.log_weight.exp() / total;
-            let (moments, levels) = (component.moments(), self.data.levels);
+            let (moments, levels) = (component.moments(&recording.noise), self.data.levels);
             for (out, moment) in out.moments[k * moments.len()..].iter_mut().zip(&moments) {
                 *out = *moment as f32;
             }

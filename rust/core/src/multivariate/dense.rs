@@ -11,7 +11,8 @@ pub fn inner(x: &[f64], y: &[f64]) -> f64 {
 #[derive(Clone, Default)]
 pub struct Factor {
     entries: Vec<f64>,
-    size: usize,
+    /// Of the diagonal.
+    reciprocals: Vec<f64>,
 }
 
 impl Factor {
@@ -24,18 +25,19 @@ impl Factor {
 
     /// As `of`, in the same memory. A pivot that is lost to rounding is kept just above 0.
     pub fn refactor(&mut self, size: usize, entry: impl Fn(usize, usize) -> f64) {
-        self.size = size;
+        self.reciprocals.resize(size, 0.0);
         self.entries.resize(triangle(size), 0.0);
         for i in 0..size {
             let (above, row) = self.entries.split_at_mut(triangle(i));
             for j in 0..i {
                 let other = &above[triangle(j)..triangle(j + 1)];
-                row[j] = (entry(i, j) - inner(&row[..j], other)) / other[j];
+                row[j] = (entry(i, j) - inner(&row[..j], other)) * self.reciprocals[j];
             }
             let diagonal = entry(i, i);
             row[i] = (diagonal - inner(&row[..i], row))
                 .max(1e-14 * diagonal)
                 .sqrt();
+            self.reciprocals[i] = row[i].recip();
         }
     }
 
@@ -48,16 +50,15 @@ impl Factor {
     /// Solves L x = b in place, for as many leading rows as `x` has.
     pub fn forward(&self, x: &mut [f64]) {
         for i in 0..x.len() {
-            let row = self.row(i);
-            x[i] = (x[i] - inner(&x[..i], row)) / row[i];
+            x[i] = (x[i] - inner(&x[..i], self.row(i))) * self.reciprocals[i];
         }
     }
 
     /// Solves Lᵀ x = b in place.
     pub fn backward(&self, x: &mut [f64]) {
-        for i in (0..self.size).rev() {
+        for i in (0..self.reciprocals.len()).rev() {
             let row = self.row(i);
-            x[i] /= row[i];
+            x[i] *= self.reciprocals[i];
             let solved = x[i];
             for (x, entry) in x[..i].iter_mut().zip(row) {
                 *x -= entry * solved;

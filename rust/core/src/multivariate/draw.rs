@@ -1,7 +1,7 @@
 //! Recorded draws, read back as the mixtures of some of their variables.
 
 use super::dense::Factor;
-use super::margin::{Accuracy, FINE, Margin, Term};
+use super::margin::{Accuracy, Margin, Term, Terms};
 use super::{NODE_WEIGHTS, NODES, scales, triangle};
 
 /// Draws as `Chain::record` wrote them, one after the other.
@@ -31,6 +31,11 @@ impl Component<'_> {
         self.covariance[j * self.mean.len() + l]
     }
 
+    #[inline(always)]
+    pub fn correlation(&self, j: usize, l: usize) -> f64 {
+        self.covariance(j, l) / (self.covariance(j, j) * self.covariance(l, l)).sqrt()
+    }
+
     /// The Cholesky factor of the covariance, with the variables in this order.
     pub fn factor(&self, order: &[usize]) -> Factor {
         Factor::of(order.len(), |a, b| self.covariance(order[a], order[b]))
@@ -40,6 +45,7 @@ impl Component<'_> {
 /// One draw. A term is a component at one scale, and is numbered component × `NODES` + scale.
 pub struct Mixture<'a> {
     pub(super) width: usize,
+    pub(super) tail: f64,
     pub(super) scales: [f64; NODES],
     pub(super) components: Vec<Component<'a>>,
     pub(super) levels: &'a [usize],
@@ -76,6 +82,7 @@ impl<'a> Batch<'a> {
         let own = (index * count..(index + 1) * count).filter(|&at| self.weights[at] > 0.0);
         Mixture {
             width: self.variables.len(),
+            tail: self.tails[index],
             scales: scales(self.tails[index]),
             components: own.map(component).collect(),
             levels: self.levels,
@@ -107,13 +114,6 @@ impl Mixture<'_> {
         terms
     }
 
-    /// The correlation of two variables in each component.
-    pub(super) fn correlations(&self, j: usize, l: usize) -> Vec<f64> {
-        let of =
-            |c: &Component| c.covariance(j, l) / (c.covariance(j, j) * c.covariance(l, l)).sqrt();
-        self.components.iter().map(of).collect()
-    }
-
     pub(super) fn margins(&self, accuracy: Accuracy) -> Vec<Margin> {
         (0..self.width)
             .map(|j| Margin::new(&self.terms(j), accuracy))
@@ -122,10 +122,10 @@ impl Mixture<'_> {
 
     /// Replaces values of variable `j` by the normal scores of the mixture's own margin.
     pub fn score(&self, j: usize, values: &mut [f64]) {
-        let margin = Margin::new(&self.terms(j), FINE);
+        let terms = Terms::new(&self.terms(j));
         values
             .iter_mut()
-            .for_each(|value| *value = margin.score(*value));
+            .for_each(|value| *value = terms.score(*value));
     }
 
     /// Writes a level of each category of a component, at the levels that `noise` has as scores.

@@ -1,5 +1,8 @@
 //! One margin of a draw's mixture, tabulated as the normal score of its cdf.
 
+use multiversion::multiversion;
+
+use super::lanes::{LANES, Lanes};
 use super::normal::{self, cubic, hermite};
 
 /// A term of a Gaussian mixture on the line.
@@ -40,26 +43,50 @@ struct Knot {
     slope: f64,
 }
 
+/// The weights, the means and the reciprocal sds of terms, padded with terms of no weight.
+pub struct Terms(pub Vec<[Lanes; 3]>);
+
+impl Terms {
+    pub fn new(terms: &[Term]) -> Self {
+        let vectors = terms.chunks(LANES).map(|terms| {
+            let fields: [fn(&Term) -> f64; 3] = [|t| t.weight, |t| t.mean, |t| t.sd.recip()];
+            fields.map(|field| Lanes::of(|i| terms.get(i).map_or(0.0, field) as f32))
+        });
+        Self(vectors.collect())
+    }
+
+    pub fn score(&self, value: f64) -> f64 {
+        Knot::at(self, value).score
+    }
+}
+
+/// Writes twice the weight of the terms below a value and of those above it, their tails beyond
+/// it, and the density. Tails would be lost to rounding in one sum with the whole weights.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn add_up(terms: &Terms, [rounded, rest]: [f32; 2], out: &mut [Lanes; 4]) {
+    let [mut passed, mut ahead, mut tails, mut density] = [Lanes::default(); 4];
+    for &[weight, mean, root] in &terms.0 {
+        let x = (mean - rounded - rest) * root;
+        let (beyond, height) = x.normal_tail();
+        let signed = Lanes::of(|i| weight.0[i].copysign(x.0[i]));
+        (passed, ahead) = (passed + (weight - signed), ahead + (weight + signed));
+        tails = tails + signed * beyond;
+        density = density + weight * height * root;
+    }
+    *out = [passed, ahead, tails, density];
+}
+
 impl Knot {
-    fn at(terms: &[Term], value: f64) -> Self {
-        let (mut below, mut above, mut density) = (0.0, 0.0, 0.0);
-        for term in terms {
-            let x = (value - term.mean) / term.sd;
-            let (beyond, height) = if x.abs() < normal::TABULATED {
-                normal::tail(x.abs())
-            } else {
-                (0.0, 0.0)
-            };
-            let (left, right) = if x < 0.0 {
-                (beyond, 1.0 - beyond)
-            } else {
-                (1.0 - beyond, beyond)
-            };
-            below += term.weight * left;
-            above += term.weight * right;
-            density += term.weight * height / term.sd;
-        }
-        let score = normal::quantile(below, above);
+    fn at(terms: &Terms, value: f64) -> Self {
+        let (mut sums, rounded) = ([Lanes::default(); 4], value as f32);
+        add_up(
+            terms,
+            [rounded, (value - f64::from(rounded)) as f32],
+            &mut sums,
+        );
+        let [passed, ahead, tails, density] = sums.map(Lanes::sum);
+        let unit = (passed + ahead).recip();
+        let score = normal::quantile((passed + 2.0 * tails) * unit, (ahead - 2.0 * tails) * unit);
         Self {
             value,
             score,
@@ -99,6 +126,7 @@ impl Margin {
                 high.max(term.mean + extent(term)),
             )
         });
+        let terms = &Terms::new(terms);
         let mut knots = vec![Knot::at(terms, low)];
         let mut pending = vec![
             Knot::at(terms, high),
@@ -193,8 +221,9 @@ mod tests {
         let margin = Margin::new(&terms, FINE);
         for score in (-500..500).map(|i| f64::from(i) / 100.0) {
             let (value, slope) = margin.value(score);
-            let exact = Knot::at(&terms, value);
-            assert!((normal::cdf(exact.score) - normal::cdf(score)).abs() < 1e-5);
+            let exact = Knot::at(&Terms::new(&terms), value);
+            let below = terms.map(|t| t.weight * normal::cdf((value - t.mean) / t.sd));
+            assert!((below.iter().sum::<f64>() - normal::cdf(score)).abs() < 1e-5);
             assert!((margin.score(value) - score).abs() < 1e-9);
             assert!((slope / exact.slope - 1.0).abs() < 0.02);
         }

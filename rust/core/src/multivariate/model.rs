@@ -1,6 +1,6 @@
 //! The prior's constants, and the parameters that the likelihood depends on.
 
-use super::dense::inner;
+use super::dense::{Factor, inner};
 use super::triangle;
 use super::warp::Warp;
 
@@ -56,7 +56,9 @@ impl Component {
     }
 
     /// The mean, the skew and the packed Cholesky factor of the covariance, one after the other.
-    pub fn moments(&self) -> Vec<f64> {
+    ///
+    /// Each variable loses the share in `noise` of its variance given the others.
+    pub fn moments(&self, noise: &[f64]) -> Vec<f64> {
         let width = self.precisions.len();
         let mut moments = vec![0.0; 2 * width + triangle(width)];
         let (means, rest) = moments.split_at_mut(width);
@@ -72,6 +74,18 @@ impl Component {
                 }
             }
             row[j] = self.precisions[j].sqrt().recip();
+        }
+        let row = |j: usize| &factor[triangle(j)..triangle(j + 1)];
+        let precision = |j: usize| {
+            let later =
+                (j + 1..width).map(|l| self.precisions[l] * self.regression(l)[j + 2].powi(2));
+            self.precisions[j] + later.sum::<f64>()
+        };
+        let corrected = Factor::of(width, |j, l| {
+            inner(row(j), row(l)) - if j == l { noise[j] / precision(j) } else { 0.0 }
+        });
+        for j in 0..width {
+            factor[triangle(j)..triangle(j + 1)].copy_from_slice(corrected.row(j));
         }
         moments
     }

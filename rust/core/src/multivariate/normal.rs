@@ -12,7 +12,7 @@ use crate::numeric::variates::{Stream, accept, exponential};
 pub const LOG_ROOT_TWO_PI: f64 = 0.918_938_533_204_672_8;
 
 /// The tail is tabulated this far, beyond which it is below 1e-32.
-pub const TABULATED: f64 = 12.0;
+const TABULATED: f64 = 12.0;
 const PER_UNIT: f64 = 64.0;
 
 /// The coefficients of the cubic on [0, 1] with these values and slopes at its ends.

@@ -34,7 +34,11 @@ impl Pair {
         Self {
             margins: mixture.margins(FINE),
             terms,
-            correlations: mixture.correlations(0, 1),
+            correlations: mixture
+                .components
+                .iter()
+                .map(|c| c.correlation(0, 1))
+                .collect(),
         }
     }
 

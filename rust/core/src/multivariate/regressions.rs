@@ -27,6 +27,7 @@ fn kind(position: usize) -> usize {
     position.min(2)
 }
 
+#[derive(Clone)]
 pub struct Hierarchy {
     pub centres: Vec<f64>,
     /// For each coefficient; 0 for intercepts and skews.
@@ -86,38 +87,74 @@ impl Hierarchy {
         4.0 * factor.ln() - rates * (factor * factor - 1.0)
     }
 
+    /// The conjugate posterior of a component's regression `j`. Leaves the factor L of the
+    /// coefficients' precision, writes Lᵀ times their mean into `b`, and returns the shape and the
+    /// rate of the residual precision.
+    fn posterior(&mut self, j: usize, sums: &Sums, b: &mut [f64]) -> (f64, f64) {
+        let (size, own) = (j + 2, start(j)..start(j + 1));
+        let (centres, locals) = (&self.centres[own.clone()], &self.locals[own]);
+        let prior = |l: usize| locals[l] * self.spread_precisions[kind(l)];
+        let cross = &sums.gram[triangle(size)..triangle(size + 1)];
+        self.factor.refactor(size, |a, l| {
+            sums.gram[triangle(a) + l] + if a == l { prior(l) } else { 0.0 }
+        });
+        let mut squares = cross[size];
+        for l in 0..size {
+            b[l] = cross[l] + prior(l) * centres[l];
+            squares += prior(l) * centres[l].powi(2);
+        }
+        self.factor.forward(b);
+        let residual = (squares - inner(b, b)).max(0.0);
+        (
+            self.shape + sums.count / 2.0,
+            self.shape * self.variances[j] + residual / 2.0,
+        )
+    }
+
     /// Draws a component's regressions given its rows; from the prior if it has none.
     pub fn draw(&mut self, component: &mut Component, sums: &Sums, rng: &mut Stream) {
         for j in 0..self.variances.len() {
-            let (size, own) = (j + 2, start(j)..start(j + 1));
-            let (centres, locals) = (&self.centres[own.clone()], &self.locals[own.clone()]);
-            let prior = |l: usize| locals[l] * self.spread_precisions[kind(l)];
-            let b = &mut component.coefficients[own];
-            let rate = self.shape * self.variances[j];
+            let b = &mut component.coefficients[start(j)..start(j + 1)];
+            let precision = &mut component.precisions[j];
             if sums.count == 0.0 {
-                let precision = gamma(rng, self.shape) / rate;
-                for l in 0..size {
-                    b[l] = centres[l] + variate(rng) / (precision * prior(l)).sqrt();
+                *precision = gamma(rng, self.shape) / (self.shape * self.variances[j]);
+                for (l, (at, b)) in (start(j)..).zip(b).enumerate() {
+                    let own = *precision * self.locals[at] * self.spread_precisions[kind(l)];
+                    *b = self.centres[at] + variate(rng) / own.sqrt();
                 }
-                component.precisions[j] = precision;
                 continue;
             }
-            let cross = &sums.gram[triangle(size)..triangle(size + 1)];
-            self.factor.refactor(size, |a, l| {
-                sums.gram[triangle(a) + l] + if a == l { prior(l) } else { 0.0 }
-            });
-            let mut squares = cross[size];
-            for l in 0..size {
-                b[l] = cross[l] + prior(l) * centres[l];
-                squares += prior(l) * centres[l].powi(2);
-            }
-            self.factor.forward(b);
-            let residual = (squares - inner(b, b)).max(0.0);
-            let precision = gamma(rng, self.shape + sums.count / 2.0) / (rate + residual / 2.0);
+            let (shape, rate) = self.posterior(j, sums, b);
+            *precision = gamma(rng, shape) / rate;
             let sd = precision.sqrt().recip();
             b.iter_mut().for_each(|b| *b += sd * variate(rng));
             self.factor.backward(b);
-            component.precisions[j] = precision;
+        }
+    }
+
+    /// Sets the components to their means given the rows, and then shifts their coefficients and
+    /// scales their precisions together, as the shared parameters would let them.
+    pub fn refit(mut self, occupied: &mut [(&mut Component, &Sums)]) {
+        for j in 0..self.variances.len() {
+            for (component, sums) in occupied.iter_mut() {
+                let b = &mut component.coefficients[start(j)..start(j + 1)];
+                let (shape, rate) = self.posterior(j, sums, b);
+                self.factor.backward(b);
+                component.precisions[j] = shape / rate;
+            }
+            self.translate(j, occupied, || 0.0);
+            let (mut count, mut squares) = (1.0, 1.0);
+            for (component, sums) in occupied.iter() {
+                let b = [component.regression(j), &[-1.0]].concat();
+                let row = |a: usize| &sums.gram[triangle(a)..triangle(a + 1)];
+                let terms =
+                    (0..b.len()).map(|a| b[a] * (2.0 * inner(row(a), &b) - row(a)[a] * b[a]));
+                squares += component.precisions[j] * terms.sum::<f64>().max(0.0);
+                count += sums.count;
+            }
+            for (component, _) in occupied.iter_mut() {
+                component.precisions[j] *= count / squares;
+            }
         }
     }
 
@@ -129,7 +166,7 @@ impl Hierarchy {
         rng: &mut Stream,
     ) {
         let loadings: Vec<f64> = (0..self.variances.len())
-            .map(|j| self.translate(j, occupied, rng))
+            .map(|j| self.translate(j, occupied, || variate(rng)))
             .collect();
         let components: Vec<&Component> = occupied.iter().map(|pair| &*pair.0).collect();
         self.update_coefficients(prior, &loadings, &components, rng);
@@ -143,7 +180,7 @@ impl Hierarchy {
         &mut self,
         j: usize,
         occupied: &mut [(&mut Component, &Sums)],
-        rng: &mut Stream,
+        mut noise: impl FnMut() -> f64,
     ) -> f64 {
         let size = j + 2;
         let mut precision = vec![0.0; triangle(size)];
@@ -177,7 +214,7 @@ impl Hierarchy {
         self.factor
             .refactor(size, |a, l| precision[triangle(a) + l]);
         self.factor.forward(&mut shift);
-        shift.iter_mut().for_each(|x| *x += variate(rng));
+        shift.iter_mut().for_each(|x| *x += noise());
         self.factor.backward(&mut shift);
         let components = occupied.iter_mut().map(|pair| &mut pair.0.coefficients);
         for coefficients in components.chain([&mut self.centres]) {
@@ -185,7 +222,7 @@ impl Hierarchy {
                 *b += shift;
             }
         }
-        loading(&self.centres) + variate(rng) / of_loading.sqrt()
+        loading(&self.centres) + noise() / of_loading.sqrt()
     }
 
     fn update_coefficients(

@@ -5,67 +5,30 @@
 
 use multiversion::multiversion;
 
-use super::assign::exp32;
 use super::dense::{Factor, inner};
 use super::draw::Mixture;
-use super::margin::FINE;
+use super::lanes::{Lanes, exp2};
+use super::margin::{FINE, Terms};
 use super::{NODES, normal};
 
-const LANES: usize = 8;
-
-/// The terms of one variable, by scale and then by component, padded to whole vectors.
-struct Terms {
-    offsets: Vec<f32>,
-    means: Vec<f32>,
-    roots: Vec<f32>,
-}
-
-impl Terms {
-    fn new(mixture: &Mixture, j: usize) -> Self {
-        let (terms, count) = (mixture.terms(j), mixture.components.len());
-        let column = |of: fn(super::margin::Term) -> f64, padding: f32| {
-            let own = (0..terms.len()).map(|at| of(terms[at % count * NODES + at / count]) as f32);
-            let mut column: Vec<f32> = own.collect();
-            column.resize(terms.len().next_multiple_of(LANES), padding);
-            column
-        };
-        Self {
-            offsets: column(|term| (term.weight / term.sd).ln(), -1e30),
-            means: column(|term| term.mean, 0.0),
-            roots: column(|term| (2.0_f64.sqrt() * term.sd).recip(), 0.0),
-        }
+/// The position of the term at `level` of the terms' law given `value`, by lane and then by vector.
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn pick(terms: &Terms, value: f32, level: f32, sums: &mut [Lanes]) -> (usize, usize) {
+    let mut totals = Lanes::default();
+    for (sum, &[weight, mean, root]) in sums.iter_mut().zip(&terms.0) {
+        let x = (mean - value) * root;
+        totals =
+            totals + weight * root * (x * x * (-0.5 * std::f32::consts::LOG2_E)).map(exp2::<true>);
+        *sum = totals;
     }
-
-    /// The position of the term at `level` of their law given `value`.
-    #[inline(always)]
-    fn pick(&self, value: f32, level: f32, work: &mut [f32]) -> usize {
-        for (((fit, offset), mean), root) in work
-            .iter_mut()
-            .zip(&self.offsets)
-            .zip(&self.means)
-            .zip(&self.roots)
-        {
-            *fit = offset - ((value - mean) * root).powi(2);
-        }
-        let vectors = work.as_chunks_mut::<LANES>().0;
-        let larger = |a: f32, b: f32| if a > b { a } else { b };
-        let tops = vectors.iter().fold([f32::MIN; LANES], |top, fits| {
-            std::array::from_fn(|i| larger(top[i], fits[i]))
-        });
-        let (top, mut totals) = (tops.into_iter().fold(f32::MIN, larger), [0.0; LANES]);
-        for fits in vectors.iter_mut() {
-            for i in 0..LANES {
-                fits[i] = exp32(fits[i] - top);
-                totals[i] += fits[i];
-            }
-        }
-        let mut left = level * totals.iter().sum::<f32>();
-        let passed = work.iter().take_while(|&fit| {
-            left -= fit;
-            left > 0.0
-        });
-        passed.count()
+    let (mut left, mut lane) = (level * totals.sum() as f32, 0);
+    while lane < NODES - 1 && left > totals.0[lane] {
+        (left, lane) = (left - totals.0[lane], lane + 1);
     }
+    (
+        lane,
+        sums[..sums.len() - 1].partition_point(|sum| sum.0[lane] < left),
+    )
 }
 
 /// For each row of `noise`, writes the normal scores and then the levels of a point. Its variable
@@ -76,13 +39,19 @@ pub fn given_one(mixture: &Mixture, given: &[usize], noise: &[f64], out: &mut [f
     let margins = mixture.margins(FINE);
     let mut innovations = vec![0.0; width];
     for j in 0..width {
-        let terms = Terms::new(mixture, j);
+        // Each vector is a component, with a scale in each lane but the last.
+        let own = mixture.terms(j);
+        let terms = Terms(
+            own.chunks(NODES)
+                .flat_map(|own| Terms::new(own).0)
+                .collect(),
+        );
         let order: Vec<usize> = [j]
             .into_iter()
             .chain((0..width).filter(|&l| l != j))
             .collect();
         let mut factors: Vec<Option<Factor>> = vec![None; count];
-        let mut work = terms.means.clone();
+        let mut work = vec![Lanes::default(); count];
         for i in (0..given.len()).filter(|&i| given[i] == j) {
             let (noise, out) = (
                 &noise[i * (size + 1)..][..size + 1],
@@ -90,10 +59,8 @@ pub fn given_one(mixture: &Mixture, given: &[usize], noise: &[f64], out: &mut [f
             );
             let value = margins[j].value(noise[1 + j]).0;
             let level = (normal::cdf(noise[0]) as f32).clamp(1e-7, 1.0 - 1e-5);
-            let position = terms
-                .pick(value as f32, level, &mut work)
-                .min(count * NODES - 1);
-            let (k, w) = (position % count, mixture.scales[position / count]);
+            let (scale, k) = pick(&terms, value as f32, level, &mut work);
+            let w = mixture.scales[scale];
             let (component, root) = (&mixture.components[k], w.sqrt());
             let factor = factors[k].get_or_insert_with(|| component.factor(&order));
             let mean = |l: usize| component.mean[l] + (w - 1.0) * component.skew[l];

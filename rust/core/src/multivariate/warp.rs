@@ -6,10 +6,12 @@
 
 use std::sync::LazyLock;
 
+use multiversion::multiversion;
+
 use super::dense::{Factor, inner};
 use super::normal::variate;
 use crate::numeric::variates::{Stream, accept, below};
-use crate::numeric::{add_scaled, exp, ln};
+use crate::numeric::{add_scaled, dot, exp, ln};
 
 /// The slope is linear between so many knots, and constant beyond them.
 pub const KNOTS: usize = 21;
@@ -48,6 +50,13 @@ static COVARIANCES: LazyLock<[(Factor, f64); ROUGHNESSES]> = LazyLock::new(|| {
     })
 });
 
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn in_place(values: &mut [f64], function: impl Fn(f64) -> f64) {
+    for value in values {
+        *value = function(*value);
+    }
+}
+
 /// The log slopes less the quadratic that fits them best.
 fn rough_part(log_slopes: [f64; KNOTS]) -> [f64; KNOTS] {
     let knots: [f64; KNOTS] = std::array::from_fn(knot);
@@ -72,7 +81,8 @@ pub struct Warp {
 
 impl Warp {
     pub fn new(location: f64, log_slopes: [f64; KNOTS]) -> Self {
-        let slopes = log_slopes.map(|x| exp(x.clamp(-30.0, 30.0)));
+        let mut slopes = log_slopes;
+        in_place(&mut slopes, |x| exp(x.clamp(-30.0, 30.0)));
         let mut pieces = [[knot(0), 0.0, slopes[0], 0.0]; PIECES];
         let mut value = 0.0;
         for m in 0..KNOTS {
@@ -81,7 +91,7 @@ impl Warp {
                 knot(m),
                 value,
                 slopes[m],
-                (next - slopes[m]) / (2.0 * SPACING),
+                (next - slopes[m]) * (0.5 / SPACING),
             ];
             value += SPACING * (slopes[m] + next) / 2.0;
         }
@@ -189,14 +199,19 @@ impl WarpStatistics {
 
     fn candidate(&self, warp: Warp, tail: f64, rules: &[[(f64, f64); 2]; PIECES]) -> Candidate {
         let (mut total, mut pull, mut precision) = (warp.log_prior(tail), 0.0, LOCATION_PRECISION);
+        let (mut slopes, mut weights) = ([1.0; 2 * PIECES], [0.0; 2 * PIECES]);
         for i in (0..PIECES).filter(|&i| self.counts[i][0] > 0.0) {
             let (c, p, t) = (&warp.pieces[i][1..], &self.powers[i], &self.targets[i]);
             let square: f64 = (0..3).map(|i| c[i] * inner(c, &p[i..])).sum();
-            let jacobian = rules[i].map(|(r, weight)| weight * ln(c[1] + 2.0 * r * c[2]));
-            total += inner(c, t) - square / 2.0 + jacobian[0] + jacobian[1];
+            for (at, (r, weight)) in (2 * i..).zip(rules[i]) {
+                (slopes[at], weights[at]) = (c[1] + 2.0 * r * c[2], weight);
+            }
+            total += inner(c, t) - square / 2.0;
             pull += t[0] - inner(c, p);
             precision += p[0];
         }
+        in_place(&mut slopes, ln);
+        total += dot(&slopes, &weights);
         Candidate {
             warp,
             log_posterior: total + pull * pull / (2.0 * precision),
