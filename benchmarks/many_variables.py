@@ -17,7 +17,7 @@ import frechetbayes as fb
 from frechetbayes.multivariate import sampler
 
 REPLICATES = int(os.environ.get("REPLICATES", "100"))
-OPTIONS = {"draws": 100}
+OPTIONS = {}
 if sweeps := int(os.environ.get("SWEEPS", "0")):
     sampler.CAPS, OPTIONS = ((sweeps, np.inf),), {"draws": 400, "chains": 1}
 
