@@ -65,7 +65,7 @@ def converged(
         # The first grid most often suffices, so all the draws are put on it at once.
         coarse, result = estimate(pilots, cells // 2).values, estimate(draws, cells)
         fine = result.values[spread(draws.size, _PILOTS)]
-        history, correction = [coarse], np.zeros(())
+        first, history, correction = result, [coarse], np.zeros(())
         while True:
             # The error falls between once and twice as fast as the step.
             change = finite(fine - np.where(np.isinf(coarse), 0.0, coarse)) / 2
@@ -76,13 +76,17 @@ def converged(
             allowed = result._replace(values=fine).allowed(tolerance)
             allowed = np.maximum(allowed, result.beyond / 4 + result.simulated * result.error)
             # Noise that is unrelated to the answer adds to its sd only in the second order.
-            rough = bool(np.any(np.maximum(bias, noise / (1 if tolerance.strict else 4)) > allowed))
+            harm = np.maximum(bias, noise / (1 if tolerance.strict else 4))
+            rough = bool(np.any(harm > allowed))
             if not rough or cells >= (1024 if tolerance.strict or draws.size == 1 else 512):
                 break
             cells *= 2
             result = estimate(pilots, cells)
             coarse, fine = fine, result.values
-        if len(result.values) < draws.size:
+        if len(result.values) < draws.size and cells == 128 and np.all(3 * harm <= allowed):
+            # The finer grid has shown that the first one, which has all the draws, was enough.
+            result, bias = first, 3 * bias
+        elif len(result.values) < draws.size:
             result = estimate(draws, cells)
         result = result._replace(values=result.values + correction)
     error, allowed = result.error + result.beyond + bias, result.allowed(tolerance)
