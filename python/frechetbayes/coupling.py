@@ -132,15 +132,15 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
     _record = DataSummary()
 
     @abstractmethod
-    def _coupling(self, draw: JointDraws) -> Coupling:
+    def coupling(self, draw: JointDraws) -> Coupling:
         """The public object for a batch of one, whose margins are known or belong to it."""
 
     def _closed_form(self, question: Question, sampled: Callable[[], Law]) -> Law | None:
         """The exact law of an answer, where there is one."""
         return None
 
-    def _margin_notes(self) -> list[str]:
-        """What the summary says of the margins."""
+    def notes(self) -> list[str]:
+        """What the summary says of the margins and of the data."""
         return ["Both margins were held fixed: uniform on [0, 1]."]
 
     @property
@@ -168,7 +168,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
         return self._draws.size
 
     def _draw(self, position: int) -> Coupling:
-        return self._coupling(self._draws.take(np.array([position])))
+        return self.coupling(self._draws.take(np.array([position])))
 
     @property
     def _has_data(self) -> bool:
@@ -192,7 +192,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
 
     @cached_property
     def _predictive(self) -> Coupling:
-        return self._coupling(mixture(self._draws))
+        return self.coupling(mixture(self._draws))
 
     def _varying(self) -> dict[str, Array]:
         """The parameters that differ between draws."""
@@ -221,7 +221,7 @@ class RandomCoupling(Questions[Law], Ensemble[Coupling]):
         True
         """
         laws = {"Spearman's rho": self.spearman_rho(), "Kendall's tau": self.kendall_tau()}
-        notes = self._margin_notes()
+        notes = self.notes()
         if self._has_ties():
             laws["Spearman's rho, observed"] = self.spearman_rho(observed=True)
             laws["Kendall's tau-b, observed"] = self.kendall_tau(observed=True)

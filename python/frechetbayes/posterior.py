@@ -236,10 +236,6 @@ class RandomJoint(Updatable, RandomCoupling):
         return JointDraws(fit.draws or self.model.copula.prior_draws, x, y)
 
     @property
-    def _draws(self) -> JointDraws:
-        return self.batch
-
-    @property
     def _record(self) -> DataSummary:  # type: ignore[override]
         return self.sample.summary
 
@@ -297,9 +293,6 @@ class RandomJoint(Updatable, RandomCoupling):
             return copula
         return FixedJoint(copula, (known(draw.x), known(draw.y)), self.sample.summary.names)
 
-    def _coupling(self, draw: JointDraws) -> Coupling:
-        return self.coupling(draw)
-
     @cached_property
     def _predictive(self) -> Coupling:
         x, y = (variable.mean for variable in self._variables)
@@ -309,14 +302,11 @@ class RandomJoint(Updatable, RandomCoupling):
 
     def notes(self) -> list[str]:
         """What a summary says of the margins and of the data."""
-        notes = super()._margin_notes()
+        notes = super().notes()
         if not self.model.on_unit_square:
             parts = zip(NAMES, self.model.margins, self.margins, strict=True)
             notes = [f"The margin of {name} was {m.note(report)}." for name, m, report in parts]
         return notes + choice.notes(self.sample, self.diagnostics)
-
-    def _margin_notes(self) -> list[str]:
-        return self.notes()
 
     def seeded(self, size: int, seed: int) -> Self:
         """This object, with so many draws from this seed of the parts that no data informed."""

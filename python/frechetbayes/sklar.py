@@ -46,10 +46,6 @@ class FixedJoint(Coupling):
     def _names(self) -> Sequence[Any]:
         return [own or usual for own, usual in zip(self.names, "xy", strict=True)]
 
-    @property
-    def _draws(self) -> JointDraws:
-        return self.batch
-
     def __getattr__(self, name: str) -> Any:
         return passed_on(self, name, lambda joint: joint.copula)
 

@@ -193,7 +193,7 @@ class RandomVectorJoint(VectorJoint, Updatable, RandomCoupling):
     def _log_evidence(self) -> tuple[float, float]:
         return self.by_score.log_evidence, self.by_score.log_evidence_error
 
-    def _coupling(self, draw: JointDraws) -> Coupling:
+    def coupling(self, draw: JointDraws) -> Coupling:
         return FixedVectorJoint(self.vector, self.by_score.coupling(draw))
 
     def predictive(self) -> Coupling:
@@ -202,7 +202,7 @@ class RandomVectorJoint(VectorJoint, Updatable, RandomCoupling):
     def seeded(self, size: int, seed: int) -> Self:
         return type(self)(self.vector, self.by_score.seeded(size, seed))
 
-    def _margin_notes(self) -> list[str]:
+    def notes(self) -> list[str]:
         return [f"The margin of x was held fixed: {self.vector!r}.", *self.by_score.notes()[1:]]
 
 

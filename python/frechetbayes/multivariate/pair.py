@@ -158,10 +158,6 @@ class MarginalPair(RandomCoupling):
         self._diagnostics = diagnostics
 
     @property
-    def _draws(self) -> JointDraws:
-        return self.batch
-
-    @property
     def _record(self) -> DataSummary:  # type: ignore[override]
         return self.record
 
@@ -183,10 +179,10 @@ class MarginalPair(RandomCoupling):
     def _log_evidence(self) -> tuple[float, float]:
         raise ValueError("a marginal of many variables has no log_evidence; fit the pair by itself")
 
-    def _coupling(self, draw: JointDraws) -> Coupling:
+    def coupling(self, draw: JointDraws) -> Coupling:
         return fixed_pair(draw)
 
-    def _margin_notes(self) -> list[str]:
+    def notes(self) -> list[str]:
         return ["These two variables were fitted together with others."]
 
     def __repr__(self) -> str:

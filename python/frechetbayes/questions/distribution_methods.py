@@ -18,8 +18,9 @@ class Pair(ABC, Generic[T]):
     """Draws of a joint law of two variables, to which a `Question` can be put."""
 
     @property
-    @abstractmethod
-    def _draws(self) -> JointDraws: ...
+    def _draws(self) -> JointDraws:
+        """The ``batch``, unless a subclass keeps something else under that name."""
+        return self.batch  # type: ignore[attr-defined]
 
     @abstractmethod
     def _ask(self, question: Question) -> T: ...
