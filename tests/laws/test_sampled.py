@@ -58,3 +58,9 @@ def test_a_frame_keeps_the_labels():
     law = SampledLaw.of(DRAWS, axes=[("size", ["01", "1", "<b>"]), ("met", ["no", "yes"])])
     assert law.to_frame().loc[("01", "yes"), "sd"] == law.std()[0, 1]
     assert SampledLaw.of(DRAWS[:, 0, 0]).to_frame().shape == (1, 6)
+
+
+def test_printed_digits_tell_the_ends_of_an_interval_apart():
+    spread = np.linspace(-1, 1, 401)
+    assert "median 130,000, 95% interval 120,500 to" in repr(SampledLaw.of(13e4 + 1e4 * spread))
+    assert "999,999" in repr(SampledLaw.of(1e6 + spread))

@@ -335,10 +335,7 @@ class Law(Drawwise):
             return f"Law({kind}, true with probability {self.mean():.4g})"
         if not 0 < np.prod(self.shape) <= _PRINTED:
             return f"Law({kind}, shape={self.shape})"
-        texts = [
-            f"median {median:.4g}, 95% interval {low:.4g} to {high:.4g}"
-            for median, low, high in self._centre(0.95).reshape(3, -1).T
-        ]
+        texts = [_described(*centre) for centre in self._centre(0.95).reshape(3, -1).T.tolist()]
         if not self.shape:
             return f"Law({kind}, {texts[0]})"
         axes = self.axes or [(None, range(length)) for length in self.shape]
@@ -349,6 +346,14 @@ class Law(Drawwise):
         width = max(map(len, names))
         rows = [f"  {name:<{width}}  {text}" for name, text in zip(names, texts, strict=True)]
         return "\n".join([f"Law({kind}, shape={self.shape})", *rows])
+
+
+def _described(median: float, low: float, high: float) -> str:
+    """Four digits of each, or as many as tell the ends of the interval apart."""
+    ratio = abs(median) / (high - low) if high > low else 0.0
+    digits = 4 + int(np.log10(ratio / 10)) if 100 < ratio < 1e9 else 4
+    texts = (format(float(f"{value:.{digits}g}"), ",.12g") for value in (median, low, high))
+    return "median {}, 95% interval {} to {}".format(*texts)
 
 
 def _printed(label: Any) -> str:
