@@ -134,7 +134,7 @@ def shortfall() -> None:
     margins = stats.lognorm(1.0), stats.gamma(2.0)
     data = fb.Joint(fb.Checkerboard([[0.4, 0.1], [0.1, 0.4]]), margins).rvs(300, rng=0)
     post = fb.Joint(fb.PermutationMixture(k=8), margins).update(data, rng=0)
-    law, ours = timed(lambda: post.shortfall(total, 0.995))
+    law, ours = timed(lambda: post.shortfall(total, 0.995), cpu=True)
     exact = [post[i].shortfall(total, 0.995, tolerance=1e-5) for i in range(20)]
     size, results = 200_000, []
 
@@ -143,10 +143,10 @@ def shortfall() -> None:
             sums = post[i].rvs(size, rng=i).sum(axis=1)
             results.append(np.partition(sums, -size // 200)[-size // 200 :].mean())
 
-    theirs = timed(simulate)[1] * len(post) / 20
+    theirs = timed(simulate, cpu=True)[1] * len(post) / 20
     errors = [np.sqrt(np.mean(np.square(v - np.array(exact)))) for v in (law.draws[:20], results)]
     table(
-        ["99.5% shortfall of 4000 draws", "seconds", "error of a draw / posterior sd"],
+        ["99.5% shortfall of 4000 draws", "CPU s", "error of a draw / posterior sd"],
         [
             ["frechetbayes", ours, errors[0] / law.std()],
             [f"{size:,} pairs from each draw (timed on 20)", theirs, errors[1] / law.std()],
