@@ -61,13 +61,9 @@ def check_size(data: Data) -> None:
         )
 
 
-def observed(data: Data, j: int, weights: Array | None = None, gaps: bool = False) -> Observed:
-    """The values that column ``j`` has, as its margin takes them."""
-    present = gaps | ~data.columns[j].missing
-    low, high = data.columns[j].take(present)
-    column = Column(low, low if np.array_equal(low, high) else high)
-    own = None if weights is None else weights[present]
-    return Observed(column, name=titles(data)[j], coding=data.codings[j], weights=own)
+def observed(data: Data, j: int, weights: Array | None = None) -> Observed:
+    """Column ``j``, as its margin takes it."""
+    return Observed(data.columns[j], name=titles(data)[j], coding=data.codings[j], weights=weights)
 
 
 def _misfits(margin: Margin, column: Column, name: str, weights: Array | None) -> list[str]:
@@ -112,9 +108,6 @@ def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: 
             if missing or weighting.sampling:
                 drawn = adjusted(drawn, sampled, position, missing)
                 drawn = in_family(drawn, variable, settings.rng) if alone[j].parameters else drawn
-        if margins[j].known is None and data.columns[j].missing.any():
-            # The tails are those of all the rows, which the gaps may have hidden.
-            variable = margins[j].observe(observed(data, j, margin_powers[j], gaps=True))
         draws[j] = variable.completed(drawn, settings.rng)
     shares = {
         c: np.diff(known.cdf(np.arange(levels[c], dtype=float)), prepend=0.0)
