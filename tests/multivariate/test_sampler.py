@@ -5,7 +5,7 @@ from scipy import special, stats
 from frechetbayes.inference.mcmc import Settings
 from frechetbayes.multivariate.design import Weighting
 from frechetbayes.multivariate.draws import GAP, stacked_rows
-from frechetbayes.multivariate.sampler import MixtureSampler, Prior
+from frechetbayes.multivariate.sampler import MixtureSampler
 
 LEVELS = (3,)
 
@@ -14,7 +14,7 @@ def chain(scores, codes, draws, thin, seed, chains=1, threads=1):
     """Uncorrected draws given two ordered variables and a category, with their warps."""
     rows = stacked_rows(scores, [codes], len(codes))
     settings = Settings.checked(draws, chains, seed, threads, False)
-    sampler = MixtureSampler(Prior(), rows, LEVELS, Weighting(np.ones(len(codes))), settings)
+    sampler = MixtureSampler(rows, LEVELS, Weighting(np.ones(len(codes))), settings)
     sampler.noise[:] = 0
     sampler.warm_up(lambda _: None)
     trace = sampler.run(draws, thin, lambda _: None)

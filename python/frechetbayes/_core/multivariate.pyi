@@ -2,15 +2,14 @@ from collections.abc import Callable, Sequence
 
 from .._types import Array
 from ..multivariate.copulas import Mixtures, Rows
-from ..multivariate.sampler import Prior
 
+COMPONENTS: int
 KNOTS: int
 GAP_BINS: int
 
 class Chains:
     def __init__(
         self,
-        prior: Prior,
         columns: Rows,
         levels: Sequence[int],
         weights: Array,

@@ -18,7 +18,7 @@ from ..report.misfit import margin_findings
 from .design import Weighting
 from .draws import Joints, category_codes, labels, stacked_rows
 from .margins import adjusted, in_family, matched, sampler_scores
-from .sampler import Prior, sample_posterior
+from .sampler import sample_posterior
 
 MAX_VARIABLES = 40
 MAX_VALUES = 4 * 10**7
@@ -97,7 +97,7 @@ def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: 
     levels = tuple(len(data.codings[j].labels) for j in categories)
     scores = [sampler_scores(draws, data.columns[j]) for j, draws in alone.items()]
     rows = stacked_rows(scores, [category_codes(data.columns[j]) for j in categories], data.size)
-    sampled = sample_posterior(Prior(), rows, levels, weighting, settings)
+    sampled = sample_posterior(rows, levels, weighting, settings)
 
     draws: dict[int, MarginDraws] = {}
     for position, (j, variable) in enumerate(variables.items()):

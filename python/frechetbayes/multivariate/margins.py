@@ -2,7 +2,7 @@
 
 A margin's posterior given its own column ignores two things. Its error goes with those of the
 other margins, as the same rows were seen in all; and where it has gaps, the other columns say what
-was in them. The mixture has margins of its own, whose draws carry both, and pass them on here.
+was in them. The mixture has margins of its own, whose draws carry both, and any sampling design.
 """
 
 import copy

@@ -16,7 +16,7 @@ from .design import Weighting
 _FIRST_STAGE = 1500
 
 #: A chain stops unconverged at the larger of two caps, each a number of sweeps and of values
-#: visited: small tables get many sweeps, and large ones a few thousand.
+#: visited: small tables get many sweeps, and the largest a few hundred.
 CAPS = (10**5, 6e7), (4000, 1e9)
 
 #: The sweeps, over all chains, that a small table usually needs.
@@ -25,31 +25,6 @@ _USUAL_SWEEPS = 4000
 #: The uncertainty of a warp acts as measurement error, and weakens the correlations. Its variance
 #: is about this, over the number of rows, times that of its variable given the others.
 _WARP_DEGREES = 8
-
-
-class Prior(NamedTuple):
-    """The constants of the prior. Triples are for a regression's intercept, skew and slopes.
-
-    Attributes
-    ----------
-    components
-        The most components; those that the data do not need get next to no weight.
-    concentration
-        The prior mean of the Dirichlet concentration of their weights.
-    tail
-        The scale of the variance of the components' log scale, which is Gamma(1/2).
-    centre, spread
-        The scales of the coefficients that components share, and of their departures from them.
-    degrees
-        Of the Student law of a coefficient; fewer degrees of freedom make the slopes sparser.
-    """
-
-    components: int = 24
-    concentration: float = 1.0
-    tail: float = 0.8
-    centre: tuple[float, float, float] = (0.3, 0.05, 0.03)
-    spread: tuple[float, float, float] = (1.0, 0.15, 0.1)
-    degrees: float = 2.0
 
 
 class Sampled(NamedTuple):
@@ -87,14 +62,9 @@ class MixtureSampler:
     """The chains given one layer of ``rows``."""
 
     def __init__(
-        self,
-        prior: Prior,
-        rows: Rows,
-        levels: tuple[int, ...],
-        weighting: Weighting,
-        settings: Settings,
+        self, rows: Rows, levels: tuple[int, ...], weighting: Weighting, settings: Settings
     ) -> None:
-        self._prior, self._levels, self._count = prior, levels, settings.chains
+        self._levels, self._count = levels, settings.chains
         self._weighting, self._rng, weights = weighting, settings.rng, weighting.powers
         size, order = len(weights), _regression_order(rows)
         self.positions = np.argsort(order)
@@ -103,7 +73,7 @@ class MixtureSampler:
         columns = Rows(low, high, np.ascontiguousarray(rows.codes[0, shuffled].T))
         own = seeds(settings.rng, settings.chains).tolist()
         self._chains = kernels.Chains(
-            prior, columns, levels, plain(weights[shuffled]), own, settings.threads
+            columns, levels, plain(weights[shuffled]), own, settings.threads
         )
         units = weighting.sampling.unit[shuffled] if weighting.sampling else np.empty(0)
         self._units = units.astype(np.uintp)
@@ -125,7 +95,7 @@ class MixtureSampler:
             self._chains.warm_up(rows, sweeps, tick)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
-        width, own = len(self.positions), (self._count, draws, self._prior.components)
+        width, own = len(self.positions), (self._count, draws, kernels.COMPONENTS)
         trace = {
             "tails": np.zeros(own[:2]),
             "moments": np.zeros((*own, width * (width + 5) // 2), np.float32),
@@ -179,10 +149,10 @@ def _monitor(copulas: Mixtures) -> Array:
 
 
 def sample_posterior(
-    prior: Prior, rows: Rows, levels: tuple[int, ...], weighting: Weighting, settings: Settings
+    rows: Rows, levels: tuple[int, ...], weighting: Weighting, settings: Settings
 ) -> Sampled:
     """Draws given one layer of ``rows``."""
-    sampler = MixtureSampler(prior, rows, levels, weighting, settings)
+    sampler = MixtureSampler(rows, levels, weighting, settings)
     trace, diagnostics = run_chains(sampler, settings)
     used = np.count_nonzero(trace["weights"].any(axis=0))
     for key in "weights", "moments", "probabilities":

@@ -15,17 +15,6 @@ use crate::runtime::{interruptible, require, row_major};
 type Floats<'py> = PyReadonlyArrayDyn<'py, f64>;
 type Out<'py> = PyReadwriteArrayDyn<'py, f64>;
 
-/// The attributes of `multivariate.sampler.Prior`.
-#[derive(FromPyObject)]
-struct Prior {
-    components: usize,
-    concentration: f64,
-    tail: f64,
-    centre: [f64; 3],
-    spread: [f64; 3],
-    degrees: f64,
-}
-
 /// The attributes of `multivariate.copulas.Rows`.
 #[derive(FromPyObject)]
 struct Rows<'py> {
@@ -96,29 +85,12 @@ impl Chains {
     /// `columns` holds the rows' arrays transposed, with a variable on each line.
     #[new]
     fn new(
-        prior: Prior,
         columns: Rows,
         levels: Vec<usize>,
         weights: Floats,
         seeds: Vec<u64>,
         threads: usize,
     ) -> PyResult<Self> {
-        let Prior {
-            components,
-            concentration,
-            tail,
-            centre,
-            spread,
-            degrees,
-        } = prior;
-        let prior = core::Prior {
-            components,
-            concentration,
-            tail,
-            centre,
-            spread,
-            degrees,
-        };
         let (width, ends) = (
             columns.low.shape()[0],
             (row_major(&columns.low)?, row_major(&columns.high)?),
@@ -130,10 +102,7 @@ impl Chains {
         );
         let chains = py.detach(|| {
             let data = Arc::new(Data::new(width, ends, codes, &levels, weights));
-            seeds
-                .iter()
-                .map(|&seed| Chain::new(&data, prior, seed))
-                .collect()
+            seeds.iter().map(|&seed| Chain::new(&data, seed)).collect()
         });
         Ok(Self { chains, threads })
     }
@@ -342,6 +311,7 @@ fn conditional(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("COMPONENTS", core::COMPONENTS)?;
     module.add("KNOTS", KNOTS)?;
     module.add("GAP_BINS", GAP_BINS)?;
     module.add_class::<Chains>()?;

@@ -6,7 +6,7 @@ use super::assign::{Assignment, Sums, sums};
 use super::categories::{Shares, log_dirichlet};
 use super::data::{Data, Latent};
 use super::latent::FullConditional;
-use super::model::{Component, Model, Prior, start};
+use super::model::{COMPONENTS, CONCENTRATION, Component, Model, start};
 use super::normal::variate;
 use super::regressions::Hierarchy;
 use super::replicate::refit;
@@ -54,7 +54,6 @@ pub struct Recording {
 
 pub struct Chain {
     data: Arc<Data>,
-    prior: Prior,
     /// The rows in use: warm-up starts on the first few of a large table.
     rows: usize,
     scores: Vec<f32>,
@@ -73,7 +72,7 @@ pub struct Chain {
 
 impl Chain {
     /// Starts with every component about a row of its own.
-    pub fn new(data: &Arc<Data>, prior: Prior, seed: u64) -> Self {
+    pub fn new(data: &Arc<Data>, seed: u64) -> Self {
         let (mut rng, width, tail) = (stream(seed), data.width(), 0.1);
         let mut component = || {
             let mut coefficients = vec![0.0; start(width)];
@@ -96,11 +95,10 @@ impl Chain {
                 probabilities,
             }
         };
-        let components = (0..prior.components).map(|_| component()).collect();
+        let components = (0..COMPONENTS).map(|_| component()).collect();
         let ridges = Ridges::new(data);
         Self {
             data: data.clone(),
-            prior,
             rows: data.rows,
             scores: data.scores.clone(),
             model: Model {
@@ -108,7 +106,7 @@ impl Chain {
                 warps: vec![Warp::typical(tail); width],
                 components,
             },
-            concentration: prior.concentration,
+            concentration: CONCENTRATION,
             hierarchy: Hierarchy::new(&ridges.leading),
             shares: data.categories.iter().map(Shares::new).collect(),
             ridges,
@@ -126,7 +124,7 @@ impl Chain {
         (self.rows, self.sweeps) = (rows.min(self.data.rows), 0);
         for sweep in (0..sweeps).take_while(|_| !control.stopped()) {
             if sweep % sweeps.div_ceil(4) == sweeps / 16 {
-                let state = (&self.prior, &self.model, &self.hierarchy);
+                let state = (&self.model, &self.hierarchy);
                 let rows = (&*self.data, &self.scores[..], self.rows);
                 self.ridges
                     .measure(state, rows, &mut self.proposed, &mut self.rng);
@@ -185,7 +183,7 @@ impl Chain {
 
     fn walk(&mut self, ridge: usize, tune: bool) {
         let length = self.ridges.steps[ridge].value * variate(&mut self.rng);
-        let (prior, hierarchy) = (&self.prior, &self.hierarchy);
+        let hierarchy = &self.hierarchy;
         let shift = self
             .ridges
             .directions
@@ -193,11 +191,11 @@ impl Chain {
             .map(|direction| direction.map(|x| x * length));
         let (model, mut log_ratio) = match shift {
             Some(shift) => {
-                let shifted = |shift| self.ridges.shifted(prior, &self.model, hierarchy, shift);
+                let shifted = |shift| self.ridges.shifted(&self.model, hierarchy, shift);
                 let (model, log_prior) = shifted(shift);
                 (model, log_prior - shifted(Default::default()).1)
             }
-            None => traded(prior, &self.model, hierarchy, length.exp()),
+            None => traded(&self.model, hierarchy, length.exp()),
         };
         if log_ratio.is_finite() {
             self.proposed
@@ -263,7 +261,7 @@ impl Chain {
             let counts: f64 = occupied
                 .map(|sums| libm::lgamma(own + sums.count) - empty)
                 .sum();
-            let log_prior = 2.0 * (alpha.ln() - alpha / self.prior.concentration);
+            let log_prior = 2.0 * (alpha.ln() - alpha / CONCENTRATION);
             log_prior + counts + libm::lgamma(alpha) - libm::lgamma(alpha + total)
         };
         let proposed = self.concentration * variate(&mut self.rng).exp();
@@ -294,7 +292,7 @@ impl Chain {
         for (component, sums) in &mut occupied {
             self.hierarchy.draw(component, sums, rng);
         }
-        self.hierarchy.update(&self.prior, &mut occupied, rng);
+        self.hierarchy.update(&mut occupied, rng);
         for (component, sums) in &mut empty {
             self.hierarchy.draw(component, sums, rng);
         }

@@ -28,7 +28,7 @@ pub use chain::{Chain, GAP_BINS, Record, Recording};
 pub use data::Data;
 pub use dependence::{kendall_tau, rank_correlations};
 pub use draw::{Batch, Mixture};
-pub use model::Prior;
+pub use model::COMPONENTS;
 pub use pair::Pair;
 pub use rows::{Conditional, Row};
 pub use simulate::given_one;

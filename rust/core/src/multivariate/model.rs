@@ -4,31 +4,20 @@ use super::dense::{Factor, inner};
 use super::triangle;
 use super::warp::Warp;
 
-/// The greatest variance of the log scale; a Student law with 2 degrees of freedom has 1.6.
-const HEAVIEST: f64 = 2.0;
+/// The most components; those that the data do not need get next to no weight.
+pub const COMPONENTS: usize = 24;
 
-/// The constants of the prior. Arrays of three are for intercepts, skews and slopes.
-#[derive(Clone, Copy)]
-pub struct Prior {
-    pub components: usize,
-    /// The mean of the concentration of the weights, which is Gamma(2).
-    pub concentration: f64,
-    /// The variance of the log scale is this times a Gamma(1/2) variable.
-    pub tail: f64,
-    /// The scales of the coefficients that the components share...
-    pub centre: [f64; 3],
-    /// ...and of a component's departures from them, in units of its residual sd.
-    pub spread: [f64; 3],
-    /// The degrees of freedom of a coefficient's Student law; fewer make it sparser.
-    pub degrees: f64,
-}
+/// The prior mean of the Dirichlet concentration of the weights, which is Gamma(2).
+pub const CONCENTRATION: f64 = 1.0;
 
-impl Prior {
-    pub(super) fn log_tail_density(&self, tail: f64) -> f64 {
-        match tail > 0.0 && tail < HEAVIEST {
-            true => -0.5 * tail.ln() - tail / self.tail,
-            false => f64::NEG_INFINITY,
-        }
+/// The variance of the log scale is the first of these times a Gamma(1/2) variable, and below the
+/// second. A Student law with 2 degrees of freedom has 1.6.
+const TAIL: (f64, f64) = (0.8, 2.0);
+
+pub fn log_tail_density(tail: f64) -> f64 {
+    match tail > 0.0 && tail < TAIL.1 {
+        true => -0.5 * tail.ln() - tail / TAIL.0,
+        false => f64::NEG_INFINITY,
     }
 }
 

@@ -8,10 +8,18 @@
 
 use super::assign::Sums;
 use super::dense::{Factor, inner};
-use super::model::{Component, Prior, start};
+use super::model::{Component, start};
 use super::normal::variate;
 use super::triangle;
 use crate::numeric::variates::{Stream, accept, gamma};
+
+/// For intercepts, skews and slopes: the scales of the coefficients that the components share,
+/// and of a component's departures from them, in units of its residual sd.
+const CENTRE: [f64; 3] = [0.3, 0.05, 0.03];
+const SPREAD: [f64; 3] = [1.0, 0.15, 0.1];
+
+/// The degrees of freedom of a coefficient's Student law; fewer make it sparser.
+const DEGREES: f64 = 2.0;
 
 /// The least typical residual variance, which keeps columns that coincide apart.
 const LEAST_VARIANCE: f64 = 1e-5;
@@ -81,9 +89,9 @@ impl Hierarchy {
     }
 
     /// The log prior ratio and Jacobian of `divide_skews`, if the components' skews follow.
-    pub fn log_ratio_of_dividing_skews(&self, prior: &Prior, factor: f64) -> f64 {
-        let rates = prior.centre[1].powi(2) * self.centre_precisions[1]
-            + prior.spread[1].powi(2) * self.spread_precisions[1];
+    pub fn log_ratio_of_dividing_skews(&self, factor: f64) -> f64 {
+        let rates = CENTRE[1].powi(2) * self.centre_precisions[1]
+            + SPREAD[1].powi(2) * self.spread_precisions[1];
         4.0 * factor.ln() - rates * (factor * factor - 1.0)
     }
 
@@ -159,17 +167,12 @@ impl Hierarchy {
     }
 
     /// Draws the shared parameters given the components that have rows.
-    pub fn update(
-        &mut self,
-        prior: &Prior,
-        occupied: &mut [(&mut Component, &Sums)],
-        rng: &mut Stream,
-    ) {
+    pub fn update(&mut self, occupied: &mut [(&mut Component, &Sums)], rng: &mut Stream) {
         let loadings: Vec<f64> = (0..self.variances.len())
             .map(|j| self.translate(j, occupied, || variate(rng)))
             .collect();
         let components: Vec<&Component> = occupied.iter().map(|pair| &*pair.0).collect();
-        self.update_coefficients(prior, &loadings, &components, rng);
+        self.update_coefficients(&loadings, &components, rng);
         self.update_variances(&components, rng);
     }
 
@@ -227,7 +230,6 @@ impl Hierarchy {
 
     fn update_coefficients(
         &mut self,
-        prior: &Prior,
         loadings: &[f64],
         components: &[&Component],
         rng: &mut Stream,
@@ -252,9 +254,8 @@ impl Hierarchy {
                     .iter()
                     .map(|c| c.precisions[j] * (c.coefficients[at] - centre).powi(2));
                 let squares: f64 = departures.sum();
-                let rate =
-                    prior.degrees + of_centre * (centre - expected).powi(2) + of_spread * squares;
-                let local = 2.0 * gamma(rng, (prior.degrees + 1.0 + count) / 2.0) / rate;
+                let rate = DEGREES + of_centre * (centre - expected).powi(2) + of_spread * squares;
+                let local = 2.0 * gamma(rng, (DEGREES + 1.0 + count) / 2.0) / rate;
                 (self.centres[at], self.locals[at]) = (centre, local);
                 members[kind] += 1.0;
                 centre_squares[kind] += local * (centre - expected).powi(2);
@@ -267,10 +268,9 @@ impl Hierarchy {
         };
         for kind in 0..3 {
             let terms = members[kind];
-            self.centre_precisions[kind] =
-                precision(prior.centre[kind], terms, centre_squares[kind]);
+            self.centre_precisions[kind] = precision(CENTRE[kind], terms, centre_squares[kind]);
             self.spread_precisions[kind] =
-                precision(prior.spread[kind], terms * count, spread_squares[kind]);
+                precision(SPREAD[kind], terms * count, spread_squares[kind]);
         }
     }
 

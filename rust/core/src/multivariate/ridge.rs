@@ -7,7 +7,7 @@
 use super::assign::Assignment;
 use super::data::Data;
 use super::dense::{Factor, inner};
-use super::model::{Model, Prior, start};
+use super::model::{Model, log_tail_density, start};
 use super::regressions::Hierarchy;
 use super::warp::{CURVATURE, knot};
 use crate::mcmc::StepSize;
@@ -63,17 +63,11 @@ impl Ridges {
     }
 
     /// The shifted model, and its log prior as far as that depends on the shift.
-    pub fn shifted(
-        &self,
-        prior: &Prior,
-        model: &Model,
-        hierarchy: &Hierarchy,
-        shift: Shift,
-    ) -> (Model, f64) {
+    pub fn shifted(&self, model: &Model, hierarchy: &Hierarchy, shift: Shift) -> (Model, f64) {
         let [tail, skew, scale, lean, curvature, location] = shift;
         let mut moved = model.clone();
         moved.tail += tail;
-        let mut log_prior = prior.log_tail_density(moved.tail);
+        let mut log_prior = log_tail_density(moved.tail);
         for (j, warp) in moved.warps.iter_mut().enumerate() {
             let (lean, skew) = (lean * self.leading[j], skew * self.residual[j]);
             let slopes = std::array::from_fn(|m| {
@@ -100,7 +94,7 @@ impl Ridges {
     /// Sets the directions from the rows' score vectors and the prior, by finite differences.
     pub fn measure(
         &mut self,
-        (prior, model, hierarchy): (&Prior, &Model, &Hierarchy),
+        (model, hierarchy): (&Model, &Hierarchy),
         (data, scores, rows): (&Data, &[f32], usize),
         work: &mut Assignment,
         rng: &mut Stream,
@@ -109,16 +103,10 @@ impl Ridges {
         let at = |steps: &[usize]| {
             let shift =
                 std::array::from_fn(|a| STEP * steps.iter().filter(|&&b| b == a).count() as f64);
-            let (moved, log_prior) = self.shifted(prior, model, hierarchy, shift);
-            let of_tail = prior.log_tail_density(moved.tail);
-            (
-                moved,
-                if of_tail.is_finite() {
-                    log_prior - of_tail
-                } else {
-                    f64::NAN
-                },
-            )
+            let (moved, log_prior) = self.shifted(model, hierarchy, shift);
+            // Beyond the tail's range this is NaN, and the directions stay as they were.
+            let rest = log_prior - log_tail_density(moved.tail);
+            (moved, rest)
         };
         let measured = rows.min(MEASURED_ROWS);
         let mut log_densities = |steps: &[usize]| {
@@ -153,7 +141,7 @@ impl Ridges {
 
 /// The model in which the sd of the log scale is `factor` times larger and the skews are so many
 /// times smaller, and the log of its prior ratio times the Jacobian. The warps follow their mean.
-pub fn traded(prior: &Prior, model: &Model, hierarchy: &Hierarchy, factor: f64) -> (Model, f64) {
+pub fn traded(model: &Model, hierarchy: &Hierarchy, factor: f64) -> (Model, f64) {
     let mut moved = model.clone();
     moved.tail *= factor * factor;
     let curvature = CURVATURE * (moved.tail - model.tail);
@@ -164,9 +152,9 @@ pub fn traded(prior: &Prior, model: &Model, hierarchy: &Hierarchy, factor: f64) 
             component.coefficients[start(j) + 1] /= factor;
         }
     }
-    let of_tail = prior.log_tail_density(moved.tail) - prior.log_tail_density(model.tail);
+    let of_tail = log_tail_density(moved.tail) - log_tail_density(model.tail);
     (
         moved,
-        of_tail + 2.0 * factor.ln() + hierarchy.log_ratio_of_dividing_skews(prior, factor),
+        of_tail + 2.0 * factor.ln() + hierarchy.log_ratio_of_dividing_skews(factor),
     )
 }
