@@ -26,6 +26,8 @@ _FALSE_ALARM = 2e-4
 _LEAST_ROWS = 30
 #: The posterior mean is taken over this many draws.
 _DRAWS = 32
+#: Draws of more numbers than this are slow to expand, so a quarter as many are taken.
+_LARGE_DRAW = 2**18
 
 _TAIL = np.array([1e-4, 1e-3, 1e-2])
 _LEVELS = np.concatenate([_TAIL, np.arange(1, 32) / 32, 1 - _TAIL[::-1]])
@@ -267,7 +269,7 @@ def findings(draws: JointDraws, data: DataSummary, cells: Observations | None = 
     """
     x, y, weights = data.x, data.y, data.row_weights
     size = data.worth
-    draws = draws.pilots(_DRAWS)
+    draws = draws.pilots(_DRAWS if draws.copulas.footprint <= _LARGE_DRAW else _DRAWS // 4)
     if cells is not None and cells.total > size:
         draws = draws._replace(x=UNIFORM, y=UNIFORM)
         x, y, weights = Column(*cells.u), Column(*cells.v), cells.weights
