@@ -295,7 +295,7 @@ def large(_):
 def margins(_):
     """Estimated margins, small areas, and a sample that is a large part of the population."""
     rng = np.random.default_rng(0)
-    truth = population(*HELD_OUT["chemistry"]).table.sum(axis=(2, 3))
+    truth = population(*DESIGN["chemistry"]).table.sum(axis=(2, 3))
     shares, hits = truth / truth.sum(), []
     for counts in samples(truth, 2000, 100, rng):
         survey = rng.multinomial(1000, shares.sum(axis=0))

@@ -80,7 +80,7 @@ DESIGN = {
     ),
 }
 
-#: These played no part in that choice.
+#: These played no part in the choice of the sizes of its effects.
 HELD_OUT = {
     "stops": (
         "carData",

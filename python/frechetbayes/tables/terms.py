@@ -205,13 +205,14 @@ class Interactions:
             diagonal = np.zeros((1, *observed.shape))
             diagonal[0][matched] = 1
             terms.append(term(self._count, (), _DIAGONAL, {}, diagonal, axes))
-        if self._ordered_of(axes) or min(observed.shape) < 4:
+        # Scores with over a quarter of the degrees of freedom would fit much of the noise too.
+        free = np.array(gaps.shape) - 1
+        if self._ordered_of(axes) or 4 * (free.sum() - 1) > free.prod():
             return terms
 
         # A product of scores, as in correspondence analysis, enters by its derivatives in them.
         u, strengths, v = np.linalg.svd(residuals, full_matrices=False)
         # Independent effects, as large as the rest of the table shows, have a leading product too.
-        free = np.array(gaps.shape) - 1
         scatter = max(np.linalg.norm(strengths[1:]) / np.sqrt((free - 1).prod()), 1)
         if strengths[0] > scatter * (np.sqrt(free).sum() + _CLEAR):
             sd, scores = strengths[0] / np.sqrt(size), (u[:, 0] / left, v[0] / right)
