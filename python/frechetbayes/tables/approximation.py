@@ -14,7 +14,7 @@ from .effects import Effects
 from .estimated import RandomMargins
 from .linear import Factor, Normal
 
-#: Above so many cells, the sizes of the cells' own effects follow the pattern that is fitted.
+#: A larger table has the sizes of its cells' own effects follow the pattern that is fitted.
 SMALL_TABLE = 40
 
 #: That pattern is the one after so many steps of the fit.
