@@ -19,7 +19,7 @@ from frechetbayes.multivariate import sampler
 REPLICATES = int(os.environ.get("REPLICATES", "100"))
 OPTIONS = {}
 if sweeps := int(os.environ.get("SWEEPS", "0")):
-    sampler.CAPS, OPTIONS = ((sweeps, np.inf),), {"draws": 400, "chains": 1}
+    sampler.CAPS, OPTIONS = ((sweeps, np.inf),), {"draws": 200, "chains": 1}
 
 #: None of these tables had a part in choosing the prior's constants.
 TABLES = {
@@ -63,7 +63,7 @@ def held_out(train, test):
     ours = special.logsumexp(posterior.logpdf(test).draws, axis=0) - np.log(len(posterior))
     vines = [kernel_vine(train, method) for method in ("constant", "linear", "quadratic")]
     theirs = [np.log(vine.pdf(test)).mean() for vine in (*vines, parametric_vine(train))]
-    return ours.mean(), theirs, posterior.diagnostics.converged
+    return ours.mean(), theirs
 
 
 def density():
@@ -77,11 +77,11 @@ def density():
             ranks = (np.argsort(orders, axis=1).T + 1) / (len(values) + 1)
             split = max(int(0.6 * len(ranks)), 80)
             for size in (80, split) if split >= 150 else (80,):
-                ours, theirs, converged = held_out(ranks[:size], ranks[split:])
+                ours, theirs = held_out(ranks[:size], ranks[split:])
                 gains.append(ours - max(theirs))
-                yield name, ranks.shape[1], size, ours, max(theirs), gains[-1], converged
+                yield name, ranks.shape[1], size, ours, max(theirs), gains[-1]
 
-    table(["table", "columns", "rows", "ours", "best vine", "gain", "converged"], rows())
+    table(["table", "columns", "rows", "ours", "best vine", "gain"], rows())
     print(f"\nHigher in {np.sum(np.array(gains) > 0)} of {len(gains)}, by {np.mean(gains):.2f}.")
 
 
@@ -115,12 +115,12 @@ def divergence():
     def rows():
         for width, decay, size in (5, 0.6, 500), (5, 0.6, 2000), (10, 0.6, 500), (10, 0.3, 500):
             losses = []
-            for _ in range(3):
+            for _ in range(2):
                 truth = random_vine(width, decay, rng)
                 train, test = (
                     truth.inverse_rosenblatt(rng.random((n, width))) for n in (size, 2000)
                 )
-                ours, theirs, _ = held_out(train, test)
+                ours, theirs = held_out(train, test)
                 losses.append(np.log(truth.pdf(test)).mean() - [ours, max(theirs[:3]), theirs[3]])
             ours, kernel, parametric = np.mean(losses, axis=0)
             yield width, decay, size, ours, kernel, kernel / ours, parametric
@@ -246,18 +246,18 @@ def speed():
         for name in "ISLR/Auto", "AER/CASchools", "ggplot2/diamonds":
             values = real(name, rng)
             posterior, ours = timed(lambda v=values: fb.fit(v, rng=0), cpu=True)
-            samples = [pv.to_pseudo_obs(rng.choice(values, len(values))) for _ in range(10)]
-            theirs = 20 * timed(lambda s=samples: list(map(kernel_vine, s)), cpu=True)[1]
-            yield name, *values.shape, ours, theirs, theirs / ours, posterior.diagnostics.converged
+            samples = [pv.to_pseudo_obs(rng.choice(values, len(values))) for _ in range(4)]
+            theirs = 50 * timed(lambda s=samples: list(map(kernel_vine, s)), cpu=True)[1]
+            yield name, *values.shape, ours, theirs, theirs / ours, posterior.diagnostics.rhat
 
-    table(["table", "n", "d", "ours, CPU s", "200 kernel vines", "ratio", "converged"], rows())
+    table(["table", "n", "d", "ours, CPU s", "200 kernel vines", "ratio", "R-hat"], rows())
 
 
 def large():
     rng = np.random.default_rng(3)
 
     def rows():
-        for size in 10**4, 10**5:
+        for size in 10**5, 10**4:
             data = exchangeable("Student", size, 10, rng)
             posterior, seconds = timed(lambda d=data: fb.fit(d, rng=0), cpu=True)
             yield size, seconds, posterior.diagnostics.rhat, posterior.diagnostics.ess
@@ -281,7 +281,7 @@ def imputation():
             share = 0.4 * stats.rankdata(values[:, 0]) / len(values)
             gaps = (rng.random(values.shape) < share[:, None]) & (np.arange(values.shape[1]) > 0)
             seen, truth = np.where(gaps, np.nan, values), values[gaps]
-            imputer = CopulaImputer(random_state=0).fit(seen)
+            imputer = CopulaImputer(draws=25, random_state=0).fit(seen)
             filled = imputer.transform(seen), IterativeImputer(random_state=0).fit_transform(seen)
             ours, theirs = (np.sqrt(np.mean((own[gaps] - truth) ** 2)) for own in filled)
             low, high = (end[gaps] for end in imputer.transform_interval(seen, 0.9))

@@ -101,14 +101,15 @@ def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: 
 
     draws: dict[int, MarginDraws] = {}
     for position, (j, variable) in enumerate(variables.items()):
-        drawn = alone[j]
-        if variable.moves and data.size:
-            missing = np.average(data.columns[j].missing, weights=powers)
-            drawn = matched(drawn, sampled, position, powers.sum() * (1 - missing))
-            if missing or weighting.sampling:
-                drawn = adjusted(drawn, sampled, position, missing)
-                drawn = in_family(drawn, variable, settings.rng) if alone[j].parameters else drawn
+        drawn, learned = alone[j], variable.moves and data.size
+        missing = np.average(data.columns[j].missing, weights=powers) if learned else 0.0
+        if learned and (missing or weighting.sampling):
+            drawn = adjusted(drawn, sampled, position, missing)
+            drawn = in_family(drawn, variable, settings.rng) if alone[j].parameters else drawn
+        # The tails come after the gaps, which may have hidden one of them.
         draws[j] = variable.completed(drawn, settings.rng)
+        if learned:
+            draws[j] = matched(draws[j], sampled, position, powers.sum() * (1 - missing))
     shares = {
         c: np.diff(known.cdf(np.arange(levels[c], dtype=float)), prepend=0.0)
         for c, known in enumerate(margins[j].known for j in categories)

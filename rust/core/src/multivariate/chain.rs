@@ -24,7 +24,6 @@ const ROWS_PER_STEP: usize = 8000;
 /// Each of these takes its turn once in so many sweeps.
 const NARROW_PERIOD: usize = 8;
 const WARP_PERIOD: usize = 4;
-const RIDGE_PERIOD: usize = 4;
 
 /// Where one draw is written. Components come by falling weight, and those left out weigh 0.
 pub struct Record<'a> {
@@ -150,11 +149,14 @@ impl Chain {
     }
 
     fn sweep(&mut self, tune: bool) {
-        let (data, ridge) = (
-            &self.data,
-            self.sweeps / RIDGE_PERIOD % self.ridges.steps.len(),
-        );
-        if self.sweeps.is_multiple_of(RIDGE_PERIOD) {
+        // A walk costs another pass over the rows, and the tail hardly moves without it.
+        let period = match self.rows {
+            ..300 => 1,
+            300..ROWS_PER_STEP => 2,
+            _ => 4,
+        };
+        let (data, ridge) = (&self.data, self.sweeps / period % self.ridges.steps.len());
+        if self.sweeps.is_multiple_of(period) {
             self.assignment
                 .renew(data, &self.scores, self.rows, &self.model, &mut self.rng);
             self.walk(ridge, tune);
@@ -305,7 +307,7 @@ impl Chain {
     }
 
     /// Writes the state into arrays of zeros.
-    pub fn record(&self, recording: &Recording, out: Record) {
+    pub fn record(&mut self, recording: &Recording, out: Record) {
         let (data, mut model) = (&*self.data, self.model.clone());
         if !out.replicate.is_empty() {
             let rows = data.weights.iter().zip(&recording.units);
@@ -313,7 +315,7 @@ impl Chain {
                 .map(|(weight, &unit)| weight * out.replicate[unit])
                 .collect();
             let sums = sums(data, &self.assignment, &weights, &model);
-            refit(data, &mut model, &self.hierarchy, &sums);
+            refit(data, &mut model, &self.hierarchy, &sums, &mut self.rng);
         }
         for (j, (column, bins)) in data
             .columns

@@ -11,6 +11,7 @@ use super::dense::{Factor, inner};
 use super::model::{Component, start};
 use super::normal::variate;
 use super::triangle;
+use crate::numeric::add_scaled;
 use crate::numeric::variates::{Stream, accept, gamma};
 
 /// For intercepts, skews and slopes: the scales of the coefficients that the components share,
@@ -141,8 +142,9 @@ impl Hierarchy {
     }
 
     /// Sets the components to their means given the rows, and then shifts their coefficients and
-    /// scales their precisions together, as the shared parameters would let them.
-    pub fn refit(mut self, occupied: &mut [(&mut Component, &Sums)]) {
+    /// scales their precisions together, as the shared parameters would let them. The shift keeps
+    /// the prior's share of the noise, which no replicate weights can give.
+    pub fn refit(mut self, occupied: &mut [(&mut Component, &Sums)], rng: &mut Stream) {
         for j in 0..self.variances.len() {
             for (component, sums) in occupied.iter_mut() {
                 let b = &mut component.coefficients[start(j)..start(j + 1)];
@@ -150,7 +152,7 @@ impl Hierarchy {
                 self.factor.backward(b);
                 component.precisions[j] = shape / rate;
             }
-            self.translate(j, occupied, || 0.0);
+            self.translate(j, occupied, false, rng);
             let (mut count, mut squares) = (1.0, 1.0);
             for (component, sums) in occupied.iter() {
                 let b = [component.regression(j), &[-1.0]].concat();
@@ -169,7 +171,7 @@ impl Hierarchy {
     /// Draws the shared parameters given the components that have rows.
     pub fn update(&mut self, occupied: &mut [(&mut Component, &Sums)], rng: &mut Stream) {
         let loadings: Vec<f64> = (0..self.variances.len())
-            .map(|j| self.translate(j, occupied, || variate(rng)))
+            .map(|j| self.translate(j, occupied, true, rng))
             .collect();
         let components: Vec<&Component> = occupied.iter().map(|pair| &*pair.0).collect();
         self.update_coefficients(&loadings, &components, rng);
@@ -183,7 +185,8 @@ impl Hierarchy {
         &mut self,
         j: usize,
         occupied: &mut [(&mut Component, &Sums)],
-        mut noise: impl FnMut() -> f64,
+        row_noise: bool,
+        rng: &mut Stream,
     ) -> f64 {
         let size = j + 2;
         let mut precision = vec![0.0; triangle(size)];
@@ -216,8 +219,19 @@ impl Hierarchy {
         }
         self.factor
             .refactor(size, |a, l| precision[triangle(a) + l]);
+        if !row_noise {
+            // A normal vector whose covariance is the prior precision.
+            let own = |l: usize| self.centre_precision(j, l).sqrt() * variate(rng);
+            let noise: Vec<f64> = (0..size).map(own).collect();
+            let along =
+                inner(&noise, &self.pattern[start(j)..]) + LOADING_PRECISION.sqrt() * variate(rng);
+            add_scaled(&mut shift, 1.0, &noise);
+            add_scaled(&mut shift, -along / of_loading, &pulls);
+        }
         self.factor.forward(&mut shift);
-        shift.iter_mut().for_each(|x| *x += noise());
+        if row_noise {
+            shift.iter_mut().for_each(|x| *x += variate(rng));
+        }
         self.factor.backward(&mut shift);
         let components = occupied.iter_mut().map(|pair| &mut pair.0.coefficients);
         for coefficients in components.chain([&mut self.centres]) {
@@ -225,7 +239,7 @@ impl Hierarchy {
                 *b += shift;
             }
         }
-        loading(&self.centres) + noise() / of_loading.sqrt()
+        loading(&self.centres) + variate(rng) / of_loading.sqrt()
     }
 
     fn update_coefficients(
