@@ -136,14 +136,18 @@ def test_weights_correct_the_copula_the_margins_and_the_shares():
     }
     margins = {"y": fb.Parametric(stats.norm)}
     posterior = fb.fit(data, margins=margins, weights=1 / share[kept], draws=50, rng=0)
-    for law, truth in (
-        (posterior.spearman_rho()[0, 1], 0.4826),
-        (posterior.margins["y"].parameters["loc"], 0),
-        (posterior.expect(lambda x, y, z, sign: z), 0),
-        (posterior.probability(lambda x, y, z, sign: sign == "+"), 0.5),
+    x, y, z = rows[kept].T
+    # With each answer goes its influence function, whose weighted sum gives its standard error.
+    for law, truth, influence in (
+        (posterior.spearman_rho()[0, 1], 0.4826, x * y - (x**2 + y**2) / 4),
+        (posterior.margins["y"].parameters["loc"], 0, y),
+        (posterior.margins["y"].parameters["scale"], 1, (y**2 - 1) / 2),
+        (posterior.expect(lambda x, y, z, sign: z), 0, z),
+        (posterior.probability(lambda x, y, z, sign: sign == "+"), 0.5, (z > 0) - 0.5),
     ):
         assert_within(law.mean(), truth, law.std(), 3)
-        assert law.std() < 0.09
+        error = np.linalg.norm(influence / share[kept]) / np.sum(1 / share[kept])
+        assert law.std() == pytest.approx(error, rel=0.25)
 
 
 def test_each_answer_has_its_own_design_effect():

@@ -1,5 +1,7 @@
 """Weights, strata, clusters and serial rows: powers of the likelihood, and replicate weights."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +26,14 @@ class Weighting(NamedTuple):
     sampling
         The sampling units; None for a random sample.
     margins
-        The powers for each margin; None for a random sample.
+        The powers for each margin, by position; none for a random sample.
     notes
         What a summary says of the design.
     """
 
     powers: Array
     sampling: Sampling | None = None
-    margins: list[Array] | None = None
+    margins: Mapping[int, Array] = MappingProxyType({})
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -51,7 +53,7 @@ class Weighting(NamedTuple):
         products = [centred[j] * centred[k] for j, k in pairs[spread(len(pairs), _PRODUCTS)]]
         size = sampling.effective_size(np.column_stack(products))
         shares = sampling.weights / data.size
-        margins = [shares * sampling.effective_size(own[:, None]) for own in centred]
+        margins = {j: shares * sampling.effective_size(c[:, None]) for j, c in enumerate(centred)}
         return cls(shares * size, sampling, margins, tuple(notes(design, pattern, size)))
 
     def replicates(self, size: int, rng: np.random.Generator) -> Array:

@@ -80,16 +80,16 @@ def _misfits(margin: Margin, column: Column, name: str, weights: Array | None) -
 def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: Settings) -> Fit:
     """The posterior given all the rows; the prior if there are none."""
     weighting = Weighting.of(data, design)
-    powers, margin_powers = weighting.powers, weighting.margins or [None] * len(margins)
+    powers, margin_powers = weighting.powers, weighting.margins
     variables: dict[int, Variable] = {}
     findings: list[str] = []
     for j, (margin, column) in enumerate(zip(margins, data.columns, strict=True)):
         if margin.known is None and data.size and column.missing.all():
             raise ValueError(f"{titles(data)[j]} has no value at all, and its margin is not known")
-        own = observed(data, j, margin_powers[j])
+        own = observed(data, j, margin_powers.get(j))
         margin.check(own.column, own)
         if margin.known is not None:
-            findings += _misfits(margin.known, column, own.name, margin_powers[j])
+            findings += _misfits(margin.known, column, own.name, margin_powers.get(j))
         if data.codings[j].ordered:
             variables[j] = margin.observe(own)
     alone = {j: variable.sample(settings.size, settings.rng) for j, variable in variables.items()}

@@ -159,11 +159,13 @@ def adjusted(margin: MarginDraws, sampled: Sampled, variable: int, missing: floa
     scores = np.concatenate([inner[0] - steps[::-1], inner, inner[-1] + steps])
     imputed = np.append(0.0, np.cumsum(sampled.gaps[variable]))
     imputed = np.interp(scores, np.linspace(-6, 6, len(imputed)), imputed / (imputed[-1] or 1.0))
-    mean = finite_score((1 - missing) * special.ndtr(scores) + missing * imputed)
-    own = np.pad(compared.own - inner, ((0, 0), (len(steps),) * 2), mode="edge")
+    own = scores + np.pad(compared.own - inner, ((0, 0), (len(steps),) * 2), mode="edge")
+    seen = special.ndtr(own).mean(axis=0)
+    centre, mean = finite_score(seen), finite_score((1 - missing) * seen + missing * imputed)
     error = compared.mixture(scores)
     error -= error.mean(axis=0)
-    rough = missing * error + own * np.minimum(np.gradient(mean, scores), 1)
+    slopes = np.gradient(mean) / np.maximum(np.gradient(centre), 1e-9)
+    rough = missing * error + (own - centre) * np.minimum(slopes, 1)
     # The least-squares line through the inner scores, weighted as the rows are.
     design = np.vander(mean, min(len(inner), 2))
     root = np.exp(-(mean**2) / 4) * np.isin(scores, inner)
@@ -171,7 +173,7 @@ def adjusted(margin: MarginDraws, sampled: Sampled, variable: int, missing: floa
         mean + rough + (error - rough) @ (design @ np.linalg.pinv(design * root[:, None]) * root).T
     )
     ramp = 1e-9 * np.arange(len(scores))
-    old, new = np.sort(scores + own) + ramp, np.sort(new) + ramp
+    old, new = np.sort(own) + ramp, np.sort(new) + ramp
     levels = special.ndtr([scores, mean])
     levels = levels[:, (np.diff(levels, prepend=0) > 0).all(axis=0) & (levels < 1).all(axis=0)]
     ends = np.pad(levels, ((0, 0), (1, 1)), constant_values=(0, 1))
