@@ -106,6 +106,9 @@ PRIOR_DEGREE, INFORMED = 14, 1.0
 #: `NEAR_ERRORS` standard errors of that on Fisher's scale. Others could fit only by terms that
 #: cancel them. Above degree `PRIOR_DEGREE` the series makes up for any base, so only one is kept.
 NEAR, NEAR_ERRORS = 0.75, 6.0
+#: A few rows far from a ridge can give the correlation any size or sign, and the bases near that
+#: then fit only roughly. If the amplitude exceeds `ROUGH`, the search starts again from these.
+ROUGH, STRONG_STARTS = 1.2, (-6, 5)
 #: No base has a ridge narrower than `SHARPEST` times the distance between knots, or wider than
 #: `WIDEST` times the reach of a band.
 SHARPEST, WIDEST = 0.35, 0.6

@@ -139,6 +139,10 @@ class _Guess(NamedTuple):
     width: float
     unresolved: bool = False
 
+    @property
+    def base(self) -> int:
+        return int(self.angle // BASE_STEP)
+
 
 def _first_guess(binned: Callable[[int], Binned]) -> _Guess:
     """From the correlation, and from the ridge if that is strong. ``binned`` takes a size."""
@@ -174,22 +178,21 @@ def _allowed_bases(resolution: Resolution, angle: float, count: float) -> list[i
     return np.array(BASES)[allowed].tolist()
 
 
-def approximate(
-    x: Intervals | Ranks, y: Intervals | Ranks, weights: Array | None
+def _from_zero(
+    resolution: Resolution, base: int, data: kernels.Data, floor: float = -np.inf
+) -> kernels.Approximation:
+    sizes = len(scales(resolution.degree)), len(HYPERPARAMETERS), resolution.spline.columns.size
+    return _fit(resolution, base, data, tuple(map(np.zeros, sizes)), floor)
+
+
+def _refined(
+    binned: Callable[[int], Binned], guess: _Guess, fit: kernels.Approximation
 ) -> VariationalFit:
-    """Refine the splines and lengthen the series until the data ask for no more."""
-    binned = cache(lambda size: Binned.of(x, y, weights, _cells(size)))
-    resolution, angle, width, unresolved = _first_guess(binned)
-    if width < min(constants.TIGHT, constants.TIGHT_ROWS / binned(min(SIZES)).counts.sum()):
-        rank_bins = constants.TIGHT_RANK_BINS
-        binned = cache(lambda size: Binned.of(x, y, weights, _cells(size), rank_bins))
-    data, base = binned(resolution.size).data(resolution.size), int(angle // BASE_STEP)
-    count, prior = data.size, scales(resolution.degree)
-    allowed = [base] if unresolved else _allowed_bases(resolution, angle, count)
-    cells = resolution.spline.columns.size
-    start = np.zeros(len(prior)), np.zeros(len(HYPERPARAMETERS)), np.zeros(cells)
-    fit = _fit(resolution, base, data, start)
-    while not unresolved and (wanted := _wanted(resolution, fit, count)) != resolution:
+    """From the ``fit`` at a guess: finer splines and a longer series, until they suffice."""
+    resolution, base, unresolved = guess.resolution, guess.base, guess.unresolved
+    data = binned(resolution.size).data(resolution.size)
+    allowed = [base] if unresolved else _allowed_bases(resolution, guess.angle, data.size)
+    while not unresolved and (wanted := _wanted(resolution, fit, data.size)) != resolution:
         if wanted.degree > constants.PRIOR_DEGREE:
             fits = {base: fit}
             allowed = _likely_bases(resolution, data, fits, 0.0, allowed)[:1]
@@ -201,3 +204,28 @@ def approximate(
     models = [(fits[base], BASE_LOG_PRIOR[base]) for base in bases]
     chosen = binned(resolution.size)
     return VariationalFit(resolution, chosen, data, np.array(bases), models, unresolved)
+
+
+def approximate(
+    x: Intervals | Ranks, y: Intervals | Ranks, weights: Array | None
+) -> VariationalFit:
+    """The fits on the likely bases, at the resolution that the data need."""
+    binned = cache(lambda size: Binned.of(x, y, weights, _cells(size)))
+    guess = _first_guess(binned)
+    size = guess.resolution.size
+    if guess.width < min(constants.TIGHT, constants.TIGHT_ROWS / binned(size).counts.sum()):
+        rank_bins = constants.TIGHT_RANK_BINS
+        binned = cache(lambda size: Binned.of(x, y, weights, _cells(size), rank_bins))
+    first = _from_zero(guess.resolution, guess.base, binned(size).data(size))
+    fitted = _refined(binned, guess, first)
+    for base in constants.STRONG_STARTS:
+        best, log_prior = max(fitted.models, key=lambda model: model[0].log_evidence + model[1])
+        size, degree, band = fitted.resolution
+        if best.hyper[0] < constants.ROUGH or band or degree > constants.PRIOR_DEGREE:
+            break
+        guess = _Guess(Resolution(size, min(DEGREES)), base_angle(base), guess.width)
+        floor = best.log_evidence + log_prior - BASE_LOG_PRIOR[base]
+        with suppress(ValueError):
+            first = _from_zero(guess.resolution, base, fitted.data, floor)
+            fitted = _refined(binned, guess, first) if first.log_evidence > floor else fitted
+    return fitted
