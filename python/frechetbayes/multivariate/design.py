@@ -67,7 +67,7 @@ class Weighting(NamedTuple):
         units, stratum = self.sampling.unit.max() + 1, self.sampling.stratum
         if stratum is None:
             blocks = int(self.sampling.degrees) // 2 + 3
-            factors = _dirichlet(np.array([blocks]), self.sampling.degrees, size, rng)
+            factors = _dirichlet(np.array([blocks]), blocks - 1, size, rng)
             times = (np.arange(units) + rng.integers(units, size=(size, 1))) % units
             return np.take_along_axis(factors, times * blocks // units, axis=1)
         return _dirichlet(np.bincount(stratum), self.sampling.degrees, size, rng)

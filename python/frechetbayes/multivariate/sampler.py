@@ -22,8 +22,9 @@ CAPS = (10**5, 6e7), (4000, 1e9)
 #: The sweeps, over all chains, that a small table usually needs.
 _USUAL_SWEEPS = 4000
 
-#: The uncertainty of a warp acts as measurement error, and weakens the correlations. Its variance
-#: is about this, over the number of rows, times that of its variable given the others.
+#: Uncertain warps and variances weaken the correlations, as would a measurement error with about
+#: this, over the number of rows, times a variable's variance given the others. Draws that are
+#: refitted under a design keep only the warps' half of it.
 _WARP_DEGREES = 8
 
 
@@ -78,8 +79,9 @@ class MixtureSampler:
         units = weighting.sampling.unit[shuffled] if weighting.sampling else np.empty(0)
         self._units = units.astype(np.uintp)
         seen = (np.isfinite(low) | np.isfinite(high)) @ weights[shuffled]
+        degrees = _WARP_DEGREES / (2 if weighting.sampling else 1)
         #: The share of each variable's conditional variance that draws lose. All add up to under 1.
-        self.noise = (seen > 0) / (seen / _WARP_DEGREES + 1.25 * len(order))
+        self.noise = (seen > 0) / (seen / degrees + 1.25 * len(order))
         self._stages = [(size, 500)]
         while self._stages[0][0] > 2 * _FIRST_STAGE:
             self._stages[:1] = [(self._stages[0][0] // 4, 500), (self._stages[0][0], 100)]

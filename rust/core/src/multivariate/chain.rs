@@ -307,7 +307,7 @@ impl Chain {
     }
 
     /// Writes the state into arrays of zeros.
-    pub fn record(&mut self, recording: &Recording, out: Record) {
+    pub fn record(&self, recording: &Recording, out: Record) {
         let (data, mut model) = (&*self.data, self.model.clone());
         if !out.replicate.is_empty() {
             let rows = data.weights.iter().zip(&recording.units);
@@ -315,7 +315,7 @@ impl Chain {
                 .map(|(weight, &unit)| weight * out.replicate[unit])
                 .collect();
             let sums = sums(data, &self.assignment, &weights, &model);
-            refit(data, &mut model, &self.hierarchy, &sums, &mut self.rng);
+            refit(data, &mut model, &self.hierarchy, &sums);
         }
         for (j, (column, bins)) in data
             .columns

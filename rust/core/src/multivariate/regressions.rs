@@ -142,9 +142,9 @@ impl Hierarchy {
     }
 
     /// Sets the components to their means given the rows, and then shifts their coefficients and
-    /// scales their precisions together, as the shared parameters would let them. The shift keeps
-    /// the prior's share of the noise, which no replicate weights can give.
-    pub fn refit(mut self, occupied: &mut [(&mut Component, &Sums)], rng: &mut Stream) {
+    /// scales their precisions together, to fit the rows best. Shrinking those too would bias the
+    /// correlations whose design effect is below the average.
+    pub fn refit(mut self, occupied: &mut [(&mut Component, &Sums)]) {
         for j in 0..self.variances.len() {
             for (component, sums) in occupied.iter_mut() {
                 let b = &mut component.coefficients[start(j)..start(j + 1)];
@@ -152,7 +152,14 @@ impl Hierarchy {
                 self.factor.backward(b);
                 component.precisions[j] = shape / rate;
             }
-            self.translate(j, occupied, false, rng);
+            // One row's information holds the shift at 0 wherever the rows say nothing.
+            let (mut precision, mut shift) = (vec![0.0; triangle(j + 2)], vec![0.0; j + 2]);
+            (0..j + 2).for_each(|a| precision[triangle(a) + a] = 1.0);
+            self.add_rows(j, occupied, &mut precision, &mut shift);
+            self.factor.backward(&mut shift);
+            for (component, _) in occupied.iter_mut() {
+                add_scaled(&mut component.coefficients[start(j)..], 1.0, &shift);
+            }
             let (mut count, mut squares) = (1.0, 1.0);
             for (component, sums) in occupied.iter() {
                 let b = [component.regression(j), &[-1.0]].concat();
@@ -171,11 +178,39 @@ impl Hierarchy {
     /// Draws the shared parameters given the components that have rows.
     pub fn update(&mut self, occupied: &mut [(&mut Component, &Sums)], rng: &mut Stream) {
         let loadings: Vec<f64> = (0..self.variances.len())
-            .map(|j| self.translate(j, occupied, true, rng))
+            .map(|j| self.translate(j, occupied, rng))
             .collect();
         let components: Vec<&Component> = occupied.iter().map(|pair| &*pair.0).collect();
         self.update_coefficients(&loadings, &components, rng);
         self.update_variances(&components, rng);
+    }
+
+    /// Adds the rows' information and score for a shift of regression `j` in all the components.
+    /// Leaves the factor L of the sum, and Lᵀ times the best shift.
+    fn add_rows(
+        &mut self,
+        j: usize,
+        occupied: &[(&mut Component, &Sums)],
+        precision: &mut [f64],
+        shift: &mut [f64],
+    ) {
+        let size = j + 2;
+        for (component, sums) in occupied {
+            let (b, own) = (component.regression(j), component.precisions[j]);
+            for (entry, sum) in precision.iter_mut().zip(&sums.gram) {
+                *entry += own * sum;
+            }
+            for a in 0..size {
+                let row = &sums.gram[triangle(a)..triangle(a + 1)];
+                shift[a] += own * (sums.gram[triangle(size) + a] - inner(row, b));
+                for (shift, entry) in shift[..a].iter_mut().zip(row) {
+                    *shift -= own * entry * b[a];
+                }
+            }
+        }
+        self.factor
+            .refactor(size, |a, l| precision[triangle(a) + l]);
+        self.factor.forward(shift);
     }
 
     /// Moves one regression's centres and all the components with them, which the centred step
@@ -185,7 +220,6 @@ impl Hierarchy {
         &mut self,
         j: usize,
         occupied: &mut [(&mut Component, &Sums)],
-        row_noise: bool,
         rng: &mut Stream,
     ) -> f64 {
         let size = j + 2;
@@ -204,34 +238,8 @@ impl Hierarchy {
             precision[triangle(a) + a] += self.centre_precision(j, a);
             shift[a] = pulls[a] * before - self.centre_precision(j, a) * self.centres[start(j) + a];
         }
-        for (component, sums) in occupied.iter() {
-            let (b, own) = (component.regression(j), component.precisions[j]);
-            for (entry, sum) in precision.iter_mut().zip(&sums.gram) {
-                *entry += own * sum;
-            }
-            for a in 0..size {
-                let row = &sums.gram[triangle(a)..triangle(a + 1)];
-                shift[a] += own * (sums.gram[triangle(size) + a] - inner(row, b));
-                for (shift, entry) in shift[..a].iter_mut().zip(row) {
-                    *shift -= own * entry * b[a];
-                }
-            }
-        }
-        self.factor
-            .refactor(size, |a, l| precision[triangle(a) + l]);
-        if !row_noise {
-            // A normal vector whose covariance is the prior precision.
-            let own = |l: usize| self.centre_precision(j, l).sqrt() * variate(rng);
-            let noise: Vec<f64> = (0..size).map(own).collect();
-            let along =
-                inner(&noise, &self.pattern[start(j)..]) + LOADING_PRECISION.sqrt() * variate(rng);
-            add_scaled(&mut shift, 1.0, &noise);
-            add_scaled(&mut shift, -along / of_loading, &pulls);
-        }
-        self.factor.forward(&mut shift);
-        if row_noise {
-            shift.iter_mut().for_each(|x| *x += variate(rng));
-        }
+        self.add_rows(j, occupied, &mut precision, &mut shift);
+        shift.iter_mut().for_each(|x| *x += variate(rng));
         self.factor.backward(&mut shift);
         let components = occupied.iter_mut().map(|pair| &mut pair.0.coefficients);
         for coefficients in components.chain([&mut self.centres]) {

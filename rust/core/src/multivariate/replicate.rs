@@ -8,18 +8,11 @@ use super::assign::Sums;
 use super::data::Data;
 use super::model::Model;
 use super::regressions::Hierarchy;
-use crate::numeric::variates::Stream;
 
 /// Added to counts, so that no weight or probability becomes 0.
 const LEAST_COUNT: f64 = 0.01;
 
-pub fn refit(
-    data: &Data,
-    model: &mut Model,
-    hierarchy: &Hierarchy,
-    sums: &[Sums],
-    rng: &mut Stream,
-) {
+pub fn refit(data: &Data, model: &mut Model, hierarchy: &Hierarchy, sums: &[Sums]) {
     let mut occupied = Vec::new();
     for (component, sums) in model.components.iter_mut().zip(sums) {
         component.log_weight = (sums.count + LEAST_COUNT).ln();
@@ -27,7 +20,7 @@ pub fn refit(
             occupied.push((component, sums));
         }
     }
-    hierarchy.clone().refit(&mut occupied, rng);
+    hierarchy.clone().refit(&mut occupied);
     // Proportional fitting brings each category to its shares among the rows.
     for category in data.categories.iter().flat_map(|category| [category; 4]) {
         let own = category.offset..category.offset + category.levels;
