@@ -42,7 +42,6 @@ CASES = [(name, "discrete") for name in PRIORS] + [("listed", "random"), ("liste
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_each_prior_has_the_right_width(name, kind):
-    # From 50 rows on, the smooth prior takes its default method.
     rows = 60 if name == "smooth" else 25
     values = simulate(PRIORS[name](), kind, REPLICATES.get((name, kind), 300), rows, seed=1)
     assert p_value(values) > LEVEL

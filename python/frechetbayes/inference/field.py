@@ -81,9 +81,10 @@ class LongChains:
         if min(self._chains.steps) < SHORT_STEP:
             # Short steps mean a posterior far from its approximation, so the start was far off.
             self._chains.warm_up(self._data, self.warmup, lambda _: None)
-        # A sweep takes about 2 / step² steps, so short ones lower the cap.
+        # A sweep takes about 2 / step² steps, and at most 50, so short ones lower the cap.
         step = min(self._chains.steps)
-        affordable = min(self.max_sweeps * min(1.0, 2 * step), self._most_steps * step**2 / 2)
+        sweeps = self._most_steps / min(2 / step**2, 50)
+        affordable = min(self.max_sweeps * min(1.0, 2 * step), sweeps)
         self.max_sweeps = max(int(affordable), self._least)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
@@ -127,8 +128,8 @@ def sample(
         result = _short_chains(chains, data, max(step, 1.0), 1, settings)
     elif step >= LEAST_STEPS[int((1 - fit.variances).sum() ** 2 <= 2 * data.size)]:
         result = _short_chains(chains, data, step, 1, settings)
-        # Chains that mix, but still drift, may be long enough at twice the length.
-        if not result[1].converged and result[1].ess >= MIN_ESS * settings.share:
+        # Chains that hardly mix, and so give one effective draw each, gain nothing by doubling.
+        if not result[1].converged and result[1].ess >= 0.85 * MIN_ESS * settings.share:
             result = _short_chains(chains, data, step, 2, settings)
         result = result if result[1].converged else None
     result = result or run_chains(LongChains(chains, data, fit.table.size, settings), settings)
