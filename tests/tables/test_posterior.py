@@ -48,6 +48,7 @@ CUBE = np.array([[[4, 1], [2, 3], [1, 1]], [[1, 2], [5, 1], [2, 6]]], float)
 OLDER = [[5, 2, 1, 0], [3, 3, 9, 4], [1, 1, 4, 8]]
 PRIORS = {
     "unordered": lambda: fb.Table(ROWS, COLUMNS),
+    "individuals": lambda: fb.Table(160 * ROWS, 160 * COLUMNS, center=OLDER),
     "ordered": lambda: fb.Table(ROWS, COLUMNS, ordered=True),
     "ordered rows": lambda: fb.Table(ROWS, COLUMNS, ordered=(True, False)),
     "zeros": lambda: fb.Table(ROWS, COLUMNS, zeros=[(0, 3), (2, 0)]),
@@ -190,6 +191,23 @@ def test_an_unordered_table_keeps_the_strength_of_its_association():
     prior = fb.Table(np.ones(60) / 60, np.ones(15) / 15)
     rho = prior.update_counts(counts, draws=100, rng=0).spearman_rho()
     assert_within(rho.mean(), 6 / np.pi * np.arcsin(0.3) * (1 - 1 / 15**2), rho.std(), 3)
+
+
+def test_cells_of_a_few_individuals_are_covered():
+    rng, shape = np.random.default_rng(0), (10, 10, 8)
+    people = rng.multinomial(4000, np.full(800, 1 / 800)).reshape(shape)
+    prior = fb.Table.from_margins([margin(people, axis) for axis in range(3)])
+    counts = rng.multinomial(500, people.ravel() / 4000).reshape(shape)
+    low, high = prior.update_counts(counts, rng=0).counts().interval(0.95)
+    assert 0.92 < ((low <= people) & (people <= high)).mean() < 0.99
+
+
+def test_independent_effects_are_not_taken_for_a_pattern():
+    rng = np.random.default_rng(0)
+    for shape in (4, 5), (12, 12):
+        counts = rng.poisson(100 * np.exp(rng.normal(0, 0.3, shape)))
+        prior = fb.Table(counts.sum(1), counts.sum(0))
+        assert not prior.model.effects(counts.ravel())[1]
 
 
 def test_an_older_table_is_the_centre():

@@ -34,7 +34,8 @@ _TRIPLES, _CELLS = 0.15, 0.17
 #: A pair's leading pattern must stand so many standard errors above the largest that chance gives.
 _CLEAR = 2.0
 
-#: A diagonal's median cell must stand so many above independence. Its effect then has this sd.
+#: A diagonal's median cell must stand so many above independence, and so many times the scatter
+#: of the other cells. Its effect then has this sd.
 _CLEAR_CELL, _DIAGONAL = 3.5, 3.0
 
 
@@ -201,7 +202,10 @@ class Interactions:
         # Each category may go with one of the other variable's, as on a diagonal.
         terms, matched = [], optimize.linear_sum_assignment(residuals, maximize=True)
         usual = np.maximum(observed - size * gaps, 0)
-        if np.median(2 * (np.sqrt(observed) - np.sqrt(usual))[matched]) > _CLEAR_CELL:
+        excess = 2 * (np.sqrt(observed) - np.sqrt(usual))
+        others = np.delete(excess, np.ravel_multi_index(matched, excess.shape))
+        scatter = max(np.median(np.abs(others - np.median(others))) / special.ndtri(0.75), 1)
+        if np.median(excess[matched]) > _CLEAR_CELL * scatter:
             diagonal = np.zeros((1, *observed.shape))
             diagonal[0][matched] = 1
             terms.append(term(self._count, (), _DIAGONAL, {}, diagonal, axes))
