@@ -105,7 +105,7 @@ def random_vine(width, decay, rng):
         )
 
     pairs = [[pair(tree) for _ in range(width - 1 - tree)] for tree in range(width - 1)]
-    structure = pv.RVineStructure.simulate(width, seeds=[int(rng.integers(10**6))])
+    structure = pv.RVineStructure.sample(width, seeds=[int(rng.integers(10**6))])
     return pv.Vinecop.from_structure(structure=structure, pair_copulas=pairs)
 
 
@@ -254,15 +254,10 @@ def speed():
 
 
 def large():
-    rng = np.random.default_rng(3)
-
-    def rows():
-        for size in 10**5, 10**4:
-            data = exchangeable("Student", size, 10, rng)
-            posterior, seconds = timed(lambda d=data: fb.fit(d, rng=0), cpu=True)
-            yield size, seconds, posterior.diagnostics.rhat, posterior.diagnostics.ess
-
-    table(["n", "CPU s", "R-hat", "effective sample size"], rows())
+    data = exchangeable("Student", 10**5, 10, np.random.default_rng(3))
+    posterior, seconds = timed(lambda: fb.fit(data, rng=0), cpu=True)
+    row = len(data), seconds, posterior.diagnostics.rhat, posterior.diagnostics.ess
+    table(["n", "CPU s", "R-hat", "effective sample size"], [row])
 
 
 def imputation():

@@ -21,11 +21,8 @@ except ImportError as error:
 
 __all__ = ["CopulaImputer", "CopulaRegressor"]
 
-#: A prediction is an average over so many draws, with so many points in each.
+#: A prediction rests on so many draws, with so many points in each.
 _DRAWS, _POINTS = 64, 16
-
-#: A predictive mean is winsorised at this share of each tail, which so few points cannot resolve.
-_WINSORISED = 0.005
 
 _CHECKS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -79,13 +76,16 @@ class _Estimator(BaseEstimator):
             values = joints.values(points, dict(enumerate(columns))).transpose(1, 3, 0, 2)
             weights = (weights + 1e-300) / (weights + 1e-300).sum(axis=-1, keepdims=True)
             row, column = np.nonzero(gaps[rows])
-            own = values[row, column].reshape(len(row), -1)
-            shares = weights.transpose(1, 0, 2)[row].reshape(own.shape)
-            wanted = [_WINSORISED, 1 - _WINSORISED, *levels]
-            found = np.quantile(own, wanted, axis=1, weights=shares, method="inverted_cdf")
-            kept = np.clip(own, found[0, :, None], found[1, :, None])
-            out[0, rows[row], column] = np.average(kept, axis=1, weights=shares)
-            out[1:, rows[row], column] = found[2:]
+            own, shares = values[row, column], weights.transpose(1, 0, 2)[row]
+            # Some draws of an unknown margin have no mean, so the draws' means are not averaged.
+            out[0, rows[row], column] = np.median(np.sum(own * shares, axis=-1), axis=-1)
+            out[1:, rows[row], column] = np.quantile(
+                own.reshape(len(row), -1),
+                levels,
+                axis=1,
+                weights=shares.reshape(len(row), -1),
+                method="inverted_cdf",
+            )
         return out
 
 
