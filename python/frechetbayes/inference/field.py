@@ -14,6 +14,7 @@ from .._core import field as kernels
 from .._types import Array
 from ..data.numbers import seeds, thread_count
 from ..draws.copula import spread
+from ..warnings import ConvergenceWarning, warn
 from .mcmc import (
     MIN_ESS,
     Diagnostics,
@@ -32,7 +33,8 @@ Models = list[tuple[kernels.Approximation, float]]
 #: A long chain's sweeps of warm-up, which a step below `SHORT_STEP` doubles, and its cap after.
 WARMUP, SHORT_STEP, MAX_SWEEPS = 60, 0.5, 40_000
 #: By default, long chains also stop once their steps have filled so many cells of tables in all.
-MOST_CELLS = 2e9
+#: They do not start if that allows fewer sweeps than the second number, as they could not converge.
+MOST_CELLS, LEAST_SWEEPS = 1.5e9, 4000
 
 #: The least number of short chains in a full run, and the most draws that each hands back.
 SHORT_CHAINS, MOST_KEPT = 250, 16
@@ -60,6 +62,11 @@ def tuned_chain(
     return chain
 
 
+def _sweeps(step: float, cells: int) -> float:
+    """How many sweeps `MOST_CELLS` allows. Each takes about 2 / step² steps, and at most 50."""
+    return MOST_CELLS / cells / min(2 / step**2, 50)
+
+
 class LongChains:
     """Exact Hamiltonian chains for `run_chains`, which start from draws of the variational fits.
 
@@ -72,8 +79,7 @@ class LongChains:
         self, chains: kernels.Chains, data: kernels.Data, cells: int, settings: Settings
     ) -> None:
         self._chains, self._data, self._everything = chains, data, settings.method == "mcmc"
-        self._least = 4 * settings.draws
-        self._most_steps = math.inf if self._everything else MOST_CELLS / cells / settings.chains
+        self._least, self._cells = settings.draws * (4 if self._everything else 1), cells
         self.max_sweeps = max(MAX_SWEEPS, self._least)
 
     def warm_up(self, tick: Tick) -> None:
@@ -81,10 +87,11 @@ class LongChains:
         if min(self._chains.steps) < SHORT_STEP:
             # Short steps mean a posterior far from its approximation, so the start was far off.
             self._chains.warm_up(self._data, self.warmup, lambda _: None)
-        # A sweep takes about 2 / step² steps, and at most 50, so short ones lower the cap.
-        step = min(self._chains.steps)
-        sweeps = self._most_steps / min(2 / step**2, 50)
-        affordable = min(self.max_sweeps * min(1.0, 2 * step), sweeps)
+        steps = self._chains.steps
+        # A sweep of short steps costs many of them, so the cap allows fewer.
+        affordable = self.max_sweeps * min(1.0, 2 * min(steps))
+        if not self._everything:
+            affordable = min(affordable, _sweeps(float(np.median(steps)), self._cells) / len(steps))
         self.max_sweeps = max(int(affordable), self._least)
 
     def run(self, draws: int, thin: int, tick: Tick) -> Trace:
@@ -132,6 +139,15 @@ def sample(
         if not result[1].converged and result[1].ess >= 0.85 * MIN_ESS * settings.share:
             result = _short_chains(chains, data, step, 2, settings)
         result = result if result[1].converged else None
+    elif not exact and _sweeps(step, fit.table.size) < LEAST_SWEEPS:
+        warn(
+            "the copula is too rough for chains to converge in a few minutes, so the draws are "
+            "only partly corrected from the variational fit, and their intervals may be too "
+            "narrow; method='mcmc' runs for longer",
+            ConvergenceWarning,
+        )
+        trace, diagnostics = _short_chains(chains, data, LEAST_STEPS[1], 1, settings)
+        result = trace, replace(diagnostics, converged=False)
     result = result or run_chains(LongChains(chains, data, fit.table.size, settings), settings)
     return result[0], replace(result[1], divergences=chains.divergences)
 

@@ -10,8 +10,10 @@ import frechetbayes as fb
 from frechetbayes.draws.intervals import Intervals, Observations
 from frechetbayes.inference import field
 from frechetbayes.inference.mcmc import Settings, short_chain_checks
+from frechetbayes.margins.ranks import Ranks
 from frechetbayes.priors.smooth.draws import FieldDraws, StoredSplines
 from frechetbayes.priors.smooth.features import Resolution, scales
+from frechetbayes.priors.smooth.search import approximate
 
 
 def gaussian(n, rho):
@@ -117,3 +119,26 @@ def test_the_gaussian_approximation_predicts_the_effect_of_shifting_the_draws():
     points = u.take(np.s_[None, :]), v.take(np.s_[None, :])
     change = np.log(moved.mean().density(*points) / fit.draws.mean().density(*points))[0]
     assert np.linalg.norm(change - scores @ step) < 0.3 * np.linalg.norm(change)
+
+
+def test_chains_that_could_not_converge_in_time_are_not_started(monkeypatch):
+    monkeypatch.setattr(field, "LEAST_STEPS", (9.0, 1.4))
+    monkeypatch.setattr(field, "MOST_CELLS", 1.0)
+    with pytest.warns(fb.ConvergenceWarning, match="too rough"):
+        diagnostics = fb.fit(*gaussian(200, 0.4), draws=25, rng=0).diagnostics
+    assert diagnostics.method == "variational" and not diagnostics.converged
+
+
+def test_a_ridge_is_found_though_outliers_reverse_the_correlation():
+    x, y = gaussian(200, 0.98)
+    y = np.where(abs(x) > 0.95, -y, y)
+    assert np.corrcoef(x, y)[0, 1] < 0
+    fitted = approximate(Ranks.of(x), Ranks.of(y), None)
+    assert fitted.bases[field.log_shares(fitted.models).argmax()] >= 3
+
+
+def test_a_few_ranks_that_nearly_agree_do_not_favour_the_strongest_bases():
+    x = np.arange(15.0)
+    fitted = approximate(Ranks.of(x), Ranks.of(x[[1, 0, 2, 4, 3, 5, 8, 6, 7, *range(9, 15)]]), None)
+    # From base 11 on the correlation exceeds 0.998, and four discordant pairs are most unlikely.
+    assert np.exp(field.log_shares(fitted.models))[fitted.bases >= 11].sum() < 0.2

@@ -16,7 +16,7 @@ use crate::numeric::variates::{Stream, accept, gamma};
 
 /// For intercepts, skews and slopes: the scales of the coefficients that the components share,
 /// and of a component's departures from them, in units of its residual sd.
-const CENTRE: [f64; 3] = [0.3, 0.05, 0.03];
+const CENTRE: [f64; 3] = [0.3, 0.25, 0.03];
 const SPREAD: [f64; 3] = [1.0, 0.15, 0.1];
 
 /// The degrees of freedom of a coefficient's Student law; fewer make it sparser.
