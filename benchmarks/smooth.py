@@ -37,7 +37,7 @@ def tll(uv: np.ndarray, method: str) -> pv.Bicop:
 
 def densities(uv: np.ndarray) -> list:
     """The predictive density, then those of the three kernel fits."""
-    ours = fb.Smooth().update(uv, draws=400, rng=0).predictive()
+    ours = fb.Smooth().update(uv, draws=400, rng=0, serial=False).predictive()
     return [ours.pdf, *(tll(uv, method).pdf for method in METHODS)]
 
 
