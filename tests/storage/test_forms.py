@@ -17,6 +17,7 @@ from frechetbayes.storage.form import forms_of
 
 #: Modules and classes that are only bases, or whose objects are made again when they are needed.
 NEVER_STORED = (
+    "coupling.Coupling",
     "draws.binned.BinnedDraws",
     "draws.binned.ConditionalBins",
     "immutable",

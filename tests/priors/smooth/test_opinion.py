@@ -11,7 +11,11 @@ EXPERT = fb.Smooth(spearman=LAW)
 
 
 @pytest.mark.parametrize(
-    ("prior", "measure"), [(EXPERT, "spearman_rho"), (fb.Smooth(kendall=LAW), "kendall_tau")]
+    ("prior", "measure"),
+    [
+        (EXPERT, "spearman_rho"),
+        pytest.param(fb.Smooth(kendall=LAW), "kendall_tau", marks=pytest.mark.slow),
+    ],
 )
 def test_the_prior_has_the_law_and_exact_margins(prior, measure):
     prior = prior.with_draws(1000, rng=0)
@@ -20,6 +24,7 @@ def test_the_prior_has_the_law_and_exact_margins(prior, measure):
     np.testing.assert_allclose(prior.cdf([0.3, 1], [1, 0.6]).draws, [[0.3, 0.6]] * 1000, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_posterior_and_its_evidence_are_those_of_weighted_prior_draws():
     pairs = np.random.default_rng(0).random((10, 2))
     prior = EXPERT.with_draws(3000, rng=1)

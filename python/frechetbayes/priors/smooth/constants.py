@@ -48,18 +48,16 @@ class Normal(NamedTuple):
     amplitude: float = 0.0
     decay: float = 0.0
     shape_scale: float = 0.0
-    mean: float = 0.0
 
 
 #: The Gaussian term, which gives the correlations between two bases.
 GAUSSIAN = Normal(0.13)
 #: Clayton's and Gumbel's shapes, in both tails, and Student's. A coefficient of 1 gives that
 #: copula. Gumbel's and Student's differ from the Gaussian copula mostly beyond the data, so their
-#: priors must reach that far by themselves, or joint tails would come out too light. They are
-#: centred between the Gaussian copula and their own, as tails lighter than Gaussian are rare.
+#: priors must reach that far by themselves, or joint tails would come out too light.
 CLAYTON = Normal(0.32, 0.8, amplitude=0.2, shape_scale=0.7)
-GUMBEL = Normal(0.8, mean=0.35)
-STUDENT = Normal(0.5, 1.0, amplitude=0.2, shape_scale=0.7, mean=0.2)
+GUMBEL = Normal(1.0)
+STUDENT = Normal(0.5, 1.0, amplitude=0.2, shape_scale=0.7)
 #: Frank's shape and that of two regimes move probabilities near the middle, where known margins
 #: make intervals short. Shrinking them further would leave the truth outside.
 FRANK = Normal(0.8)

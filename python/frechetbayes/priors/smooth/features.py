@@ -110,39 +110,25 @@ def _widths(angle: float) -> tuple[float, float]:
 
 
 @lru_cache(maxsize=2 * len(BASES))
-def surface(resolution: Resolution, base: int, centred: bool = False) -> kernels.Surface:
-    """The features on one base: the Gaussian term, the shapes, and the Hermite series.
-
-    If ``centred``, as for a fit, the coefficients are measured from their `prior_means`.
-    """
+def surface(resolution: Resolution, base: int) -> kernels.Surface:
+    """The features on one base: the Gaussian term, the shapes, and the Hermite series."""
     size, degree, band = resolution
     mirror, line = -1 if base < 0 else 1, resolution.step * np.arange(1 - size, size)
     widths = _widths(abs(base_angle(base)))[::mirror]
     sums, differences = (_hermite(line / sd, degree) for sd in widths)
     offset, dense = _fixed_terms(size, band, base)
-    if centred:
-        offset = offset + (prior_means(degree)[: len(dense)] @ dense).reshape(offset.shape)
     series = sums, differences, _orders(degree)[:, ::mirror].tolist()
     return kernels.Surface(resolution.spline, np.ascontiguousarray(offset), dense, series)
 
 
 @lru_cache
-def _priors(degree: int) -> Array:
-    """The `constants.Normal` of each coefficient, as a row."""
-    c, series = constants, len(_orders(degree)) * [constants.HERMITE]
+def scales(degree: int) -> kernels.Scales:
+    """The prior of the coefficients, given the hyperparameters."""
+    c, orders = constants, np.log((3 + _orders(degree).sum(axis=1)) / 6)
     tails = [c.CLAYTON, c.CLAYTON, c.GUMBEL, c.GUMBEL]
     others = [c.FRANK, c.STUDENT, c.TWO_REGIMES, c.ASYMMETRY, c.ASYMMETRY]
-    return np.array([c.GAUSSIAN, *tails, *others, *4 * [c.CORNER], *8 * [c.GROWING], *series])
-
-
-def prior_means(degree: int) -> Array:
-    return _priors(degree)[:, -1]
-
-
-@lru_cache
-def scales(degree: int) -> kernels.Scales:
-    """The prior of the centred coefficients, given the hyperparameters."""
-    table, orders = _priors(degree), np.log((3 + _orders(degree).sum(axis=1)) / 6)
-    logs = np.column_stack([np.log(table[:, 0]), table[:, 2:-1]])
-    logs[-len(orders) :, :3] += np.outer(orders, constants.HERMITE_POWER)
+    series = len(orders) * [c.HERMITE]
+    table = np.array([c.GAUSSIAN, *tails, *others, *4 * [c.CORNER], *8 * [c.GROWING], *series])
+    logs = np.column_stack([np.log(table[:, 0]), table[:, 2:]])
+    logs[-len(orders) :, :3] += np.outer(orders, c.HERMITE_POWER)
     return kernels.Scales(logs[:, 0].copy(), logs[:, 1:].copy(), table[:, 1].copy())

@@ -9,7 +9,7 @@ from ..._types import Array
 from ...draws.intervals import Observations
 from ...inference.field import log_shares
 from .draws import FieldDraws, means, products
-from .features import prior_means, scales
+from .features import scales
 from .search import VariationalFit
 
 #: The share of the prior precision that steadies the maps between the coefficients of two bases.
@@ -25,7 +25,7 @@ class GaussianApproximation:
     def __init__(self, fitted: VariationalFit, draws: FieldDraws) -> None:
         self._fitted, self._draws = fitted, draws
         self._fit = fitted.models[int(np.argmax(log_shares(fitted.models)))][0]
-        self._coefficients = draws.states["coefficients"] - prior_means(draws.resolution.degree)
+        self._coefficients = draws.states["coefficients"]
         self._derivatives = np.asfortranarray(self._fit.derivatives())
         variances = np.mean(scales(draws.resolution.degree).sd(draws.states["hyper"]) ** 2, axis=0)
         # Over all bases, the Gaussian term has the prior of the base correlation.

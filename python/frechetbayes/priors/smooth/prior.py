@@ -20,7 +20,7 @@ from ..base import CopulaPrior
 from .bins import Bins, unbinned
 from .constants import BASES, HYPERPARAMETERS
 from .draws import FieldDraws, summaries
-from .features import BASE_LOG_PRIOR, Resolution, prior_means, scales, spline
+from .features import BASE_LOG_PRIOR, Resolution, scales, spline
 from .gaussian import GaussianApproximation
 from .opinion import Opinion
 from .search import VariationalFit, approximate
@@ -139,7 +139,7 @@ def _prior_draws(size: int, rng: np.random.Generator) -> FieldDraws:
     states = {
         "base": rng.choice(BASES, size, p=np.exp(list(BASE_LOG_PRIOR.values()))),
         "hyper": hyper,
-        "coefficients": rng.normal(prior_means(resolution.degree), sd),
+        "coefficients": sd * rng.standard_normal(sd.shape),
         "shift": np.tile(np.log(spline(resolution.size).weights), (size, 1)),
     }
     draws = FieldDraws(resolution, states)

@@ -17,7 +17,7 @@ from ...margins.ranks import Ranks
 from . import constants
 from .bins import Binned
 from .constants import BASE_STEP, BASES, DEGREES, HYPERPARAMETERS, SIZES
-from .features import BASE_LOG_PRIOR, Resolution, base_angle, prior_means, scales, surface
+from .features import BASE_LOG_PRIOR, Resolution, base_angle, scales, surface
 from .ridge import Ridge, banded
 
 
@@ -33,9 +33,8 @@ class VariationalFit(NamedTuple):
     unresolved: bool
 
     def states(self, trace: Trace) -> Trace:
-        """A chain's trace, with the bases and the coefficients as `FieldDraws` takes them."""
-        coefficients = trace["coefficients"] + prior_means(self.resolution.degree)
-        return trace | {"base": self.bases[trace["model"]], "coefficients": coefficients}
+        """A chain's trace, with the bases that `FieldDraws` needs."""
+        return trace | {"base": self.bases[trace["model"]]}
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -83,7 +82,7 @@ def _wanted(resolution: Resolution, fit: kernels.Approximation, count: float) ->
 def _fit(
     resolution: Resolution, base: int, data: kernels.Data, start: Any, floor: float = -np.inf
 ) -> kernels.Approximation:
-    features = surface(resolution, base, centred=True)
+    features = surface(resolution, base)
     return kernels.Approximation(features, scales(resolution.degree), data, start, floor)
 
 
