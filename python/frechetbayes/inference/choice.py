@@ -96,10 +96,9 @@ def evidence(model: Model, sample: Sample, fit: Fit, settings: Settings) -> tupl
     fit = method.fit()
     assert fit.draws
     (value, error), logs = method.evidence(fit), tilt(fit.draws)
-    spread = np.std(len(logs) * special.softmax(logs)) / np.sqrt(fit.diagnostics.ess)
-    return value + float(special.logsumexp(logs) - np.log(len(logs))), float(
-        np.hypot(error, spread)
-    )
+    gain = special.logsumexp(logs) - np.log(len(logs))
+    gain_error = np.std(np.exp(logs - gain)) / np.sqrt(fit.diagnostics.ess)
+    return value + float(gain), float(np.hypot(error, gain_error))
 
 
 def factorises(model: Model, x: Variable) -> bool:
