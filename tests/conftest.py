@@ -17,3 +17,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    # The longest tests start first, so that no worker is left with them at the end.
+    items.sort(key=lambda item: item.path.name != "test_calibration.py")
