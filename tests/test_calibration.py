@@ -5,7 +5,7 @@ Each slow test also proves its own power: the same posteriors must fail once the
 
 import numpy as np
 import pytest
-from calibration import MARGINS, PRIORS, p_value, rescaled, simulate, width
+from calibration import MARGINS, PRIORS, p_value, rescaled, simulate
 from scipy import stats
 
 import frechetbayes as fb
@@ -16,10 +16,8 @@ LEVEL = 1e-3
 @pytest.mark.slow
 def test_the_default_fit_has_the_right_width():
     values = simulate(fb.Smooth(), "unknown", 280, rows=200, seed=0, update=fb.fit)
-    assert 0.85 < width(values) < 1.15
+    assert p_value(values) > LEVEL
     assert p_value(rescaled(values, 0.8)) < LEVEL
-    if p_value(values) <= LEVEL:
-        pytest.xfail("these samples stray far from their truths: docs/benchmarks/calibration.md")
     assert p_value(rescaled(values, 1.2)) < LEVEL
 
 
