@@ -143,10 +143,14 @@ class Chains:
     def warm_up(self, data: Data, sweeps: int, tick: _Tick) -> None: ...
     def run(self, data: Data, draws: int, thin: int, tick: _Tick) -> dict[str, Array]:
         """A row for each draw, one chain after the other."""
-    def tune_short(self, data: Data) -> float:
-        """Prepare `run_short`, and return its step."""
+    def weigh(self, data: Data, seeds: Array, tick: _Tick) -> dict[str, Array]:
+        """The draw of the fits that each seed stands for, with its ``log_weight``."""
+    def start(self, data: Data, seeds: Array) -> None:
+        """Move each chain to the draw of its seed."""
+    def tune_short(self, data: Data, seeds: Array) -> float:
+        """Tune and return the step of `run_short`, on chains from these draws."""
     def run_short(
-        self, data: Data, count: int, length: tuple[int, int], tick: _Tick
+        self, data: Data, seeds: Array, length: tuple[int, int], tick: _Tick
     ) -> dict[str, Array]:
-        """Chains from fresh draws of the fits, which drop so many steps and keep so many."""
+        """Chains from these draws, which drop so many steps and keep so many."""
     def state(self) -> dict[str, Array]: ...

@@ -1,11 +1,13 @@
 """Sampling and evidence for a Gaussian field that is scaled to exact margins.
 
-The default takes independent draws from the field's variational fit, and corrects each by a short
-exact chain. If those chains show that they were too short, long exact chains take over.
+The default takes independent draws from the field's variational fit, and corrects them by
+importance weights. If those are too uneven, the heaviest draws start short exact chains. If these
+show that they were too short, long exact chains take over.
 """
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -15,6 +17,7 @@ from .._types import Array
 from ..data.numbers import seeds, thread_count
 from ..draws.copula import spread
 from ..warnings import ConvergenceWarning, warn
+from .importance import kish_size, resampled
 from .mcmc import (
     MIN_ESS,
     Diagnostics,
@@ -36,8 +39,14 @@ WARMUP, SHORT_STEP, MAX_SWEEPS = 60, 0.5, 40_000
 #: They do not start if that allows fewer sweeps than the second number, as they could not converge.
 MOST_CELLS, LEAST_SWEEPS = 1.5e9, 4000
 
+#: Weights must be worth so many times `MIN_ESS`, as they may hide a heavy tail, and must be worth
+#: at least this share of the draws that were weighed.
+WEIGHED_ESS, LEAST_EFFICIENCY = 1.5, 0.07
+
 #: The least number of short chains in a full run, and the most draws that each hands back.
 SHORT_CHAINS, MOST_KEPT = 250, 16
+#: They start from the best of so many times as many draws, and so many tune the step.
+OVERSAMPLING, PILOTS = 4, 20
 #: Each drops steps that add up to the first angle. It keeps the second, or more if steps are short.
 DROPPED_ANGLE, KEPT_ANGLE = 3.5, 14
 #: Short chains need at least the first step, which is a right angle where the fit is exact; or the
@@ -101,21 +110,96 @@ class LongChains:
         return {name: rows.reshape(*shape, *rows.shape[1:]) for name, rows in trace.items()}
 
 
+def _weighed(
+    chains: kernels.Chains, data: kernels.Data, settings: Settings
+) -> tuple[Trace, float | None]:
+    """Draws of the variational fit with seeds and weights; and their worth, if that suffices."""
+    goal, parts = WEIGHED_ESS * MIN_ESS * settings.share, []
+    count, wanted = 0, min(OVERSAMPLING * _chain_count(settings), 2 * goal)
+    with progress_bar(settings.progress, 0, "weighing") as bar:
+        while count < wanted:
+            own = seeds(settings.rng, math.ceil(wanted) - count)
+            count = bar.total = count + len(own)
+            parts.append(chains.weigh(data, own, bar.update) | {"seed": own})
+            pool = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            ess = _weighted_ess(pool["log_weight"], pool["summaries"])
+            if not (efficient := ess >= LEAST_EFFICIENCY * count):
+                wanted = OVERSAMPLING * _chain_count(settings)
+            else:
+                wanted = max(settings.size / 2, min(1.1 * goal / ess, 2) * count * (ess < goal))
+    return pool, ess if efficient else None
+
+
+def _weighted_ess(logs: Array, summaries: Array) -> float:
+    """Kish's effective sample size, or that of a summary's mean if it is less."""
+    if not (kish := kish_size(logs)):
+        return 0.0
+    weights = special.softmax(logs)
+    squares = np.square(summaries - weights @ summaries) + 1e-30
+    return min(kish, float((weights @ squares / (weights**2 @ squares)).min()))
+
+
+def _chain_count(settings: Settings) -> int:
+    return max(math.ceil(settings.share * SHORT_CHAINS), math.ceil(settings.size / MOST_KEPT))
+
+
 def _short_chains(
-    chains: kernels.Chains, data: kernels.Data, step: float, times: int, settings: Settings
+    chains: kernels.Chains, data: kernels.Data, starts: Array, settings: Settings, step: float, times: int = 1
 ) -> tuple[Trace, Diagnostics]:
-    """Draws of the variational fit, corrected by chains of so many ``times`` the usual length."""
-    count = max(math.ceil(settings.share * SHORT_CHAINS), math.ceil(settings.size / MOST_KEPT))
+    """Chains from the draws with these seeds, of so many ``times`` the usual length."""
     # The checks need a multiple of four.
-    kept = 4 * times * math.ceil(max(settings.size / count, KEPT_ANGLE / step**1.5) / 4)
-    with progress_bar(settings.progress, count * kept) as bar:
+    kept = 4 * times * math.ceil(max(settings.size / len(starts), KEPT_ANGLE / step**1.5) / 4)
+    with progress_bar(settings.progress, len(starts) * kept) as bar:
         length = times * math.ceil(DROPPED_ANGLE / step), kept
-        trace = chains.run_short(data, count, length, bar.update)
+        trace = chains.run_short(data, starts, length, bar.update)
+    count = len(trace["model"]) // kept
     rhat, ess, bias = short_chain_checks(trace["summaries"].T.reshape(-1, count, kept))
     passed = shortfall(rhat, ess) * settings.share < 1 and bias <= MOST_BIAS
     chosen = spread(count * kept, settings.size)
     trace = {name: rows[chosen] for name, rows in trace.items()}
-    return trace, Diagnostics(rhat, ess, passed, settings.chains, "variational")
+    choices = {"correction": "short chains"}
+    return trace, Diagnostics(rhat, ess, passed, settings.chains, "variational", choices=choices)
+
+
+def _corrected(
+    chains: kernels.Chains,
+    data: kernels.Data,
+    fit: kernels.Approximation,
+    settings: Settings,
+    misfit: bool,
+) -> tuple[Trace, Diagnostics] | None:
+    """Corrected draws of the variational fit; or None, with the chains ready for a long run."""
+    pool, ess = _weighed(chains, data, settings)
+    logs, rng = pool["log_weight"], settings.rng
+    if ess:
+        chosen = resampled(logs, rng.permutation(settings.size), rng)
+        found = Diagnostics(1.0, ess, True, method="variational", choices={"correction": "weights"})
+        return {name: rows[chosen] for name, rows in pool.items()}, found
+    # Gumbel's noise makes the largest keys a weighted sample without replacement.
+    best = np.argsort(-logs - rng.gumbel(size=len(logs)))[: _chain_count(settings)]
+    starts = pool["seed"][np.sort(best)]
+    step = chains.tune_short(data, starts[:PILOTS])
+    short = partial(_short_chains, chains, data, starts, settings)
+    if misfit:
+        return short(max(step, 1.0))
+    if step >= LEAST_STEPS[int((1 - fit.variances).sum() ** 2 <= 2 * data.size)]:
+        trace, found = short(step)
+        # Chains that hardly mix, and so give one effective draw each, gain nothing by doubling.
+        if not found.converged and found.ess >= 0.85 * MIN_ESS * settings.share:
+            trace, found = short(step, 2)
+        if found.converged:
+            return trace, found
+    elif _sweeps(step, fit.table.size) < LEAST_SWEEPS:
+        warn(
+            "the copula is too rough for chains to converge in a few minutes, so the draws are "
+            "only partly corrected from the variational fit, and their intervals may be too "
+            "narrow; method='mcmc' runs for longer",
+            ConvergenceWarning,
+        )
+        trace, found = short(LEAST_STEPS[1])
+        return trace, replace(found, converged=False)
+    chains.start(data, starts)
+    return None
 
 
 def sample(
@@ -130,24 +214,7 @@ def sample(
     nodes = None if exact else int(np.clip(20_000 // len(fit.variances), 48, 256))
     streams = seeds(settings.rng, settings.chains)
     chains = kernels.Chains(models, data, summaries.ravel(), nodes, streams, settings.threads)
-    step, result = 0.0 if exact else chains.tune_short(data), None
-    if misfit and not exact:
-        result = _short_chains(chains, data, max(step, 1.0), 1, settings)
-    elif step >= LEAST_STEPS[int((1 - fit.variances).sum() ** 2 <= 2 * data.size)]:
-        result = _short_chains(chains, data, step, 1, settings)
-        # Chains that hardly mix, and so give one effective draw each, gain nothing by doubling.
-        if not result[1].converged and result[1].ess >= 0.85 * MIN_ESS * settings.share:
-            result = _short_chains(chains, data, step, 2, settings)
-        result = result if result[1].converged else None
-    elif not exact and _sweeps(step, fit.table.size) < LEAST_SWEEPS:
-        warn(
-            "the copula is too rough for chains to converge in a few minutes, so the draws are "
-            "only partly corrected from the variational fit, and their intervals may be too "
-            "narrow; method='mcmc' runs for longer",
-            ConvergenceWarning,
-        )
-        trace, diagnostics = _short_chains(chains, data, LEAST_STEPS[1], 1, settings)
-        result = trace, replace(diagnostics, converged=False)
+    result = None if exact else _corrected(chains, data, fit, settings, misfit)
     result = result or run_chains(LongChains(chains, data, fit.table.size, settings), settings)
     return result[0], replace(result[1], divergences=chains.divergences)
 

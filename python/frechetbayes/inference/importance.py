@@ -37,16 +37,16 @@ def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend
     """Add candidates until their effective number suffices or ``cap`` is met, and resample."""
     target, cap = max(MIN_ESS, settings.size / 10), max(cap, 2 * settings.size)
     kept: list[tuple[Array, Array]] = []
-    tried, sums, ess = 0, np.full(2, -np.inf), 0.0
+    tried, total, ess = 0, -np.inf, 0.0
     with progress_bar(settings.progress, cap, "weighing") as bar:
         while tried < cap and (tried < settings.size or ess < target):
             candidates = source.candidates(_BATCH, settings.rng)
             logs = source.log_likelihoods(candidates, data, settings.threads)
-            sums = np.logaddexp(sums, special.logsumexp([logs, 2 * logs], axis=1))
-            matters = logs > sums[0] - 40
+            total = np.logaddexp(total, special.logsumexp(logs))
+            matters = logs > total - 40
             kept.append((candidates[matters], logs[matters]))
             tried += _BATCH
-            ess = float(np.exp(2 * sums[0] - sums[1])) if sums[0] > -np.inf else 0.0
+            ess = kish_size(np.concatenate([logs for _, logs in kept]))
             bar.update(_BATCH)
     if not ess:
         raise ValueError(f"none of {tried:,} draws from the prior can produce these data; {mend}")
@@ -57,8 +57,8 @@ def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend
         warn(f"{shortfall}, so intervals are rough; {mend}", ConvergenceWarning)
     candidates, logs = map(np.concatenate, zip(*kept, strict=True))
     # The shuffle lets any part of the draws stand for the whole.
-    chosen = _resampled(logs, settings.rng.permutation(settings.size), settings.rng)
-    evidence = sums[0] - np.log(tried), np.sqrt(max(1 / ess - 1 / tried, 0.0))
+    chosen = resampled(logs, settings.rng.permutation(settings.size), settings.rng)
+    evidence = total - np.log(tried), np.sqrt(max(1 / ess - 1 / tried, 0.0))
     return Fit(
         source.draws(candidates[chosen]),
         Diagnostics(1.0, ess, ess >= MIN_ESS, method="importance sampling"),
@@ -66,7 +66,12 @@ def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend
     )
 
 
-def _resampled(logs: Array, order: Array, rng: np.random.Generator) -> Array:
+def kish_size(logs: Array) -> float:
+    """How many unweighted draws are worth as much as draws with these log weights."""
+    return float(1 / np.square(special.softmax(logs)).sum()) if (logs > -np.inf).any() else 0.0
+
+
+def resampled(logs: Array, order: Array, rng: np.random.Generator) -> Array:
     """Systematic resampling, which adds the least noise, with its strata in this ``order``."""
     levels = (order + rng.random()) / len(order)
     return np.searchsorted(np.cumsum(special.softmax(logs))[:-1], levels)
@@ -80,8 +85,7 @@ def tilted(untilted: Callable[[Settings], Fit], tilt: Tilt, settings: Settings) 
         if fit.draws is None:
             return fit
         logs = tilt(fit.draws)
-        sums = special.logsumexp([logs, 2 * logs], axis=1)
-        kish = float(np.exp(2 * sums[0] - sums[1])) if sums[0] > -np.inf else 0.0
+        kish = kish_size(logs)
         ess = kish * min(fit.diagnostics.ess / run.size, 1.0)
         growth = max(settings.size / 3 / max(kish, 1.0), MIN_ESS * settings.share / max(ess, 1.0))
         if growth <= 1 or 2 * run.size > cap:
@@ -95,7 +99,7 @@ def tilted(untilted: Callable[[Settings], Fit], tilt: Tilt, settings: Settings) 
         raise ValueError(cause)
     if not (enough := ess >= MIN_ESS * settings.share):
         warn(cause, ConvergenceWarning)
-    chosen, found = _resampled(logs, np.arange(settings.size), settings.rng), fit.diagnostics
+    chosen, found = resampled(logs, np.arange(settings.size), settings.rng), fit.diagnostics
     x, y = (draws and draws.take(chosen) for draws in fit.margins)
     found = replace(found, ess=ess, converged=found.converged and enough)
     choices = {**found.choices, "resampled_from": run.size}

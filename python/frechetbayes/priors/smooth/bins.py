@@ -29,7 +29,7 @@ class Bins(NamedTuple):
         """As `kernels.Data` takes them, under so many splines."""
         if self.order:
             positions, ends = self.order.positions()
-            return spline(size), (np.diff(positions).tolist(), ends.tolist())
+            return spline(size), (positions.tolist(), ends.tolist())
         return spline(size), *map(np.ascontiguousarray, self.intervals)
 
 

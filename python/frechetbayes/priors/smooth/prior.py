@@ -161,7 +161,7 @@ def _sample(fitted: VariationalFit, settings: Settings) -> tuple[Trace, Diagnost
     trace, diagnostics = sample(
         fitted.models, fitted.data, weights, settings, misfit=fitted.unresolved
     )
-    return fitted.states(trace), replace(diagnostics, choices=fitted.choices)
+    return fitted.states(trace), replace(diagnostics, choices={**fitted.choices, **diagnostics.choices})
 
 
 def _evidence(

@@ -117,26 +117,51 @@ impl Chains {
         columns(py, &runs.iter().flatten().collect::<Vec<_>>())
     }
 
-    fn tune_short(&mut self, py: Python<'_>, data: &Data) -> PyResult<f64> {
-        let chain = &mut self.chains[0];
-        let tuned = interruptible(py, None, |control| {
-            chain.tune_short_chains(&data.0, control)
+    fn weigh<'py>(
+        &mut self,
+        py: Python<'py>,
+        data: &Data,
+        seeds: Vec<u64>,
+        tick: Py<PyAny>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let weighed = interruptible(py, Some(&tick), |control| {
+            self.chains[0].weigh(&data.0, &seeds, self.threads, control)
         })?;
-        require(tuned.is_some(), IMPOSSIBLE).map(|()| chain.step.value)
+        // A draw without a density holds the chain's state in its place, with no weight.
+        let nothing = (self.chains[0].draw().clone(), f64::NEG_INFINITY);
+        let rows = weighed.iter().map(|row| row.as_ref().unwrap_or(&nothing));
+        let (draws, logs): (Vec<_>, Vec<f64>) = rows.map(|(draw, log)| (draw, *log)).unzip();
+        let trace = columns(py, &draws)?;
+        trace.set_item("log_weight", PyArray1::from_vec(py, logs))?;
+        Ok(trace)
+    }
+
+    fn start(&mut self, data: &Data, seeds: Vec<u64>) {
+        for (chain, seed) in self.chains.iter_mut().zip(seeds) {
+            chain.start(&data.0, seed);
+        }
+    }
+
+    fn tune_short(&mut self, py: Python<'_>, data: &Data, seeds: Vec<u64>) -> PyResult<f64> {
+        let chain = &mut self.chains[0];
+        interruptible(py, None, |control| {
+            chain.tune_short_chains(&data.0, &seeds, control)
+        })?;
+        Ok(chain.step.value)
     }
 
     fn run_short<'py>(
         &mut self,
         py: Python<'py>,
         data: &Data,
-        count: usize,
+        seeds: Vec<u64>,
         length: (usize, usize),
         tick: Py<PyAny>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let draws = interruptible(py, Some(&tick), |control| {
-            self.chains[0].short_chains(&data.0, count, length, self.threads, control)
+            self.chains[0].short_chains(&data.0, &seeds, length, self.threads, control)
         })?;
-        let draws = draws.ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))?;
+        require(!draws.is_empty(), IMPOSSIBLE)?;
         columns(py, &draws.iter().collect::<Vec<_>>())
     }
 

@@ -91,9 +91,10 @@ impl Axis<'_> {
     fn convert(self) -> PyResult<field::Axis> {
         Ok(match self {
             Self::Intervals(spline, low, high) => field::Axis::Known(spline.bands(&low, &high)?),
-            Self::Ranks(spline, (shapes, ends)) => {
-                field::Axis::Ranked(spline.0.clone(), field::OrderStatistics { shapes, ends })
-            }
+            Self::Ranks(spline, (positions, ends)) => field::Axis::Ranked(
+                spline.0.clone(),
+                field::OrderStatistics::new(&positions, ends),
+            ),
         })
     }
 }

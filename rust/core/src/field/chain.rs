@@ -29,6 +29,8 @@ const FRICTION: f64 = 0.6;
 
 /// With no more observations than this, draws from the prior are worth proposing.
 const FEW: f64 = 20.0;
+/// A draw of the approximation with a lower log density would take a chain long to leave.
+const UNLIKELY: f64 = -20.0;
 
 #[derive(Clone)]
 pub struct Chain {
@@ -39,7 +41,7 @@ pub struct Chain {
     work: (Workspace, usize),
     summaries: Arc<[f64]>,
     /// The nodes that the chain keeps to, if it does.
-    quadrature: Option<Arc<Quadrature>>,
+    pub(super) quadrature: Option<Arc<Quadrature>>,
     momentum: Momentum,
     /// The angle of a Hamiltonian step.
     pub step: StepSize,
@@ -47,12 +49,10 @@ pub struct Chain {
     pub(super) independence_rate: f64,
     /// The trajectories that diverged, outside warm-up.
     pub divergences: usize,
-    /// The least log density that `restart` accepts.
-    pub(super) least: f64,
 }
 
 impl Chain {
-    /// Starts from a draw of the approximation.
+    /// Starts from a draw of the approximation. Each that is `UNLIKELY` pulls the next one in.
     pub fn new(
         family: Arc<Family>,
         quadrature: Option<Arc<Quadrature>>,
@@ -64,37 +64,54 @@ impl Chain {
             quadrature,
             ..Self::unplaced(family, summaries, stream(seed))
         };
-        chain.restart(data).map(|_| chain)
+        let dimension = chain.dimension();
+        for share in [1.0, 1.0, 1.0, 0.85, 0.7, 0.5, 0.25, 0.0] {
+            for _ in 0..8 {
+                let next = chain.independent();
+                chain.state.component = next.unwrap_or_else(|| chain.state.component.clone());
+            }
+            let mut component = chain.state.component.clone();
+            if share == 0.0 {
+                component.given = chain.family.model(component.model).top.clone();
+            }
+            let position = normals(&mut chain.rng, dimension);
+            let position = position.iter().map(|x| share * x).collect();
+            if chain.place(data, component, position).is_some()
+                && chain.state.point.log_density > UNLIKELY
+            {
+                break;
+            }
+        }
+        (!chain.state.point.position.is_empty()).then_some(chain)
     }
 
-    /// Moves to a fresh draw of the approximation, and returns its log density. Each draw that is
-    /// too unlikely pulls the next one in a little.
-    pub(super) fn restart(&mut self, data: &Data) -> Option<f64> {
-        let dimension = self.work.0.point.len();
-        for _ in 0..if self.quadrature.is_some() { 1 } else { 8 } {
-            self.state.component = self
-                .independent()
-                .unwrap_or_else(|| self.state.component.clone());
-        }
-        self.state = [1.0, 1.0, 1.0, 0.85, 0.7, 0.5, 0.25, 0.0]
-            .into_iter()
-            .find_map(|share| {
-                let Component { model, given } = self.state.component.clone();
-                let given = if share > 0.0 {
-                    given
-                } else {
-                    self.family.model(model).top.clone()
-                };
-                let position = normals(&mut self.rng, dimension)
-                    .iter()
-                    .map(|x| share * x)
-                    .collect();
-                self.work.1 = usize::MAX;
-                let state = self.evaluate(data, Component { model, given }, position)?;
-                (share == 0.0 || state.point.log_density > self.least).then_some(state)
-            })?;
-        self.momentum = Momentum::new(&mut self.rng, dimension);
-        Some(self.state.point.log_density)
+    pub(super) fn dimension(&self) -> usize {
+        self.work.0.point.len()
+    }
+
+    /// Moves to a state that has nothing to do with the present one.
+    pub(super) fn place(
+        &mut self,
+        data: &Data,
+        component: Component,
+        position: Vec<f64>,
+    ) -> Option<()> {
+        (self.work.1, self.momentum) = (usize::MAX, Momentum::new(&mut self.rng, position.len()));
+        self.state = self.evaluate(data, component, position)?;
+        Some(())
+    }
+
+    /// The draw at such a state, and its log density, without the gradient that a move would need.
+    pub(super) fn weighed(
+        &mut self,
+        data: &Data,
+        component: &Component,
+        position: &[f64],
+    ) -> Option<(Draw, f64)> {
+        self.work.1 = usize::MAX;
+        let log_density = self.target(data, component).0.at(position, None)?;
+        let draw = Draw::new(component, &self.work.0, &self.summaries);
+        Some((draw, log_density))
     }
 
     /// A node at random, if the chain keeps to nodes.
@@ -120,7 +137,6 @@ impl Chain {
             independence_rate: 0.3,
             divergences: 0,
             quadrature: None,
-            least: -20.0,
             family,
             summaries,
             rng,

@@ -1,74 +1,98 @@
-//! Independent draws of the variational fit, each corrected by a short exact chain.
+//! Independent draws of the variational fit, corrected by weights or by short exact chains.
 //!
-//! Every step keeps the true posterior, so the chains need only be long enough to remove the fit's
-//! own error. They are many, so they need not cross the posterior.
+//! A seed stands for its draw, so a caller can weigh many and start chains from a few. Every step
+//! keeps the true posterior, so the chains need only be long enough to remove the fit's own error.
 
 use rand::RngExt;
 
 use super::chain::Chain;
 use super::data::Data;
-use super::state::Draw;
-use crate::numeric::variates::stream;
+use super::state::{Component, Draw};
+use crate::numeric::variates::{normals, stream};
 use crate::parallel::{self, Control};
 
-/// The draws whose log densities show what is usual.
-const TRIALS: usize = 16;
-/// The chains that tune the step, and the steps of each.
-const PILOTS: usize = 20;
+/// The steps of each chain that tunes the step.
 const PILOT_STEPS: usize = 8;
 
-/// The chains in one task, which share a random stream and a working space.
+/// The seeds in one task, which share a random stream and a working space.
 const TASK: usize = 16;
 
 impl Chain {
-    /// Tunes the step for `short_chains`, and finds how unlikely a draw they may start from.
-    ///
-    /// A draw far below the usual has met a wall of the likelihood, and would take long to return.
-    pub fn tune_short_chains(&mut self, data: &Data, control: &Control) -> Option<()> {
-        self.least = f64::NEG_INFINITY;
-        let mut logs: Vec<f64> = (0..TRIALS)
-            .map(|_| self.restart(data))
-            .collect::<Option<_>>()?;
-        logs.sort_by(f64::total_cmp);
-        let (median, upper) = (logs[TRIALS / 2], logs[3 * TRIALS / 4]);
-        self.least = median - 3.0 - 4.0 * (upper - median);
-        for _ in (0..PILOTS).take_while(|_| !control.stopped()) {
-            self.restart(data)?;
-            (0..PILOT_STEPS).for_each(|i| self.single_step(data, i % 4 == 3, true));
-        }
-        Some(())
+    /// The draw of the approximation that has this seed. The chain must keep to nodes.
+    fn candidate(&self, seed: u64) -> Option<(Component, Vec<f64>)> {
+        let mut rng = stream(seed);
+        let component = self.quadrature.as_ref()?.sample(&mut rng);
+        Some((component, normals(&mut rng, self.dimension())))
     }
 
-    /// `count` chains, one after another, that each drop so many steps and keep the next so many.
+    /// `work` for each seed, on copies of this chain.
+    fn each<R: Send>(
+        &mut self,
+        seeds: &[u64],
+        (threads, control): (usize, &Control),
+        work: impl Fn(&mut Self, u64) -> R + Sync,
+    ) -> Vec<R> {
+        let tasks = seeds.chunks(TASK).map(|own| (own, self.rng.random()));
+        let runs = parallel::map(tasks.collect::<Vec<_>>(), threads, |(own, seed)| {
+            let mut chain = self.clone();
+            (chain.rng, chain.divergences) = (stream(seed), 0);
+            let own = own.iter().take_while(|_| !control.stopped());
+            let results: Vec<R> = own.map(|&seed| work(&mut chain, seed)).collect();
+            (results, chain.divergences)
+        });
+        self.divergences += runs.iter().map(|run| run.1).sum::<usize>();
+        runs.into_iter().flat_map(|run| run.0).collect()
+    }
+
+    /// The draw of each seed with its log importance weight; None where it has no density.
+    pub fn weigh(
+        &mut self,
+        data: &Data,
+        seeds: &[u64],
+        threads: usize,
+        control: &Control,
+    ) -> Vec<Option<(Draw, f64)>> {
+        self.each(seeds, (threads, control), |chain, seed| {
+            control.advance(1);
+            let (component, position) = chain.candidate(seed)?;
+            chain.weighed(data, &component, &position)
+        })
+    }
+
+    /// Moves to the draw of this seed.
+    pub fn start(&mut self, data: &Data, seed: u64) -> Option<()> {
+        let (component, position) = self.candidate(seed)?;
+        self.place(data, component, position)
+    }
+
+    /// Tunes the step for `short_chains`, on a few chains from the draws of these seeds.
+    pub fn tune_short_chains(&mut self, data: &Data, seeds: &[u64], control: &Control) {
+        for &seed in seeds.iter().take_while(|_| !control.stopped()) {
+            if self.start(data, seed).is_some() {
+                (0..PILOT_STEPS).for_each(|i| self.single_step(data, i % 4 == 3, true));
+            }
+        }
+    }
+
+    /// A chain from the draw of each seed, which drops so many steps and keeps the next so many.
     pub fn short_chains(
         &mut self,
         data: &Data,
-        count: usize,
+        seeds: &[u64],
         (dropped, kept): (usize, usize),
         threads: usize,
         control: &Control,
-    ) -> Option<Vec<Draw>> {
-        let sizes = (0..count)
-            .step_by(TASK)
-            .map(|first| TASK.min(count - first));
-        let tasks: Vec<(usize, u64)> = sizes.map(|size| (size, self.rng.random())).collect();
-        let runs = parallel::map(tasks, threads, |(size, seed)| {
-            let (mut chain, mut draws) = (self.clone(), Vec::with_capacity(size * kept));
-            (chain.rng, chain.divergences) = (stream(seed), 0);
-            for _ in (0..size).take_while(|_| !control.stopped()) {
-                chain.restart(data)?;
-                for step in 1..dropped + kept {
-                    chain.single_step(data, step > 2 && step % 2 == 1, false);
-                    if step >= dropped {
-                        draws.push(chain.draw().clone());
-                    }
-                }
-                control.advance(kept as u64);
-            }
-            Some((draws, chain.divergences))
+    ) -> Vec<Draw> {
+        let runs = self.each(seeds, (threads, control), |chain, seed| {
+            chain.start(data, seed)?;
+            let draws = (1..dropped + kept).filter_map(|step| {
+                chain.single_step(data, step > 2 && step % 2 == 1, false);
+                (step >= dropped).then(|| chain.draw().clone())
+            });
+            let draws: Vec<Draw> = draws.collect();
+            control.advance(kept as u64);
+            Some(draws)
         });
-        let (runs, divergences): (Vec<_>, Vec<usize>) = runs.into_iter().collect::<Option<_>>()?;
-        self.divergences += divergences.iter().sum::<usize>();
-        Some(runs.into_iter().flatten().collect())
+        runs.into_iter().flatten().flatten().collect()
     }
 }

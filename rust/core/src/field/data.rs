@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::ranks::{self, Levels, OrderStatistics};
+use super::ranks::{Levels, OrderStatistics};
 use super::spline::{Bands, Spline};
 use crate::numeric::{add_scaled, dot, ln};
 use crate::scaling::Layout;
@@ -15,6 +15,15 @@ pub enum Axis {
     Known(Bands),
     /// The bins are runs of ranks, whose boundaries are parameters.
     Ranked(Spline, OrderStatistics),
+}
+
+impl Axis {
+    fn order(&self) -> Option<&OrderStatistics> {
+        match self {
+            Self::Known(_) => None,
+            Self::Ranked(_, order) => Some(order),
+        }
+    }
 }
 
 /// Observations, as the occupied cells of a table of bins.
@@ -50,40 +59,32 @@ impl Data {
             totals[0][a] += count;
             totals[1][b] += count;
         }
-        let mut data = Self {
+        Self {
             starts: (0..=totals[0].len())
                 .map(|a| first.partition_point(|&b| b < a))
                 .collect(),
             partners: second.to_vec(),
             counts: counts.to_vec(),
             size: counts.iter().sum(),
-            log_constant: 0.0,
+            log_constant: axes
+                .iter()
+                .filter_map(Axis::order)
+                .map(OrderStatistics::log_constant)
+                .sum(),
             axes,
             totals,
-        };
-        data.log_constant = (0..2)
-            .map(|axis| ranks::log_constant(data.ranked(axis)))
-            .sum();
-        data
-    }
-
-    /// The shapes of an axis's gaps if its bins are runs of ranks, else none.
-    pub(super) fn ranked(&self, axis: usize) -> &[f64] {
-        match &self.axes[axis] {
-            Axis::Known(_) => &[],
-            Axis::Ranked(_, order) => &order.shapes,
         }
     }
 
-    /// The shape behind each parameter of the bins.
-    pub(super) fn nuisance(&self) -> impl Iterator<Item = f64> {
-        self.ranked(0).iter().chain(self.ranked(1)).copied()
+    /// The number of the bins' parameters.
+    pub(super) fn nuisance(&self) -> usize {
+        self.coordinates(1).end
     }
 
     /// The places of an axis's parameters among those of both.
     pub(super) fn coordinates(&self, axis: usize) -> Range<usize> {
-        let start = axis * self.ranked(0).len();
-        start..start + self.ranked(axis).len()
+        let count = |axis: usize| self.axes[axis].order().map_or(0, |o| o.dimension());
+        axis * count(0)..axis * count(0) + count(axis)
     }
 
     pub(super) fn bands<'a>(&'a self, placement: &'a Placement) -> [&'a Bands; 2] {
@@ -95,20 +96,21 @@ impl Data {
 
     /// The log likelihood of `mass`, plus the log prior of the bins' parameters `nuisance`.
     ///
-    /// Writes the gradients in both. The result is not finite if a bin has no width.
+    /// Writes the gradients in both, if there is room for the first. The
+    /// result is not finite if a bin has no width.
     pub fn evaluate(
         &self,
         table: (&[f64], Layout),
         nuisance: &[f64],
         placement: &mut Placement,
-        mass_gradient: &mut [f64],
+        mass_gradient: Option<&mut [f64]>,
         gradient: &mut [f64],
     ) -> f64 {
         let mut log_prior = self.log_constant;
         for axis in 0..2 {
             if let Axis::Ranked(spline, order) = &self.axes[axis] {
                 let (levels, at) = (&mut placement.levels[axis], self.coordinates(axis));
-                log_prior += levels.place(&order.shapes, &nuisance[at.clone()], &mut gradient[at]);
+                log_prior += levels.place(order, &nuisance[at.clone()], &mut gradient[at]);
                 if !levels.values.is_sorted_by(|low, high| low < high) {
                     return f64::NEG_INFINITY;
                 }
@@ -119,12 +121,12 @@ impl Data {
             }
         }
         let bands = self.bands(placement);
-        let mut by_weight = [0, 1].map(|axis| match self.axes[axis] {
-            Axis::Known(_) => Vec::new(),
-            Axis::Ranked(..) => vec![0.0; bands[axis].stored()],
-        });
+        let moving = [0, 1].map(|axis| mass_gradient.as_ref().and(self.axes[axis].order()));
+        let mut by_weight =
+            [0, 1].map(|axis| vec![0.0; moving[axis].map_or(0, |_| bands[axis].stored())]);
+        let mass_gradient = mass_gradient.unwrap_or_default();
         let log_likelihood = accumulate(self, table, bands, mass_gradient, &mut by_weight);
-        for axis in 0..2 {
+        for axis in (0..2).filter(|&axis| !by_weight[axis].is_empty()) {
             if let Axis::Ranked(spline, order) = &self.axes[axis] {
                 let levels = &placement.levels[axis];
                 let mut slopes = vec![0.0; levels.values.len()];
@@ -149,8 +151,8 @@ impl Data {
     }
 }
 
-/// The log likelihood. Writes its gradient in `mass`, and in the bands' weights where
-/// `by_weight` has room for that.
+/// The log likelihood. Writes its gradients in `mass` and in the bands' weights, where they have
+/// room.
 #[multiversion(targets("x86_64+avx2+fma"))]
 fn accumulate(
     data: &Data,
@@ -173,6 +175,9 @@ fn accumulate(
         x.mix(bin, (mass, layout), columns.clone(), &mut line);
         for (density, &partner) in densities.iter_mut().zip(partners) {
             *density = y.dot(partner, &line).max(1e-200);
+        }
+        if gradient.is_empty() {
+            continue;
         }
         ratios.clear();
         ratios.extend(

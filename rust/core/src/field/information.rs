@@ -159,7 +159,7 @@ impl Information {
         }
 
         let (scores, extra) = scores.split_at_col(features);
-        let size = features + data.nuisance().count();
+        let size = features + data.nuisance();
         let mut matrix = Mat::zeros(size, size);
         let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
         let corner = matrix.submatrix_mut(0, 0, features, features);

@@ -65,7 +65,7 @@ impl Objective<'_> {
                 let mut point = work.point.clone();
                 add_scaled(&mut point, length, &step);
                 trial.restart(work);
-                let value = trial.evaluate(self.surface, self.data, self.response, &point)?;
+                let value = trial.evaluate(self.surface, self.data, self.response, &point, true)?;
                 let (next, slope) = self.with_prior(&trial, value);
                 (next > height + 0.1 * length * decrement).then_some((value, next, slope, length))
             });

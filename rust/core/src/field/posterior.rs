@@ -65,6 +65,7 @@ impl Workspace {
         data: &Data,
         response: &Mat<f64>,
         point: &[f64],
+        with_gradient: bool,
     ) -> Option<f64> {
         let (features, root) = (surface.features.count(), data.size.sqrt());
         if !point.iter().all(|value| value.abs() < 1e9) {
@@ -88,9 +89,12 @@ impl Workspace {
             table,
             &point[features..],
             &mut self.placement,
-            &mut self.residuals,
+            with_gradient.then_some(&mut self.residuals),
             by_bin,
         );
+        if !with_gradient {
+            return value.is_finite().then_some(value);
+        }
         surface.pull_back(
             &mut self.table,
             &mut self.residuals,
@@ -206,6 +210,13 @@ pub struct Whitened<'a> {
 
 impl Target for Whitened<'_> {
     fn log_density(&mut self, position: &[f64], gradient: &mut [f64]) -> Option<f64> {
+        self.at(position, Some(gradient))
+    }
+}
+
+impl Whitened<'_> {
+    /// The log density. Writes its gradient if there is room for it.
+    pub fn at(&mut self, position: &[f64], gradient: Option<&mut [f64]>) -> Option<f64> {
         let Self {
             model,
             given,
@@ -230,18 +241,26 @@ impl Target for Whitened<'_> {
         solve_upper(model.bins.L(), bins);
         add_scaled(bins, 1.0, &model.centre.point[features..]);
         add_product(&model.regression, &model.centre.point, coefficients, bins);
-        let value = work.evaluate(&model.surface, data, &model.response, &point)?;
+        let value = work.evaluate(
+            &model.surface,
+            data,
+            &model.response,
+            &point,
+            gradient.is_some(),
+        )?;
 
-        gradient.copy_from_slice(&work.gradient);
-        let (by_feature, by_bin) = gradient.split_at_mut(features);
-        add_transposed(&model.regression, by_bin, by_feature);
-        for ((slope, sd), x) in by_feature.iter_mut().zip(&given.sd).zip(&standardised) {
-            *slope = *slope * sd - x;
+        if let Some(gradient) = gradient {
+            gradient.copy_from_slice(&work.gradient);
+            let (by_feature, by_bin) = gradient.split_at_mut(features);
+            add_transposed(&model.regression, by_bin, by_feature);
+            for ((slope, sd), x) in by_feature.iter_mut().zip(&given.sd).zip(&standardised) {
+                *slope = *slope * sd - x;
+            }
+            solve_lower(given.factor.L(), &mut by_feature[..informed]);
+            rotate_back(*rotation, by_feature);
+            solve_lower(model.bins.L(), by_bin);
+            add_scaled(gradient, 1.0, position);
         }
-        solve_lower(given.factor.L(), &mut by_feature[..informed]);
-        rotate_back(*rotation, by_feature);
-        solve_lower(model.bins.L(), by_bin);
-        add_scaled(gradient, 1.0, position);
         let squares = dot(position, position)
             - dot(&standardised, &standardised)
             - dot(&given.hyper, &given.hyper);

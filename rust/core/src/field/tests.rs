@@ -35,10 +35,7 @@ fn data(spline: &Spline, last: f64) -> Data {
     for (low, high) in [(0.0, 0.3), (0.45, 0.45), (0.6, 1.0)] {
         spline.push_mean(&mut bands, low, high);
     }
-    let order = OrderStatistics {
-        shapes: vec![4000.0, 4000.0, 5000.0],
-        ends: vec![[0, 1], [1, 1], [1, 2], [2, 3]],
-    };
+    let order = OrderStatistics::new(&[0.0, 4e3, 8e3, 13e3], vec![[0, 1], [1, 1], [1, 2], [2, 3]]);
     let axes = [Axis::Known(bands), Axis::Ranked(spline.clone(), order)];
     Data::new(
         axes,
@@ -80,7 +77,7 @@ fn the_gradient_matches_finite_differences() {
             data: &data,
             work: &mut Workspace::new(&surface, &data, model.point().to_vec()),
         };
-        let position: Vec<f64> = normals(&mut stream(0), 7).iter().map(|x| 2.0 * x).collect();
+        let position: Vec<f64> = normals(&mut stream(0), 6).iter().map(|x| 2.0 * x).collect();
         let error = gradient_error(&mut target, &position, 0.2);
         assert!(error < 0.02, "{error} with a band of {band}");
     }

@@ -17,7 +17,6 @@ use super::optimise::Objective;
 use super::posterior::{Approximation, Workspace};
 use super::proposal::Proposal;
 use super::quadratic::{Quadratic, Scales};
-use super::ranks;
 use super::surface::Surface;
 use crate::numeric::{add_scaled, dot, factorise, log_diagonal};
 use crate::parallel::Control;
@@ -76,7 +75,7 @@ pub fn approximate(
         let mut local = information
             .take()
             .or_else(|| Information::new(&fit.inflated, data, &fit.work, None, control))?;
-        let curvature = Curvature::new(&mut local, data)?;
+        let curvature = Curvature::new(&mut local)?;
         let mut gain = 0.0;
         let mut maximise = |fit: &mut Fit| {
             let (gained, decrement) = fit.maximise(&scales, &curvature, control)?;
@@ -207,15 +206,11 @@ impl<'a> Fit<'a> {
                 )
             }
         };
-        point.extend(
-            data.nuisance()
-                .map(ranks::centre)
-                .skip(point.len() - features),
-        );
+        point.resize(features + data.nuisance(), 0.0);
         let mut inflated = surface.clone();
         add_scaled(&mut inflated.offset, 1.0, &inflation);
         let mut work = Workspace::new(surface, data, point.clone());
-        let value = work.evaluate(&inflated, data, &Mat::new(), &point)?;
+        let value = work.evaluate(&inflated, data, &Mat::new(), &point, true)?;
         Some((
             Self {
                 data,
@@ -266,7 +261,7 @@ impl<'a> Fit<'a> {
             (self.inflation.clone(), surface.clone(), self.work.clone());
         add_scaled(&mut inflation, share, change);
         add_scaled(&mut inflated.offset, 1.0, &inflation);
-        if let Some(value) = work.evaluate(&inflated, self.data, response, &self.work.point) {
+        if let Some(value) = work.evaluate(&inflated, self.data, response, &self.work.point, true) {
             (self.inflation, self.inflated, self.work, self.value) =
                 (inflation, inflated, work, value);
         }
@@ -285,13 +280,11 @@ struct Curvature {
 
 impl Curvature {
     /// Takes the matrices out of `information`.
-    fn new(information: &mut Information, data: &Data) -> Option<Self> {
+    fn new(information: &mut Information) -> Option<Self> {
         let [mut full, response] = [&mut information.matrix, &mut information.response]
             .map(|m| std::mem::replace(m, Mat::new()));
         let features = response.ncols();
-        for (k, shape) in (features..).zip(data.nuisance()) {
-            full[(k, k)] += ranks::precision(shape);
-        }
+        (features..full.nrows()).for_each(|k| full[(k, k)] += 1.0);
         let (own, _, cross, bins) = full.split_at(features, features);
         let bins = factorise(bins.to_owned())?;
         let regression = -bins.solve(cross);
