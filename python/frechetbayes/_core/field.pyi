@@ -122,7 +122,7 @@ class Chains:
     """One chain for each seed, over models that each come with a log prior probability.
 
     ``summaries`` holds pairs of weights for rows and columns, against which each draw's table is
-    summed. With ``nodes``, the hyperparameters keep to a quadrature of about so many.
+    summed.
     """
 
     def __init__(
@@ -130,7 +130,6 @@ class Chains:
         models: list[tuple[Approximation, float]],
         data: Data,
         summaries: Array,
-        nodes: int | None,
         seeds: Array,
         threads: int,
     ) -> None: ...
@@ -143,14 +142,30 @@ class Chains:
     def warm_up(self, data: Data, sweeps: int, tick: _Tick) -> None: ...
     def run(self, data: Data, draws: int, thin: int, tick: _Tick) -> dict[str, Array]:
         """A row for each draw, one chain after the other."""
-    def weigh(self, data: Data, seeds: Array, tick: _Tick) -> dict[str, Array]:
-        """The draw of the fits that each seed stands for, with its ``log_weight``."""
-    def start(self, data: Data, seeds: Array) -> None:
-        """Move each chain to the draw of its seed."""
-    def tune_short(self, data: Data, seeds: Array) -> float:
-        """Tune and return the step of `run_short`, on chains from these draws."""
-    def run_short(
-        self, data: Data, seeds: Array, length: tuple[int, int], tick: _Tick
-    ) -> dict[str, Array]:
-        """Chains from these draws, which drop so many steps and keep so many."""
     def state(self) -> dict[str, Array]: ...
+
+class Corrector:
+    """Draws of the same models' fits, with hyperparameters on a quadrature of about ``nodes``.
+
+    The ``corrections`` of the models' approximate log evidences change only what is proposed.
+    """
+
+    def __init__(
+        self,
+        models: list[tuple[Approximation, float]],
+        corrections: Array,
+        summaries: Array,
+        nodes: int,
+        seed: int,
+        threads: int,
+    ) -> None: ...
+    @property
+    def divergences(self) -> int: ...
+    def weigh(self, data: Data, seeds: Array, tick: _Tick) -> dict[str, Array]:
+        """The draws of these seeds that have a density, each with ``seed`` and ``log_weight``."""
+    def start(self, data: Data, seeds: Array) -> float:
+        """Start a short chain at the draw of each seed, and return their tuned step."""
+    def run(
+        self, data: Data, draws: int, thin: int, tick: _Tick
+    ) -> tuple[dict[str, Array], list[bool]]:
+        """More draws, one chain after the other; and whether each chain could go on."""

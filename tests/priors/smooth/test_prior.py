@@ -133,9 +133,8 @@ def test_chains_visit_the_bases_of_rough_data_in_proportion_to_their_evidence():
         [log_sum(np.add(m.anneal(found.data, 60, 0.5, seeds(rng, 60), 1), w)) for m, w in models]
     )
     weights = summaries(found.resolution.size).ravel()
-    chains = kernels.Chains(models, found.data, weights, None, seeds(rng, 4), 1)
-    settings = Settings.checked(1, 4, rng, 1, False, "mcmc")
-    sampler = LongChains(chains, found.data, models[0][0].table.size, settings)
+    chains = kernels.Chains(models, found.data, weights, seeds(rng, 4), 1)
+    sampler = LongChains(chains, found.data, 1)
     sampler.warm_up(lambda _: None)
     second = sampler.run(600, 1, lambda _: None)["model"].reshape(12, -1).mean(1)
     error = second.std(ddof=1) / np.sqrt(12) / (second.mean() * (1 - second.mean()))

@@ -1,7 +1,7 @@
 """`Smooth`, the default prior on copulas."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from ..._types import Array
 from ...draws.copula import CopulaDraws, blocks, spread
 from ...draws.intervals import Intervals, Observations
 from ...draws.margin import MarginDraws
-from ...inference.field import log_evidence, log_sum, monitored, sample, tuned_chain
+from ...inference.correction import corrected
+from ...inference.field import log_evidence, log_sum, long_chains, monitored, tuned_chain
 from ...inference.importance import tilted
 from ...inference.mcmc import Diagnostics, Settings, Trace
 from ...inference.protocol import Fit, Tilt
@@ -157,9 +158,9 @@ def _sample(fitted: VariationalFit, settings: Settings) -> tuple[Trace, Diagnost
             "of y",
             ModelWarning,
         )
-    weights = summaries(fitted.resolution.size)
-    trace, diagnostics = sample(
-        fitted.models, fitted.data, weights, settings, misfit=fitted.unresolved
+    sample = partial(corrected, misfit=fitted.unresolved)
+    trace, diagnostics = (long_chains if settings.method == "mcmc" else sample)(
+        fitted.models, fitted.data, summaries(fitted.resolution.size), settings
     )
     return fitted.states(trace), replace(diagnostics, choices={**fitted.choices, **diagnostics.choices})
 

@@ -13,6 +13,13 @@ use super::model::{Approximation, Data, IMPOSSIBLE};
 use super::{Vector, require, shaped};
 use crate::runtime::{interruptible, row_major};
 
+type Models<'py> = Vec<(PyRef<'py, Approximation>, f64)>;
+
+fn shared(models: Models) -> PyResult<Vec<(Arc<field::Approximation>, f64)>> {
+    require(!models.is_empty(), "there must be a model")?;
+    Ok(models.iter().map(|(fit, p)| (fit.0.clone(), *p)).collect())
+}
+
 #[pyclass(module = "frechetbayes._core.field")]
 pub struct Chains {
     chains: Vec<field::Chain>,
@@ -23,37 +30,17 @@ pub struct Chains {
 impl Chains {
     #[new]
     fn new(
-        models: Vec<(PyRef<Approximation>, f64)>,
+        models: Models,
         data: &Data,
         summaries: Vector,
-        nodes: Option<usize>,
         seeds: Vec<u64>,
         threads: usize,
     ) -> PyResult<Self> {
-        require(
-            !models.is_empty() && !seeds.is_empty(),
-            "there must be a model and a seed",
-        )?;
-        let models = models
-            .iter()
-            .map(|(fit, weight)| (fit.0.clone(), *weight))
-            .collect();
         let (py, summaries): (_, Arc<[f64]>) = (summaries.py(), row_major(&summaries)?.into());
-        let chains = interruptible(py, None, |control| {
-            let family = Arc::new(field::Family::new(models, nodes.is_none()));
-            let quadrature = match nodes {
-                Some(count) => Some(Arc::new(field::Quadrature::new(&family, count, control)?)),
-                None => None,
-            };
-            let start = |seed| {
-                field::Chain::new(
-                    family.clone(),
-                    quadrature.clone(),
-                    &data.0,
-                    summaries.clone(),
-                    seed,
-                )
-            };
+        let (corrections, models) = (vec![0.0; models.len()], shared(models)?);
+        let chains = interruptible(py, None, |_| {
+            let family = Arc::new(field::Family::new(models, corrections, true));
+            let start = |seed| field::Chain::new(family.clone(), &data.0, summaries.clone(), seed);
             seeds.into_iter().map(start).collect::<Option<_>>()
         })?;
         Ok(Self {
@@ -117,54 +104,6 @@ impl Chains {
         columns(py, &runs.iter().flatten().collect::<Vec<_>>())
     }
 
-    fn weigh<'py>(
-        &mut self,
-        py: Python<'py>,
-        data: &Data,
-        seeds: Vec<u64>,
-        tick: Py<PyAny>,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let weighed = interruptible(py, Some(&tick), |control| {
-            self.chains[0].weigh(&data.0, &seeds, self.threads, control)
-        })?;
-        // A draw without a density holds the chain's state in its place, with no weight.
-        let nothing = (self.chains[0].draw().clone(), f64::NEG_INFINITY);
-        let rows = weighed.iter().map(|row| row.as_ref().unwrap_or(&nothing));
-        let (draws, logs): (Vec<_>, Vec<f64>) = rows.map(|(draw, log)| (draw, *log)).unzip();
-        let trace = columns(py, &draws)?;
-        trace.set_item("log_weight", PyArray1::from_vec(py, logs))?;
-        Ok(trace)
-    }
-
-    fn start(&mut self, data: &Data, seeds: Vec<u64>) {
-        for (chain, seed) in self.chains.iter_mut().zip(seeds) {
-            chain.start(&data.0, seed);
-        }
-    }
-
-    fn tune_short(&mut self, py: Python<'_>, data: &Data, seeds: Vec<u64>) -> PyResult<f64> {
-        let chain = &mut self.chains[0];
-        interruptible(py, None, |control| {
-            chain.tune_short_chains(&data.0, &seeds, control)
-        })?;
-        Ok(chain.step.value)
-    }
-
-    fn run_short<'py>(
-        &mut self,
-        py: Python<'py>,
-        data: &Data,
-        seeds: Vec<u64>,
-        length: (usize, usize),
-        tick: Py<PyAny>,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let draws = interruptible(py, Some(&tick), |control| {
-            self.chains[0].short_chains(&data.0, &seeds, length, self.threads, control)
-        })?;
-        require(!draws.is_empty(), IMPOSSIBLE)?;
-        columns(py, &draws.iter().collect::<Vec<_>>())
-    }
-
     fn state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         columns(
             py,
@@ -174,6 +113,86 @@ impl Chains {
                 .map(field::Chain::draw)
                 .collect::<Vec<_>>(),
         )
+    }
+}
+
+#[pyclass(module = "frechetbayes._core.field")]
+pub struct Corrector(field::Corrector);
+
+#[pymethods]
+impl Corrector {
+    #[new]
+    fn new(
+        models: Models,
+        corrections: Vec<f64>,
+        summaries: Vector,
+        nodes: usize,
+        seed: u64,
+        threads: usize,
+    ) -> PyResult<Self> {
+        require(
+            corrections.len() == models.len(),
+            "each model needs a correction",
+        )?;
+        let family = field::Family::new(shared(models)?, corrections, false);
+        let (py, summaries) = (summaries.py(), row_major(&summaries)?.into());
+        let corrector = interruptible(py, None, |control| {
+            field::Corrector::new(family, nodes, summaries, seed, threads, control)
+        })?;
+        corrector
+            .map(Self)
+            .ok_or_else(|| PyValueError::new_err(IMPOSSIBLE))
+    }
+
+    #[getter]
+    fn divergences(&self) -> usize {
+        self.0.chain.divergences
+    }
+
+    fn weigh<'py>(
+        &mut self,
+        py: Python<'py>,
+        data: &Data,
+        seeds: Vec<u64>,
+        tick: Py<PyAny>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let weighed = interruptible(py, Some(&tick), |control| {
+            self.0.weigh(&data.0, &seeds, control)
+        })?;
+        let (draws, logs): (Vec<_>, Vec<f64>) = weighed
+            .iter()
+            .flatten()
+            .map(|(draw, log)| (draw, *log))
+            .unzip();
+        let trace = columns(py, &draws)?;
+        let valid = seeds.iter().zip(&weighed).filter(|pair| pair.1.is_some());
+        trace.set_item("seed", PyArray1::from_iter(py, valid.map(|pair| *pair.0)))?;
+        trace.set_item("log_weight", PyArray1::from_vec(py, logs))?;
+        Ok(trace)
+    }
+
+    fn start(&mut self, py: Python<'_>, data: &Data, seeds: Vec<u64>) -> PyResult<f64> {
+        interruptible(py, None, |control| self.0.start(&data.0, &seeds, control))?;
+        Ok(self.0.chain.step.value)
+    }
+
+    fn run<'py>(
+        &mut self,
+        py: Python<'py>,
+        data: &Data,
+        draws: usize,
+        thin: usize,
+        tick: Py<PyAny>,
+    ) -> PyResult<(Bound<'py, PyDict>, Vec<bool>)> {
+        let runs = interruptible(py, Some(&tick), |control| {
+            self.0.run(&data.0, (draws, thin), control)
+        })?;
+        let kept: Vec<_> = runs.iter().flatten().flatten().collect();
+        require(!kept.is_empty(), IMPOSSIBLE)?;
+        Ok((
+            columns(py, &kept)?,
+            runs.iter().map(Option::is_some).collect(),
+        ))
     }
 }
 

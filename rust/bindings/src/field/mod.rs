@@ -44,5 +44,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<model::Data>()?;
     module.add_class::<model::Scales>()?;
     module.add_class::<model::Approximation>()?;
+    module.add_class::<chains::Corrector>()?;
     module.add_class::<chains::Chains>()
 }

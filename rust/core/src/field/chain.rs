@@ -11,7 +11,6 @@ use rand::RngExt;
 use super::data::Data;
 use super::family::Family;
 use super::posterior::{Whitened, Workspace};
-use super::quadrature::Quadrature;
 use super::state::{Component, Draw, State};
 use crate::mcmc::{Flow, Hamiltonian, Momentum, Point, StepSize, Transition};
 use crate::numeric::dot;
@@ -25,7 +24,7 @@ const STRETCH: f64 = 8.0;
 const MOST_STEPS: f64 = 48.0;
 const ACCEPTANCE: f64 = 0.78;
 /// The rate, per unit of angle, at which single steps forget their momentum.
-const FRICTION: f64 = 0.6;
+const FRICTION: f64 = 0.4;
 
 /// With no more observations than this, draws from the prior are worth proposing.
 const FEW: f64 = 20.0;
@@ -40,8 +39,6 @@ pub struct Chain {
     /// The working space, and the model that it was last used for.
     work: (Workspace, usize),
     summaries: Arc<[f64]>,
-    /// The nodes that the chain keeps to, if it does.
-    pub(super) quadrature: Option<Arc<Quadrature>>,
     momentum: Momentum,
     /// The angle of a Hamiltonian step.
     pub step: StepSize,
@@ -53,17 +50,8 @@ pub struct Chain {
 
 impl Chain {
     /// Starts from a draw of the approximation. Each that is `UNLIKELY` pulls the next one in.
-    pub fn new(
-        family: Arc<Family>,
-        quadrature: Option<Arc<Quadrature>>,
-        data: &Data,
-        summaries: Arc<[f64]>,
-        seed: u64,
-    ) -> Option<Self> {
-        let mut chain = Self {
-            quadrature,
-            ..Self::unplaced(family, summaries, stream(seed))
-        };
+    pub fn new(family: Arc<Family>, data: &Data, summaries: Arc<[f64]>, seed: u64) -> Option<Self> {
+        let mut chain = Self::unplaced(family, summaries, stream(seed));
         let dimension = chain.dimension();
         for share in [1.0, 1.0, 1.0, 0.85, 0.7, 0.5, 0.25, 0.0] {
             for _ in 0..8 {
@@ -114,11 +102,6 @@ impl Chain {
         Some((draw, log_density))
     }
 
-    /// A node at random, if the chain keeps to nodes.
-    pub(super) fn node(&mut self) -> Option<Component> {
-        Some(self.quadrature.as_ref()?.sample(&mut self.rng))
-    }
-
     /// A chain whose state is yet to be evaluated.
     pub(super) fn unplaced(family: Arc<Family>, summaries: Arc<[f64]>, mut rng: Stream) -> Self {
         let model = family.model(0);
@@ -136,7 +119,6 @@ impl Chain {
             step: StepSize::new(0.6, ACCEPTANCE, TURN),
             independence_rate: 0.3,
             divergences: 0,
-            quadrature: None,
             family,
             summaries,
             rng,
@@ -167,6 +149,7 @@ impl Chain {
                 model,
                 given: &component.given,
                 rotation: self.family.rotation(component.model),
+                correction: self.family.corrections[component.model],
                 data,
                 work,
             },
@@ -207,24 +190,12 @@ impl Chain {
     }
 
     /// One Hamiltonian step, and so one evaluation, which keeps much of the momentum.
-    ///
-    /// With `switch`, it ends at another node. The first half of the kick is then under the old
-    /// node and the second under the new one, so the move is its own reverse when the two swap.
-    pub(super) fn single_step(&mut self, data: &Data, switch: bool, tune: bool) {
-        let component = switch
-            .then(|| self.node())
-            .flatten()
-            .unwrap_or_else(|| self.state.component.clone());
-        let typical = self
-            .typical_step(&component)
-            .min(self.typical_step(&self.state.component));
-        let step = typical * self.rng.random_range(0.7..1.2);
-        let outcome = self.follow(data, component, (step, 1), 1.0);
+    pub(super) fn single_step(&mut self, data: &Data, tune: bool) {
+        let step = self.typical_step() * self.rng.random_range(0.7..1.2);
+        let outcome = self.follow(data, (step, 1), 1.0);
         self.momentum
             .refresh((-FRICTION * self.step.value).exp(), &mut self.rng);
-        if !switch {
-            self.note(outcome, tune);
-        }
+        self.note(outcome, tune);
     }
 
     fn note(&mut self, outcome: Transition, tune: bool) {
@@ -246,12 +217,6 @@ impl Chain {
     fn sweep(&mut self, data: &Data, tune: bool) {
         let outcome = self.trajectory(data, 1.0);
         self.note(outcome, tune);
-        if self.quadrature.is_some() {
-            for _ in 0..(0.8 / self.step.value).clamp(1.0, 3.0) as usize {
-                self.node().and_then(|node| self.switch(data, node));
-            }
-            return;
-        }
         if data.size <= FEW {
             self.prior_move(data);
         }
@@ -283,7 +248,8 @@ impl Chain {
     }
 
     /// Hyperparameters that allow a much wilder field than usual make the density stiffer.
-    fn typical_step(&self, component: &Component) -> f64 {
+    fn typical_step(&self) -> f64 {
+        let component = &self.state.component;
         let (sd, usual) = (
             &component.given.sd,
             &self.family.model(component.model).top.sd,
@@ -302,23 +268,18 @@ impl Chain {
 
     /// A trajectory from a fresh momentum, with the log density of `Whitened` times `power`.
     pub(super) fn trajectory(&mut self, data: &Data, power: f64) -> Transition {
-        let typical = self.typical_step(&self.state.component);
+        let typical = self.typical_step();
         let step = typical * self.jitter();
         // Short steps go with a skewed posterior, whose long tails need longer trajectories.
         let turn = TURN
             * (1.0 + STRETCH * self.rng.random::<f64>() * (1.0 - self.step.value).max(0.0).powi(2));
         let steps = (turn / typical + self.rng.random::<f64>()).clamp(1.0, MOST_STEPS) as usize;
         self.momentum = Momentum::new(&mut self.rng, self.state.point.position.len());
-        self.follow(data, self.state.component.clone(), (step, steps), power)
+        self.follow(data, (step, steps), power)
     }
 
-    fn follow(
-        &mut self,
-        data: &Data,
-        component: Component,
-        (step, steps): (f64, usize),
-        power: f64,
-    ) -> Transition {
+    fn follow(&mut self, data: &Data, (step, steps): (f64, usize), power: f64) -> Transition {
+        let component = self.state.component.clone();
         let (mut target, point, momentum) = self.target(data, &component);
         let outcome = Hamiltonian {
             flow: Flow::Rotation,
@@ -329,7 +290,6 @@ impl Chain {
         .resume(&mut target, point, momentum);
         if outcome.accepted {
             self.state.draw = Draw::new(&component, &self.work.0, &self.summaries);
-            self.state.component = component;
         } else if outcome.acceptance < 1e-6 {
             // The table of a wild point would be a poor start for the next one.
             self.work.1 = usize::MAX;

@@ -13,6 +13,9 @@ pub type Model = (Arc<Approximation>, f64);
 /// Models in an order in which neighbours are alike.
 pub struct Family {
     pub(super) models: Vec<Model>,
+    /// What each model's approximate log evidence lacks. It is added to the log prior and taken off
+    /// the log likelihood, which improves the proposals and leaves the posterior as it is.
+    pub(super) corrections: Vec<f64>,
     /// For each model but the first, the orthogonal map to its own standard normal coordinates
     /// from the first one's. A position then stands for much the same table in every model.
     rotations: Vec<Mat<f64>>,
@@ -20,7 +23,10 @@ pub struct Family {
 
 impl Family {
     /// Without `aligned`, which saves time, every rotation is left out.
-    pub fn new(models: Vec<Model>, aligned: bool) -> Self {
+    pub fn new(mut models: Vec<Model>, corrections: Vec<f64>, aligned: bool) -> Self {
+        for (model, correction) in models.iter_mut().zip(&corrections) {
+            model.1 += correction;
+        }
         let mut rotations: Vec<Mat<f64>> = Vec::new();
         for pair in models.windows(2).filter(|_| aligned) {
             let link = align(&pair[0].0, &pair[1].0);
@@ -30,12 +36,16 @@ impl Family {
                     .map_or(link.clone(), |before| link * before),
             );
         }
-        Self { models, rotations }
+        Self {
+            models,
+            corrections,
+            rotations,
+        }
     }
 
     /// The family of one model.
     pub(super) fn alone(model: &Arc<Approximation>) -> Arc<Self> {
-        Arc::new(Self::new(vec![(model.clone(), 0.0)], false))
+        Arc::new(Self::new(vec![(model.clone(), 0.0)], vec![0.0], false))
     }
 
     pub(super) fn model(&self, index: usize) -> &Approximation {

@@ -29,14 +29,13 @@ mod variational;
 
 pub use anneal::anneal;
 pub use chain::Chain;
-
 pub use copulas::Copulas;
+pub use correction::Corrector;
 pub use data::{Axis, Data};
 pub use family::Family;
 pub use features::Features;
 pub use posterior::Approximation;
 pub use quadratic::Scales;
-pub use quadrature::Quadrature;
 pub use ranks::OrderStatistics;
 pub use spline::{Bands, Spline};
 pub use state::Draw;

@@ -39,9 +39,6 @@ impl Chain {
 
     /// A model and hyperparameters drawn afresh, if they pass the screen.
     pub(super) fn independent(&mut self) -> Option<Component> {
-        if let Some(node) = self.node() {
-            return Some(node);
-        }
         let model = self.choose(|(model, log_prior)| model.log_evidence + log_prior)?;
         let hyper = self.family.model(model).proposal.sample(&mut self.rng);
         let next = self.component(model, hyper)?;

@@ -204,6 +204,8 @@ pub struct Whitened<'a> {
     pub given: &'a Conditional,
     /// From the position to the model's own standard normal coordinates.
     pub rotation: Option<&'a Mat<f64>>,
+    /// What else is taken off the log density.
+    pub correction: f64,
     pub data: &'a Data,
     pub work: &'a mut Workspace,
 }
@@ -221,6 +223,7 @@ impl Whitened<'_> {
             model,
             given,
             rotation,
+            correction,
             data,
             work,
         } = self;
@@ -267,6 +270,6 @@ impl Whitened<'_> {
         let log_ratio = value + 0.5 * squares - given.log_determinant - model.log_determinant;
         log_ratio
             .is_finite()
-            .then(|| log_ratio - model.log_marginal(given))
+            .then(|| log_ratio - model.log_marginal(given) - *correction)
     }
 }

@@ -74,6 +74,7 @@ fn the_gradient_matches_finite_differences() {
             model: &model,
             given: &model.top,
             rotation: Some(&turn),
+            correction: 0.0,
             data: &data,
             work: &mut Workspace::new(&surface, &data, model.point().to_vec()),
         };
