@@ -19,7 +19,7 @@ from .protocol import Fit, Tilt
 LEAST_ESS = 50
 
 #: Candidates that are alive as objects at one time.
-_BATCH = 1000
+_BATCH = 500
 
 #: A tilt is given up to so many draws to choose from, or four times as many as it must keep.
 MOST_TILTED = 64_000
@@ -35,7 +35,8 @@ class Source(NamedTuple):
 
 def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend: str) -> Fit:
     """Add candidates until their effective number suffices or ``cap`` is met, and resample."""
-    target, cap = max(MIN_ESS, settings.size / 10), max(cap, 2 * settings.size)
+    enough = MIN_ESS * min(2 * settings.share, 1)
+    target, cap = max(enough, settings.size / 10), max(cap, 2 * settings.size)
     kept: list[tuple[Array, Array]] = []
     tried, total, ess = 0, -np.inf, 0.0
     with progress_bar(settings.progress, cap, "weighing") as bar:
@@ -53,7 +54,7 @@ def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend
     shortfall = f"{tried:,} draws from the prior have an effective sample size of only {ess:.1f}"
     if ess < LEAST_ESS:
         raise ValueError(f"{shortfall}, too few to stand for the posterior; {mend}")
-    if ess < MIN_ESS:
+    if ess < enough:
         warn(f"{shortfall}, so intervals are rough; {mend}", ConvergenceWarning)
     candidates, logs = map(np.concatenate, zip(*kept, strict=True))
     # The shuffle lets any part of the draws stand for the whole.
@@ -61,7 +62,7 @@ def weigh(source: Source, data: Observations, settings: Settings, cap: int, mend
     evidence = total - np.log(tried), np.sqrt(max(1 / ess - 1 / tried, 0.0))
     return Fit(
         source.draws(candidates[chosen]),
-        Diagnostics(1.0, ess, ess >= MIN_ESS, method="importance sampling"),
+        Diagnostics(1.0, ess, ess >= enough, method="importance sampling"),
         evidence,
     )
 

@@ -1,4 +1,4 @@
-"""The default method: the variational fit, its short chains and their checks, and banded tables."""
+"""The default method: the variational fit, its corrections and their checks, and banded tables."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from support import assert_within
 
 import frechetbayes as fb
 from frechetbayes.draws.intervals import Intervals, Observations
-from frechetbayes.inference import field
+from frechetbayes.inference import correction, field
 from frechetbayes.inference.mcmc import Settings, short_chain_checks
 from frechetbayes.margins.ranks import Ranks
 from frechetbayes.priors.smooth.draws import FieldDraws, StoredSplines
@@ -27,22 +27,49 @@ def answers(posterior):
 
 
 @pytest.mark.slow
-def test_the_default_agrees_with_long_chains():
+def test_both_corrections_agree_with_long_chains(monkeypatch):
     x, y = gaussian(400, 0.4)
-    fast, exact = (fb.fit(x, y + x**2 / 3, rng=0, method=method) for method in ("auto", "mcmc"))
-    assert (fast.diagnostics.method, exact.diagnostics.method) == ("variational", "mcmc")
-    for ours, reference in zip(answers(fast), answers(exact), strict=True):
-        assert_within(ours.mean(), reference.mean(), np.hypot(ours.mcse, reference.mcse), 4)
-        assert ours.std() == pytest.approx(reference.std(), rel=0.12)
+    exact = fb.fit(x, y + x**2 / 3, rng=0, method="mcmc")
+    assert exact.diagnostics.method == "mcmc"
+    for name, efficiency in ("weights", 0.01), ("chains", 2.0):
+        monkeypatch.setattr(correction, "LEAST_EFFICIENCY", efficiency)
+        fast = fb.fit(x, y + x**2 / 3, rng=0)
+        assert fast.diagnostics.choices["correction"] == name
+        for ours, reference in zip(answers(fast), answers(exact), strict=True):
+            assert_within(ours.mean(), reference.mean(), np.hypot(ours.mcse, reference.mcse), 4)
+            assert ours.std() == pytest.approx(reference.std(), rel=0.12)
 
 
-def test_long_chains_take_over_when_the_short_ones_fail(monkeypatch):
+def test_chains_take_over_from_uneven_weights_and_warn_at_their_cap(monkeypatch):
     sample = gaussian(200, 0.4)
-    diagnostics = fb.fit(*sample, draws=25, rng=0).diagnostics
-    assert diagnostics.method == "variational" and diagnostics.choices["degree"] == 8
-    monkeypatch.setattr(field, "MOST_BIAS", -1.0)
-    diagnostics = fb.fit(*sample, draws=25, rng=0).diagnostics
-    assert diagnostics.method == "mcmc" and diagnostics.converged
+    found = fb.fit(*sample, draws=25, rng=0).diagnostics
+    assert found.choices["correction"] == "weights" and found.choices["degree"] == 8
+    monkeypatch.setattr(correction, "LEAST_EFFICIENCY", 2.0)
+    found = fb.fit(*sample, draws=25, rng=0).diagnostics
+    assert found.choices["correction"] == "chains" and found.converged
+    monkeypatch.setattr(correction, "MOST_BIAS", -1.0)
+    monkeypatch.setattr(correction, "MOST_CELLS", 2e7)
+    with pytest.warns(fb.ConvergenceWarning, match="at their cap"):
+        longer = fb.fit(*sample, draws=25, rng=0).diagnostics
+    assert not longer.converged and longer.ess > found.ess
+
+
+def test_wrong_evidences_of_the_bases_are_corrected(monkeypatch):
+    uv = special.ndtr(gaussian(30, 0.5))
+    usual = fb.Smooth().update(*uv, draws=250, rng=0).spearman_rho()
+    monkeypatch.setattr(correction, "GOOD_EFFICIENCY", 2.0)
+    monkeypatch.setattr(correction, "_corrections", lambda models, *_: np.arange(len(models)) / 2)
+    skewed = fb.Smooth().update(*uv, draws=250, rng=0).spearman_rho()
+    assert_within(skewed.mean(), usual.mean(), np.hypot(skewed.mcse, usual.mcse))
+
+
+@pytest.mark.parametrize(
+    "pairs", [[(0, 0), (0, 0), (0, 0.1875)], [(0.806, 0.5), (0, 0)], [(0, 0), *[(0, 0.547)] * 4]]
+)
+def test_a_few_points_at_the_edge_leave_weak_bases_likely(pairs):
+    u, v = map(Intervals.at, np.array(pairs, float).T.copy())
+    fitted = approximate(u, v, None)
+    assert np.exp(field.log_shares(fitted.models))[abs(fitted.bases) <= 3].sum() > 0.2
 
 
 @pytest.mark.parametrize(("start", "biased"), [(0.0, False), (1.0, True)])
@@ -52,7 +79,7 @@ def test_the_checks_see_short_chains_that_start_away_from_their_target(start, bi
     noise = rng.normal(size=(1, 1000, 16))
     chains, _ = signal.lfilter([np.sqrt(1 - r * r)], [1, -r], noise, zi=r * first)
     _, ess, bias = short_chain_checks(chains)
-    assert (bias > field.MOST_BIAS) == biased and 1300 < ess < 2000
+    assert (bias > correction.MOST_BIAS) == biased and 1300 < ess < 2000
 
 
 @pytest.mark.parametrize("base", [7, -8])
@@ -119,14 +146,6 @@ def test_the_gaussian_approximation_predicts_the_effect_of_shifting_the_draws():
     points = u.take(np.s_[None, :]), v.take(np.s_[None, :])
     change = np.log(moved.mean().density(*points) / fit.draws.mean().density(*points))[0]
     assert np.linalg.norm(change - scores @ step) < 0.3 * np.linalg.norm(change)
-
-
-def test_chains_that_could_not_converge_in_time_are_not_started(monkeypatch):
-    monkeypatch.setattr(field, "LEAST_STEPS", (9.0, 1.4))
-    monkeypatch.setattr(field, "MOST_CELLS", 1.0)
-    with pytest.warns(fb.ConvergenceWarning, match="too rough"):
-        diagnostics = fb.fit(*gaussian(200, 0.4), draws=25, rng=0).diagnostics
-    assert diagnostics.method == "variational" and not diagnostics.converged
 
 
 def test_a_ridge_is_found_though_outliers_reverse_the_correlation():

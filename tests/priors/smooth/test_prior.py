@@ -9,7 +9,6 @@ from frechetbayes.data.numbers import seeds
 from frechetbayes.draws.intervals import Intervals, Observations
 from frechetbayes.inference import mcmc as sampling
 from frechetbayes.inference.field import LongChains, log_shares, log_sum
-from frechetbayes.inference.mcmc import Settings
 from frechetbayes.margins.ranks import Ranks
 from frechetbayes.priors.smooth.bins import Binned
 from frechetbayes.priors.smooth.draws import summaries

@@ -84,8 +84,8 @@ class RandomDensity(DensityPrior):
     """A prior on copulas given by a sampler, such as a parametric family with a random parameter.
 
     The posterior weighs draws from the prior by their likelihood, and adds draws until their
-    effective number reaches 400. If ``max_draws`` leave it short of that, ``update`` warns; short
-    of 50, it raises ValueError.
+    effective number reaches 400, or 200 for the shortest runs. If ``max_draws`` leave it short of
+    that, ``update`` warns; short of 50, it raises ValueError.
 
     Parameters
     ----------

@@ -115,6 +115,8 @@ NEGLIGIBLE = 6.0
 
 #: Up to so many rows fill few bins however fine these are, and get `FINER` times as many.
 FEW, FINER = 64, 8
+#: A base is then left out if all of eight draws of its fit fall so far short of its log evidence.
+MOST_SHORTFALL = 12.0
 #: Ranks are cut on at most so many cells, as each cut is a parameter. A bin of them holds at least
 #: one row, and one more for each hundred rows, up to the second number.
 RANK_BINS = 122, 3

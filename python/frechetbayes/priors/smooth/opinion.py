@@ -1,6 +1,7 @@
 """An expert's opinion of a rank correlation, as a tilt of the prior."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,31 +40,36 @@ class Opinion(NamedTuple):
         quantiles = law.spans(law.ppf(np.linspace(0.01, 0.99, 99)))
         if (quantiles.high > quantiles.low).any():
             raise ValueError(f"{name} must be a continuous law, and {law!r} has atoms")
-        if (outside := 1 - np.diff(law.cdf(np.array([-1.0, 1.0])))[0]) > _MOST_OUTSIDE:
+        if (outside := 1 - _inside(law)) > _MOST_OUTSIDE:
             raise ValueError(
                 f"{name} must be a law on (-1, 1), and {law!r} puts {outside:.0%} outside that; "
                 "try stats.beta(a, b, loc=-1, scale=2) or stats.truncnorm"
             )
         return cls(name, law)
 
-    def tilt(self, prior: CopulaDraws) -> Callable[[CopulaDraws], Array]:
-        """The log of the law's density over that of the measure among some ``prior`` draws."""
-        seen = np.arctanh(self._measure(prior))
-        knee = np.quantile(abs(seen), 1 - _TAIL)
-        grid = np.linspace(0, knee, 101)
-        # The prior is symmetric. Past the knee, an exponential tail holds the rest of its mass.
-        distances = (grid[:, None] - np.append(seen, -seen)) / _BANDWIDTH
-        logs = np.log(np.exp(-(distances**2) / 2).mean(axis=1) / np.sqrt(2 * np.pi) / _BANDWIDTH)
-        rate = 2 * np.exp(logs[-1]) / _TAIL
-        inside = np.diff(self.law.cdf(np.array([-1.0, 1.0])))[0]
+    def tilt(self, prior: Callable[[], CopulaDraws], draws: CopulaDraws) -> Array:
+        """The log of the law's density over the ``prior``'s, at the measure of some draws."""
+        grid, logs = _log_density(self.name, prior)
+        values = _measure(self.name, draws)
+        angles = abs(np.arctanh(values))
+        # Past the grid, an exponential tail holds the rest of the prior's mass.
+        beyond = 2 * np.exp(logs[-1]) / _TAIL * np.maximum(angles - grid[-1], 0)
+        own = np.interp(angles, grid, logs) - beyond - np.log1p(-(values**2))
+        return self.law.log_density(values) - own - np.log(_inside(self.law))
 
-        def log_weights(draws: CopulaDraws) -> Array:
-            values = self._measure(draws)
-            angles = abs(np.arctanh(values))
-            own = np.interp(angles, grid, logs) - rate * np.maximum(angles - knee, 0)
-            return self.law.log_density(values) + np.log1p(-(values**2)) - own - np.log(inside)
 
-        return log_weights
+def _inside(law: Margin) -> float:
+    return float(np.diff(law.cdf(np.array([-1.0, 1.0])))[0])
 
-    def _measure(self, draws: CopulaDraws) -> Array:
-        return np.clip(getattr(draws, MEASURES[self.name])(), -1 + 1e-9, 1 - 1e-9)
+
+def _measure(name: str, draws: CopulaDraws) -> Array:
+    return np.clip(getattr(draws, MEASURES[name])(), -1 + 1e-9, 1 - 1e-9)
+
+
+@cache
+def _log_density(name: str, prior: Callable[[], CopulaDraws]) -> tuple[Array, Array]:
+    """A grid on Fisher's scale, and there the log density of a measure under a symmetric prior."""
+    seen = np.arctanh(_measure(name, prior()))
+    grid = np.linspace(0, np.quantile(abs(seen), 1 - _TAIL), 101)
+    distances = (grid[:, None] - np.append(seen, -seen)) / _BANDWIDTH
+    return grid, np.log(np.exp(-(distances**2) / 2).mean(axis=1) / np.sqrt(2 * np.pi) / _BANDWIDTH)

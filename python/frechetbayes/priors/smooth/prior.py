@@ -1,7 +1,7 @@
 """`Smooth`, the default prior on copulas."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,9 +74,9 @@ class Smooth(CopulaPrior):
     def __repr__(self) -> str:
         return f"Smooth({self.opinion.name}={self.opinion.law!r})" if self.opinion else "Smooth()"
 
-    @cached_property
+    @property
     def tilt(self) -> Tilt | None:  # type: ignore[override]
-        return self.opinion and self.opinion.tilt(_prior_draws(4000, np.random.default_rng(0)))
+        return self.opinion and partial(self.opinion.tilt, _reference_draws)
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> CopulaDraws:
         def independent(settings: Settings) -> Fit:
@@ -133,6 +133,10 @@ class Smooth(CopulaPrior):
         return FieldDraws(Resolution(*map(int, records["resolution"][0])), records)
 
 
+def _reference_draws() -> FieldDraws:
+    return _prior_draws(4000, np.random.default_rng(0))
+
+
 def _prior_draws(size: int, rng: np.random.Generator) -> FieldDraws:
     resolution = Resolution()
     hyper = rng.standard_normal((size, len(HYPERPARAMETERS)))
@@ -162,7 +166,9 @@ def _sample(fitted: VariationalFit, settings: Settings) -> tuple[Trace, Diagnost
     trace, diagnostics = (long_chains if settings.method == "mcmc" else sample)(
         fitted.models, fitted.data, summaries(fitted.resolution.size), settings
     )
-    return fitted.states(trace), replace(diagnostics, choices={**fitted.choices, **diagnostics.choices})
+    return fitted.states(trace), replace(
+        diagnostics, choices={**fitted.choices, **diagnostics.choices}
+    )
 
 
 def _evidence(

@@ -86,6 +86,17 @@ def _fit(
     return kernels.Approximation(features, scales(resolution.degree), data, start, floor)
 
 
+def _holds(fit: kernels.Approximation, data: kernels.Data) -> bool:
+    """Whether draws of a fit come near its evidence.
+
+    With few rows, a fit may meet the margins through cells whose mean mass is all in a far tail.
+    """
+    if data.size > constants.FEW:
+        return True
+    logs = fit.anneal(data, 1, 1.3, list(range(8)), 1)
+    return max(logs) > fit.log_evidence - constants.MOST_SHORTFALL
+
+
 def _refitted(
     old: Resolution, fit: kernels.Approximation, new: Resolution, base: int, data: kernels.Data
 ) -> kernels.Approximation:
@@ -127,7 +138,8 @@ def _likely_bases(
         # A base on which the likelihood cannot even be evaluated is not a likely one.
         with suppress(ValueError):
             floor = least - BASE_LOG_PRIOR[base]
-            fits[base] = _fit(resolution, base, data, near, floor)
+            if _holds(fit := _fit(resolution, base, data, near, floor), data):
+                fits[base] = fit
 
 
 class _Guess(NamedTuple):
@@ -215,7 +227,14 @@ def approximate(
     if guess.width < min(constants.TIGHT, constants.TIGHT_ROWS / binned(size).counts.sum()):
         rank_bins = constants.TIGHT_RANK_BINS
         binned = cache(lambda size: Binned.of(x, y, weights, _cells(size), rank_bins))
-    first = _from_zero(guess.resolution, guess.base, binned(size).data(size))
+    first = _from_zero(guess.resolution, guess.base, data := binned(size).data(size))
+    if guess.width**2 < 1 - constants.STRONG**2 and not (
+        first.log_evidence > 0 and (guess.unresolved or _holds(first, data))
+    ):
+        # A ridge that fits worse than independence was an accident of a few rows.
+        guess = _Guess(Resolution(degree=min(DEGREES)), np.sign(guess.angle) * BASE_STEP, 1.0)
+        size = guess.resolution.size
+        first = _from_zero(guess.resolution, guess.base, binned(size).data(size))
     fitted = _refined(binned, guess, first)
     for base in constants.STRONG_STARTS:
         best, log_prior = max(fitted.models, key=lambda model: model[0].log_evidence + model[1])
@@ -226,5 +245,6 @@ def approximate(
         floor = best.log_evidence + log_prior - BASE_LOG_PRIOR[base]
         with suppress(ValueError):
             first = _from_zero(guess.resolution, base, fitted.data, floor)
-            fitted = _refined(binned, guess, first) if first.log_evidence > floor else fitted
+            if first.log_evidence > floor and _holds(first, fitted.data):
+                fitted = _refined(binned, guess, first)
     return fitted
