@@ -147,7 +147,7 @@ def _short_chains(
     if not (passed or misfit):
         warn(
             f"the chains stopped at their cap without converging (R-hat {rhat:.3f}, effective "
-            f"sample size {ess:.0f}), so intervals may be too narrow; method='mcmc' runs for longer",
+            f"sample size {ess:.0f}), so intervals may be too narrow; method='mcmc' runs longer",
             ConvergenceWarning,
         )
     chain, draw = np.divmod(np.arange(settings.size) * sum(alive) * kept // settings.size, kept)

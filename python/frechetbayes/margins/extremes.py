@@ -21,7 +21,7 @@ MOST_REPLACED = 1 / 6
 LEAST_ROWS, LEAST_PEAKS = 10, 3
 
 #: The mean and the sd of the normal prior on the Pareto shape.
-SHAPE_PRIOR = 0.1, 0.4
+SHAPE_PRIOR = 0.2, 0.45
 
 #: Below these shapes a law has a variance, and a mean. The draws keep below each unless the fit to
 #: the most peaks gives greater shapes the probability beside it.
