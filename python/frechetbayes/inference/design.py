@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from .._types import Array
 from ..data.design import Design
+from ..data.pairs import Column
 from . import serial
 
 #: More sampling units than this are merged at random, as in the grouped jackknife, and a longer
@@ -138,10 +139,18 @@ class Sampling(NamedTuple):
         return linalg.solve_triangular(root.T, stretched.T).T
 
 
+def row_numbers(columns: Sequence[Column]) -> list[Array]:
+    """One number for each row: its value or an end of its interval, and NaN at a gap."""
+    ends = [c.low if c.exact else np.where(np.isfinite(c.high), c.high, c.low) for c in columns]
+    return [
+        e if c.exact else np.where(c.missing, np.nan, e) for c, e in zip(columns, ends, strict=True)
+    ]
+
+
 def resolve(design: Design, columns: Sequence[Array]) -> tuple[Sampling | None, serial.Pattern]:
     """The sampling units, or None for a random sample; and what the rows' order showed.
 
-    ``columns`` hold one number for each row, and NaN at a gap.
+    ``columns`` are as `row_numbers` gives them.
     """
     grouped = design.strata is not None or design.clusters is not None
     if design.serial and grouped:

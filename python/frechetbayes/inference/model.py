@@ -2,9 +2,6 @@
 
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from .._types import Array
 from ..data.coding import NUMBERS, Coding
 from ..data.design import Design
 from ..data.pairs import Column
@@ -14,7 +11,7 @@ from ..draws.margin import UNIFORM
 from ..margins.observed import observed_intervals
 from ..margins.protocol import Known, MarginModel, Observed, Variable
 from ..report.data_summary import NO_ROWS, DataSummary
-from .design import Sampling, effective_sizes, resolve
+from .design import Sampling, effective_sizes, resolve, row_numbers
 from .protocol import CopulaModel
 from .serial import Pattern
 
@@ -90,7 +87,7 @@ class Sample(NamedTuple):
         if self.effective_size is None:
             return None
         decided = self.design._replace(serial=self.pattern == "serial")
-        return resolve(decided, _numbers(self._rows()))[0]
+        return resolve(decided, row_numbers(self._rows()))[0]
 
     def weighted(self, model: Model, sampling: Sampling) -> tuple[Variable, Variable]:
         """The variables, with weights that add up to the effective size."""
@@ -136,7 +133,7 @@ class Sample(NamedTuple):
         if len(rows[0].low) != design.rows or self.placed.counts is not None:
             # The prior has merged its rows, and only the new ones are still in order.
             judged, rows = later._replace(serial=design.serial), new
-        numbers = _numbers(rows)
+        numbers = row_numbers(rows)
         sampling, pattern = resolve(judged, numbers)
         size = least = None
         if sampling:
@@ -173,11 +170,3 @@ def _paired(x: Column, y: Column) -> Any:
     """The index of the rows without a gap."""
     gaps = [column.missing for column in (x, y) if not column.exact]
     return ~(gaps[0] | gaps[-1]) if any(gap.any() for gap in gaps) else slice(None)
-
-
-def _numbers(columns: tuple[Column, ...]) -> list[Array]:
-    """One number for each row: its value or an end of its interval, and NaN at a gap."""
-    ends = [c.low if c.exact else np.where(np.isfinite(c.high), c.high, c.low) for c in columns]
-    return [
-        e if c.exact else np.where(c.missing, np.nan, e) for c, e in zip(columns, ends, strict=True)
-    ]

@@ -10,7 +10,7 @@ from .._types import Array
 from ..data.design import Design
 from ..data.reader import Data
 from ..draws.copula import spread
-from ..inference.design import Sampling, notes, resolve
+from ..inference.design import Sampling, notes, resolve, row_numbers
 
 #: The design effect on the copula is measured on so many products of variables.
 _PRODUCTS = 20
@@ -40,10 +40,7 @@ class Weighting(NamedTuple):
     def of(cls, data: Data, design: Design) -> "Weighting":
         from scipy.stats import rankdata
 
-        columns = [
-            np.where(c.missing, np.nan, np.where(c.high < np.inf, c.high, c.low))
-            for c in data.columns
-        ]
+        columns = row_numbers(data.columns)
         sampling, pattern = resolve(design, columns)
         if sampling is None:
             return cls(np.ones(data.size), notes=tuple(notes(design, pattern, None)))
@@ -51,7 +48,9 @@ class Weighting(NamedTuple):
         centred = [np.nan_to_num(own / (np.sum(own > 0) + 1) - 0.5) for own in ranks]
         pairs = np.transpose(np.triu_indices(len(columns), 1))
         products = [centred[j] * centred[k] for j, k in pairs[spread(len(pairs), _PRODUCTS)]]
-        size = sampling.effective_size(np.column_stack(products))
+        # The large design effects count most, or components would be fitted to single clusters.
+        effects = np.array([1 / sampling.effective_size(own[:, None]) for own in products])
+        size = float(effects.sum() / (effects @ effects))
         shares = sampling.weights / data.size
         margins = {j: shares * sampling.effective_size(c[:, None]) for j, c in enumerate(centred)}
         return cls(shares * size, sampling, margins, tuple(notes(design, pattern, size)))

@@ -25,6 +25,9 @@ const ROWS_PER_STEP: usize = 8000;
 const NARROW_PERIOD: usize = 8;
 const WARP_PERIOD: usize = 4;
 
+/// The steps of stochastic EM by which a draw follows its replicate weights.
+const REFITS: usize = 3;
+
 /// Where one draw is written. Components come by falling weight, and those left out weigh 0.
 pub struct Record<'a> {
     pub tail: &'a mut f64,
@@ -307,15 +310,26 @@ impl Chain {
     }
 
     /// Writes the state into arrays of zeros.
-    pub fn record(&self, recording: &Recording, out: Record) {
+    pub fn record(&mut self, recording: &Recording, out: Record) {
         let (data, mut model) = (&*self.data, self.model.clone());
         if !out.replicate.is_empty() {
             let rows = data.weights.iter().zip(&recording.units);
             let weights: Vec<f64> = rows
                 .map(|(weight, &unit)| weight * out.replicate[unit])
                 .collect();
-            let sums = sums(data, &self.assignment, &weights, &model);
-            refit(data, &mut model, &self.hierarchy, &sums);
+            for step in 0..REFITS {
+                if step > 0 {
+                    self.proposed
+                        .renew(data, &self.scores, self.rows, &model, &mut self.rng);
+                }
+                let labels = if step > 0 {
+                    &self.proposed
+                } else {
+                    &self.assignment
+                };
+                let sums = sums(data, labels, &weights, &model);
+                refit(data, &mut model, &self.hierarchy, &sums);
+            }
         }
         for (j, (column, bins)) in data
             .columns

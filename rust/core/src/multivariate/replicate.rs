@@ -1,8 +1,8 @@
 //! Draws under a sampling design: a chain's state, refitted to replicate weights.
 //!
-//! A power of the likelihood gives every answer the same design effect. Given the labels, the
-//! refit replaces the noise of a Gibbs step by that of a bootstrap of the design's units, which
-//! is right for each mean, share and correlation.
+//! A power of the likelihood gives every answer the same design effect. A few steps of stochastic
+//! EM replace the noise of the Gibbs steps by that of a bootstrap of the design's units, which is
+//! right for each mean, share and correlation.
 
 use super::assign::Sums;
 use super::data::Data;
