@@ -166,6 +166,6 @@ class Corrector:
     def start(self, data: Data, seeds: Array) -> float:
         """Start a short chain at the draw of each seed, and return their tuned step."""
     def run(
-        self, data: Data, draws: int, thin: int, tick: _Tick
+        self, data: Data, draws: int, thin: int, steps: int, tick: _Tick
     ) -> tuple[dict[str, Array], list[bool]]:
-        """More draws, one chain after the other; and whether each chain could go on."""
+        """More draws by trajectories of ``steps``, and whether each chain could go on."""

@@ -15,7 +15,16 @@ from ..data.numbers import seeds
 from ..warnings import ConvergenceWarning, warn
 from .field import Models, log_shares
 from .importance import kish_size, resampled
-from .mcmc import MAX_RHAT, MIN_ESS, Diagnostics, Settings, Trace, progress_bar, short_chain_checks
+from .mcmc import (
+    LEAST_SHARE,
+    MAX_RHAT,
+    MIN_ESS,
+    Diagnostics,
+    Settings,
+    Trace,
+    progress_bar,
+    short_chain_checks,
+)
 
 #: Weights must be worth so many times `MIN_ESS`, as they may hide a heavy tail, and at least this
 #: share of the draws that were weighed.
@@ -27,6 +36,8 @@ GOOD_EFFICIENCY, EVIDENCE_DRAWS = 0.15, 64
 #: longer, if the data determine more than √(2n) coefficients. So rough a copula moves with unknown
 #: margins along a curved ridge, and the fit is too narrow until chains have crossed that.
 CHAINS, ROUGH_CHAINS = 250, 125
+#: If their step is below the first number, they follow that ridge by trajectories of so many.
+SHORT_STEP, RIDGE_STEPS = 0.7, 4
 #: They start from the best of so many times as many draws.
 OVERSAMPLING = 4
 #: Each drops steps that add up to the first angle. It keeps the second, or more if steps are short.
@@ -45,10 +56,13 @@ def corrected(
     With ``misfit``, the caller has warned that no model fits, and longer chains would be wasted.
     """
     goal = WEIGHED_ESS * MIN_ESS * settings.share
-    pool = _Pool(models, np.zeros(len(models)), data, summaries, settings).grown(goal)
+    first = WEIGHED_ESS * MIN_ESS * LEAST_SHARE
+    pool = _Pool(models, np.zeros(len(models)), data, summaries, settings).grown(first)
+    if pool.ess >= GOOD_EFFICIENCY * pool.size:
+        pool = pool.grown(goal)
     if len(models) > 1 and pool.ess < GOOD_EFFICIENCY * pool.size:
         pool = _Pool(models, _corrections(models, data, settings), data, summaries, settings)
-        pool = pool.grown(goal)
+    pool = pool.grown(goal)
     while pool.ess >= LEAST_EFFICIENCY * pool.size:
         if pool.ess >= goal and 2 * pool.size >= settings.size:
             order = settings.rng.permutation(settings.size)
@@ -126,7 +140,9 @@ def _short_chains(
     # Gumbel's noise makes the largest keys a weighted sample without replacement.
     keys = draws["log_weight"] + settings.rng.gumbel(size=len(draws["seed"]))
     step = pool.corrector.start(data, draws["seed"][np.sort(np.argsort(-keys)[:count])])
-    most, step = MOST_CELLS / fit.table.size / full, max(step, 1.0 if misfit else 0.25)
+    steps = RIDGE_STEPS if rough and step < SHORT_STEP and not misfit else 1
+    most = MOST_CELLS / fit.table.size / full / (2 * steps + 1) * 3
+    step = max(step * steps**0.5, 1.0 if misfit else 0.25)
     # Doubling needs even numbers, and the checks a multiple of four.
     dropped = 2 * math.ceil(DROPPED_ANGLE / step / 2)
     kept = 4 * math.ceil(max(settings.size / count, KEPT_ANGLE / step**1.5) / 4)
@@ -134,7 +150,7 @@ def _short_chains(
     fresh, thin = dropped + kept, 1
     while True:
         with progress_bar(settings.progress, count * fresh * thin) as bar:
-            more, alive = pool.corrector.run(data, fresh, thin, bar.update)
+            more, alive = pool.corrector.run(data, fresh, thin, steps, bar.update)
         for name, rows in more.items():
             rows = rows.reshape(sum(alive), fresh, *rows.shape[1:])
             trace[name] = np.hstack([trace[name][alive, 1::2], rows]) if thin > 1 else rows

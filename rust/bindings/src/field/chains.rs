@@ -182,10 +182,11 @@ impl Corrector {
         data: &Data,
         draws: usize,
         thin: usize,
+        steps: usize,
         tick: Py<PyAny>,
     ) -> PyResult<(Bound<'py, PyDict>, Vec<bool>)> {
         let runs = interruptible(py, Some(&tick), |control| {
-            self.0.run(&data.0, (draws, thin), control)
+            self.0.run(&data.0, [draws, thin, steps], control)
         })?;
         let kept: Vec<_> = runs.iter().flatten().flatten().collect();
         require(!kept.is_empty(), IMPOSSIBLE)?;

@@ -189,10 +189,12 @@ impl Chain {
         state.map(|state| self.state = state).is_some()
     }
 
-    /// One Hamiltonian step, and so one evaluation, which keeps much of the momentum.
-    pub(super) fn single_step(&mut self, data: &Data, tune: bool) {
-        let step = self.typical_step() * self.rng.random_range(0.7..1.2);
-        let outcome = self.follow(data, (step, 1), 1.0);
+    /// A trajectory of so many steps, which keeps much of the momentum for the next.
+    pub(super) fn advance(&mut self, data: &Data, steps: usize, tune: bool) {
+        // The error in the energy takes a few steps to reach its full size.
+        let shrunk = if steps > 1 { 0.8 } else { 1.0 };
+        let step = self.typical_step() * shrunk * self.rng.random_range(0.7..1.2);
+        let outcome = self.follow(data, (step, steps), 1.0);
         self.momentum
             .refresh((-FRICTION * self.step.value).exp(), &mut self.rng);
         self.note(outcome, tune);

@@ -19,7 +19,7 @@ use crate::parallel::{self, Control};
 const PILOTS: usize = 20;
 const PILOT_STEPS: usize = 8;
 
-/// One step in so many offers another model and other hyperparameters.
+/// One move in so many offers another model and other hyperparameters.
 const SWITCH_PERIOD: usize = 3;
 
 /// The items in one task, which share a random stream and a working space.
@@ -99,31 +99,31 @@ impl Corrector {
         self.places = seeds.iter().map(|&seed| self.place(seed)).collect();
         for (component, position) in self.places.iter().take(PILOTS).cloned() {
             if !control.stopped() && self.chain.place(data, component, position).is_some() {
-                (0..PILOT_STEPS).for_each(|_| self.chain.single_step(data, true));
+                (0..PILOT_STEPS).for_each(|_| self.chain.advance(data, 1, true));
             }
         }
     }
 
-    /// So many more draws of each short chain, `thin` steps apart; none from one that is lost
-    /// because its table cannot be scaled afresh.
+    /// So many more draws of each short chain, `thin` moves apart, by trajectories of `steps`.
+    /// There are none from a chain that is lost because its table cannot be scaled afresh.
     pub fn run(
         &mut self,
         data: &Data,
-        (draws, thin): (usize, usize),
+        [draws, thin, steps]: [usize; 3],
         control: &Control,
     ) -> Vec<Option<Vec<Draw>>> {
         let places = std::mem::take(&mut self.places);
         let runs = self.each(&places, control, |own, chain, (component, position)| {
             chain.place(data, component.clone(), position.clone())?;
             let mut kept = Vec::with_capacity(draws);
-            for step in (1..=draws * thin).take_while(|_| !control.stopped()) {
-                if step % SWITCH_PERIOD == 0 {
+            for done in (1..=draws * thin).take_while(|_| !control.stopped()) {
+                if done % SWITCH_PERIOD == 0 {
                     let node = own.quadrature.sample(&mut chain.rng);
                     chain.switch(data, node);
                 } else {
-                    chain.single_step(data, false);
+                    chain.advance(data, steps, false);
                 }
-                kept.extend((step % thin == 0).then(|| chain.draw().clone()));
+                kept.extend((done % thin == 0).then(|| chain.draw().clone()));
             }
             control.advance((draws * thin) as u64);
             let state = &chain.state;
