@@ -36,6 +36,7 @@ def test_scores_match_the_closed_form(counted):
     assert "&lt;b&gt;flat" in found._repr_html_() and found.to_frame().shape == (2, 7)
 
 
+@pytest.mark.slow
 def test_tables_are_compared_too():
     counts, totals = 4 * np.eye(4) + 3 * np.eye(4, k=1) + 3 * np.eye(4, k=-1), np.ones(4)
     fits = {

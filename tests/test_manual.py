@@ -34,7 +34,15 @@ def test_page(page, tmp_path, monkeypatch):
     run(script, monkeypatch)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(
+            path, id=path.stem, marks=[] if path.stem == "quickstart" else pytest.mark.slow
+        )
+        for path in sorted((ROOT / "examples").glob("*.py"))
+    ],
+)
 def test_example(path, tmp_path, monkeypatch, capsys):
     run(path, monkeypatch)
     assert capsys.readouterr().out or any(tmp_path.iterdir())

@@ -339,6 +339,7 @@ def test_process_pools_survive_odd_errors_and_resume_after_a_crash(remote, tmp_p
     assert all(row["pid"] != os.getpid() for row in rows[:4])
 
 
+@pytest.mark.slow
 def test_dask_with_a_worker_killed_halfway(remote, tmp_path):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}

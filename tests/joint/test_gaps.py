@@ -21,6 +21,7 @@ def test_a_row_with_a_gap_counts_in_the_ranks_of_what_it_has():
     assert_within(law.mean(), np.average(values, weights=weights), np.hypot(law.mcse, 1e-3))
 
 
+@pytest.mark.slow
 def test_gaps_and_censoring_together_under_a_checkerboard():
     x, y = BOARD.rvs(12, rng=0).T
     seen = fb.Interval(np.append(y, 0.5), np.append(y, np.inf))

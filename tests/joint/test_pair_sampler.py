@@ -73,10 +73,15 @@ MARGINS = {
     "polya": fb.PolyaTree(UNIFORM, depth=8),
     "polya discrete": fb.PolyaTree(LATTICE, 2, depth=5),
 }
+QUICK = "dirichlet", "polya discrete"
 
 
-@pytest.mark.parametrize("margin", MARGINS.values(), ids=MARGINS)
-def test_a_random_margin(margin):
+@pytest.mark.parametrize(
+    "name",
+    [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in MARGINS],
+)
+def test_a_random_margin(name):
+    margin = MARGINS[name]
     spans, values = draws_of(margin, Y)
     for copula in (BOARD, frank):
         posterior = fb.Joint(copula, (UNIFORM, margin)).update(X, Y, draws=600, rng=0)
@@ -84,6 +89,7 @@ def test_a_random_margin(margin):
         assert_matches(posterior, posterior.margins[1].cdf(ASKED), values, weights)
 
 
+@pytest.mark.slow
 @COPULAS
 def test_two_random_margins(copula):
     margins = MARGINS["learned"], MARGINS["polya"]
@@ -130,6 +136,7 @@ class TwoPoint(fb.RandomMargin):
         return fb.Empirical([0, 1], [1 - chance, chance])
 
 
+@pytest.mark.slow
 def test_a_random_margin_of_the_user():
     y = np.array([1.0, 0, 0, 1, 0])
     posterior = fb.Joint(BOARD, (UNIFORM, TwoPoint())).update(X, y, draws=400, rng=0)

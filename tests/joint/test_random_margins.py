@@ -86,6 +86,7 @@ def rank_posterior(x, y):
     return (special.softmax(logs) * (1 + on) / (2 + n)).sum(), special.logsumexp(logs)
 
 
+@pytest.mark.slow
 def test_a_random_copula_under_the_exact_rank_likelihood():
     # The dependence is strong enough for the margins to be moved together.
     x, y = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.85], [0.85, 1]], 16).T
@@ -99,6 +100,7 @@ def test_a_random_copula_under_the_exact_rank_likelihood():
     np.testing.assert_array_equal(posterior.copula.mass().draws, posterior.mass().draws)
 
 
+@pytest.mark.slow
 def test_a_random_grid_size_is_weighed_under_moving_margins():
     x, y = sample(12, 3)
     prior = fb.Joint(fb.PermutationMixture({1: 0.5, 2: 0.5}, concentration=2), (None, None))

@@ -191,6 +191,7 @@ class Shifted(fb.RandomMargin):
         return stats.Normal(mu=rng.normal(y.sum() / precision, precision**-0.5), sigma=1)
 
 
+@pytest.mark.slow
 def test_one_method_makes_a_random_margin():
     posterior = Shifted().update([1.0, 2.0], draws=50).update([5.0], draws=20, rng=0)
     assert_mean(posterior.ppf(0.5), 2)

@@ -89,6 +89,7 @@ def test_reference_posteriors(case):
         assert_mean(posterior.spearman_rho(), expected["spearman_mean"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "form", "same_path"),
     [

@@ -39,6 +39,7 @@ def test_saved_pickled_and_copied_objects_answer_alike(name, path):
     assert repr(twins[0]) == repr(obj)
 
 
+@pytest.mark.slow
 def test_a_new_process_gets_the_same_draws(tmp_path):
     for name in MAKERS:
         fb.save(specimen(name), tmp_path / name)

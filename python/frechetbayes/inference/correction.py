@@ -67,7 +67,8 @@ def corrected(
         if pool.ess >= goal and 2 * pool.size >= settings.size:
             order = settings.rng.permutation(settings.size)
             chosen = resampled(pool.draws["log_weight"], order, settings.rng)
-            found = Diagnostics(1.0, pool.ess, True, 0, "variational", 0, {"correction": "weights"})
+            choices = {"correction": "weights"}
+            found = Diagnostics(1.0, pool.ess, True, settings.chains, "variational", 0, choices)
             return {name: rows[chosen] for name, rows in pool.draws.items()}, found
         pool = pool.grown(max(settings.size / 2, min(1.1 * goal / pool.ess, 2) * pool.size))
     return _short_chains(pool, data, settings, misfit)

@@ -49,6 +49,7 @@ def test_all_permutations(case):
     assert by_rank.sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", reference_cases("perm_large_k"))
 def test_large_k(case):
     given, expected = case["inputs"], case["expected"]

@@ -182,7 +182,7 @@ class _Parameters(Coordinates):
 
     def draws(self, points: Array, rng: np.random.Generator | None = None) -> ParametricDraws:
         with np.errstate(all="ignore"):
-            values = self._chart(points)[0]
+            values = self._chart.values(points)
         learned = [p.name for p in self._margin.parameters if not p.fixed]
         return ParametricDraws(self._margin.family, values, learned)
 
@@ -192,7 +192,7 @@ class _Parameters(Coordinates):
 
     def log_prior(self, points: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.nan_to_num(self._chart(points)[1], nan=-np.inf, neginf=-np.inf)
+            return np.nan_to_num(self._chart.log_prior(points), nan=-np.inf, neginf=-np.inf)
 
     def log_density(self, points: Array) -> Array:
         return self.log_prior(points) + self._total(points, *self._rows)

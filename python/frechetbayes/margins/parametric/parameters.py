@@ -108,29 +108,42 @@ class Chart:
         deviations = np.abs(ends - self._centre)
         self._spread = float(np.median(deviations) or deviations.mean() or abs(self._centre) or 1)
 
-    def __call__(self, points: Array) -> tuple[dict[str, Array], Array]:
-        """The parameters at each row of coordinates, and the log prior density of the row."""
+    def values(self, points: Array) -> dict[str, Array]:
+        """The parameters at each row of coordinates."""
+        return self._mapped(points)[0]
+
+    def log_prior(self, points: Array) -> Array:
+        """The log density of each row of coordinates."""
+        (values, slopes), total = self._mapped(points), np.zeros(len(points))
+        learned = (parameter for parameter in self._parameters if not parameter.fixed)
+        for (name, _, _, given), t, slope in zip(learned, points.T, slopes, strict=True):
+            if isinstance(given, Margin):
+                total += given.log_density(values[name]) + slope
+            elif name == "loc":
+                total += (
+                    slope - ((values[name] - self._centre) / self._spread / LOCATION_SD) ** 2 / 2
+                )
+            elif name == "scale":
+                logs = np.log(values[name] / self._spread)
+                total += slope - logs - (logs / LOG_SCALE_SD) ** 2 / 2
+            else:
+                total -= (t / SHAPE_SD) ** 2 / 2
+        return total
+
+    def _mapped(self, points: Array) -> tuple[dict[str, Array], list[Array]]:
+        """The parameters, and the log slope of each learned one in its coordinate."""
         values: dict[str, Array] = {}
-        log_prior, columns = np.zeros(len(points)), iter(points.T)
+        slopes: list[Array] = []
         for parameter in self._parameters:
             name, given = parameter.name, parameter.given
             if isinstance(given, float):
                 values[name] = np.full(len(points), given)
                 continue
-            t, placed = next(columns), name in ("loc", "scale")
-            low, high = self._range(parameter, values)
-            centre, unit = (self._centre, self._spread) if placed else (0.0, 1.0)
-            values[name], slope = _bounded(t, low, high, centre, unit)
-            if given is not None:
-                log_prior += given.log_density(values[name]) + slope
-            elif name == "loc":
-                log_prior += slope - ((values[name] - centre) / unit / LOCATION_SD) ** 2 / 2
-            elif name == "scale":
-                logs = np.log(values[name] / unit)
-                log_prior += slope - logs - (logs / LOG_SCALE_SD) ** 2 / 2
-            else:
-                log_prior -= (t / SHAPE_SD) ** 2 / 2
-        return values, log_prior
+            place = (self._centre, self._spread) if name in ("loc", "scale") else (0.0, 1.0)
+            ends = self._range(parameter, values)
+            values[name], slope = _bounded(points[:, len(slopes)], *ends, *place)
+            slopes.append(slope)
+        return values, slopes
 
     def _range(self, parameter: Parameter, values: dict[str, Array]) -> tuple[Any, Any]:
         """Where loc + scale × (the standard support) holds the data."""

@@ -123,7 +123,8 @@ class BrownianSampler:
         shares = 1 - drop * np.linspace(0.0, 1.0, replicas) ** (1.15 if grid.signs else 1.3)
         self._chains = Chains(shape, grid, settings.chains, settings.rng, shares, settings.threads)
         self._tempering, self._stage = None, max(_STAGE // settings.chains, 20)
-        self.warmup, self.thin = 400 + 60 * replicas, 1 if grid.signs else 2
+        self.warmup = int(400 * settings.share**0.5) + 60 * replicas
+        self.thin = 1 if grid.signs else 2
         if grid.signs and replicas > 2:
             self._tempering = TemperingWeights(shares, data.total * shape.amplitude**4)
         self.max_sweeps = int(np.clip(_MAX_WORK / replicas / grid.work(data), 10_000, 200_000))
