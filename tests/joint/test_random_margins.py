@@ -50,7 +50,15 @@ def assert_sd(answer, expected):
     assert_within(squares.mean(axis=0), np.square(expected), stats.sem(batches))
 
 
-@pytest.mark.parametrize("case", reference_cases("copula_dirichlet_pairs"))
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(
+            case, id=case["id"], marks=[pytest.mark.slow] * ("theta_mean" in case["expected"])
+        )
+        for (case,), *_ in reference_cases("copula_dirichlet_pairs")
+    ],
+)
 def test_reference(case):
     inputs, expected = case["inputs"], case["expected"]
     margins = law(inputs["mu"]), fb.DirichletProcess(inputs["c"], law(inputs["nu"]))

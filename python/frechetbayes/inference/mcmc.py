@@ -42,7 +42,7 @@ class Diagnostics:
         converged: Whether ``rhat < 1.01`` and ``ess >= 400``, or the draws are independent.
             With fewer than 800 draws in all, ``ess`` need only reach half their number, or 100
             if that is more, and ``rhat`` may be up to ``1 + 4 / that``.
-        chains: The number of Markov chains; 0 if the draws come from none.
+        chains: The number of chains into which the draws fall; 0 if they are not in any.
         method: What made the draws, such as ``"exact"`` or ``"mcmc"``.
         divergences: The Hamiltonian trajectories after warm-up whose energy error ran away.
         choices: The settings that the data chose, by name.

@@ -1,5 +1,7 @@
 """`Smooth(spearman=)` and `Smooth(kendall=)`."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -74,3 +76,10 @@ def test_bad_opinions_are_named(options, message):
 def test_an_opinion_is_about_two_variables():
     with pytest.raises(TypeError, match=r"not Smooth\(spearman"):
         fb.Joint(EXPERT, (None, None, None))
+
+
+def test_a_prior_that_has_been_used_can_be_pickled():
+    prior = fb.Smooth(spearman=LAW)
+    rho = prior.with_draws(20, rng=0).spearman_rho().draws
+    copy = pickle.loads(pickle.dumps(prior))
+    np.testing.assert_array_equal(copy.with_draws(20, rng=0).spearman_rho().draws, rho)
