@@ -88,8 +88,9 @@ class _Pool:
         self.fit = models[log_shares(models).argmax()][0]
         # A node costs the cube of the number of coefficients, and many of those fix the scales.
         nodes = int(np.clip(20_000 // len(self.fit.variances), 48, 256))
+        seed = int(seeds(settings.rng, 1)[0])
         self.corrector = kernels.Corrector(
-            models, corrections, summaries.ravel(), nodes, *seeds(settings.rng, 1), settings.threads
+            models, corrections, summaries.ravel(), nodes, seed, settings.threads
         )
         self._data, self._settings = data, settings
         self.size, self.ess = 0, 0.0

@@ -93,7 +93,7 @@ def _holds(fit: kernels.Approximation, data: kernels.Data) -> bool:
     """
     if data.size > constants.FEW:
         return True
-    logs = fit.anneal(data, 1, 1.3, list(range(8)), 1)
+    logs = fit.anneal(data, 1, 1.3, np.arange(8), 1)
     return max(logs) > fit.log_evidence - constants.MOST_SHORTFALL
 
 
