@@ -52,6 +52,15 @@ def test_what_the_order_of_the_rows_shows(pairs, expected):
     assert pattern(list(pairs), timed=False) == expected
 
 
+@pytest.mark.parametrize("seen", [np.arange(900) < 50, np.arange(900) // 30 % 5 == 0])
+def test_stretches_of_gaps_do_not_make_a_time_series(seen):
+    samples = np.random.default_rng(0).normal(size=(100, 2, 900))
+    found = [pattern([x, np.where(seen, y, np.nan)], timed=False) for x, y in samples]
+    assert found.count("independent") >= 98
+    x, y = series(900, 0.8)
+    assert pattern([x, np.where(seen, y, np.nan)], timed=False) == "serial"
+
+
 @pytest.mark.parametrize("margins", [(None, None), (NORMAL, NORMAL)], ids=["unknown", "known"])
 def test_a_time_series_is_counted_by_default(margins):
     n, phi, rho = 3000, 0.8, 0.6

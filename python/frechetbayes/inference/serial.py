@@ -50,6 +50,16 @@ def _autocorrelations(series: Array) -> Array:
     return products[:, 1:] / np.maximum(products[:, :1], 1e-300)
 
 
+def _sizes(series: Array) -> Array:
+    """For each series, the rows without gaps whose autocorrelations would be as noisy.
+
+    Scattered gaps leave the noise as it is. A short stretch within a long record has its own.
+    """
+    present = series != 0
+    neighbours = (present[:, 1:] & present[:, :-1]).sum(axis=1)
+    return np.clip(present.sum(axis=1) ** 2 / np.maximum(neighbours, 1), 1, series.shape[1])
+
+
 def _z_scores(series: Array, local: bool) -> Array:
     """For each series, z-scores of the mean autocorrelation over the first 1, 4, ... lags.
 
@@ -58,7 +68,8 @@ def _z_scores(series: Array, local: bool) -> Array:
     n, sums = series.shape[1], np.cumsum(_autocorrelations(series), axis=1)
     lags = np.array([k for k in (1, 4, 16, 64) if k == 1 or 40 * k <= n])
     near, far = sums[:, lags - 1] / lags, (sums[:, 3 * lags - 1] - sums[:, lags - 1]) / (2 * lags)
-    return ((near - far) / np.sqrt(1.5) if local else near) * np.sqrt(n * lags)
+    means = (near - far) / np.sqrt(1.5) if local else near
+    return means * np.sqrt(np.outer(_sizes(series), lags))
 
 
 def _gains(series: Array) -> Array:
@@ -124,7 +135,7 @@ def pattern(columns: Sequence[Array], timed: bool) -> Pattern:
     # Groups and trends show in the levels. Volatility alone that shifts so often is clustered.
     if not correlated[: len(columns)].any() and len(ends) > 5:
         return "serial"
-    residuals = _detrended(series, ends)
+    residuals = _detrended(series, ends) * (series != 0)
     persists = np.maximum(_z_scores(residuals, True), _z_scores(residuals, False)) > _PERSISTENT
     return "serial" if persists[correlated.any(axis=1)].any() else "unclear"
 
@@ -132,11 +143,14 @@ def pattern(columns: Sequence[Array], timed: bool) -> Pattern:
 def memory(columns: Sequence[Array]) -> float:
     """The longest root mean square lag of any feature, with its autocorrelations as weights."""
     longest = 1.0
-    for correlations in _autocorrelations(features(columns)) if len(columns[0]) > 4 else ():
+    if len(columns[0]) <= 4:
+        return longest
+    series = features(columns)
+    for correlations, size in zip(_autocorrelations(series), _sizes(series), strict=True):
         # Geyer's rule: sums of neighbouring terms count until they sink into their noise.
         terms = np.append(1.0, correlations)
         sums = terms[: len(terms) // 2 * 2].reshape(-1, 2).sum(axis=1)
-        noise = np.sqrt(2 * (2 * np.cumsum(terms**2)[1::2] - 1) / len(terms))
+        noise = np.sqrt(2 * (2 * np.cumsum(terms**2)[1::2] - 1) / size)
         kept = np.abs(correlations[: 2 * np.append(sums <= noise, True).argmax()])
         squares = np.arange(1, len(kept) + 1) ** 2
         longest = max(longest, float(np.sqrt(2 * (squares @ kept) / (1 + 2 * kept.sum()))))
