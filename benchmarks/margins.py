@@ -71,6 +71,7 @@ def tails() -> None:
         "gamma 2": stats.gamma(2),
         "log-logistic, tail index 3": stats.fisk(3),
         "Burr, tail index 2": stats.burr12(1.25, 1.6),
+        "skewed Student, tail index 2.5": stats.nct(2.5, -0.3),
     }
 
     def rows() -> Rows:

@@ -49,7 +49,8 @@ def test_selection_on_the_other_variable_is_corrected(margins):
 def test_a_long_record_sharpens_the_other_margin():
     x, noise = np.random.default_rng(0).normal(size=(2, 900))
     long, short = pd.Series(x), pd.Series(0.9 * x + 0.19**0.5 * noise)[:50]
-    posterior = fb.fit(long, short, nan_policy="keep", draws=100, rng=0)
+    # The answer has long tails, so its interval takes many draws to settle.
+    posterior = fb.fit(long, short, nan_policy="keep", draws=8000, rng=0)
     law, error = posterior.expect(lambda x, y: y), np.sqrt(0.19 / 50 + 0.81 / 900)
     line = stats.linregress(x[:50], short)
     assert_within(law.median(), line.intercept + line.slope * x.mean(), error, 1)

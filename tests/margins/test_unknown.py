@@ -76,6 +76,17 @@ def test_discrete_values_stay_on_their_lattice(step):
     assert values.max() > x.max() and values.min() == 0 and not (values % step).any()
 
 
+def test_a_heavy_lower_tail_widens_the_upper_one():
+    levels = (np.arange(100) + 0.5) / 100
+    light = stats.norm.ppf(levels)
+    heavy = np.where(levels < 0.5, stats.t.ppf(levels, 2), light)
+    narrow, wide = (
+        np.quantile(alone(x, draws=4000).batch.x.ppf(np.array([[0.9999]])), 0.95)
+        for x in (light, heavy)
+    )
+    assert wide > 1.2 * narrow
+
+
 def test_categories_get_no_tail(tmp_path):
     levels = list("abcdef")
     x = pd.Categorical.from_codes(np.repeat(range(6), [1, 9, 30, 30, 9, 1]), levels, ordered=True)

@@ -20,8 +20,12 @@ MOST_REPLACED = 1 / 6
 #: The fewest rows for which there are tails, and the fewest peaks from which one is fitted.
 LEAST_ROWS, LEAST_PEAKS = 10, 3
 
-#: The mean and the sd of the normal prior on the Pareto shape.
-SHAPE_PRIOR = 0.2, 0.45
+#: The mean and the sd of the normal prior on the Pareto shape. The second is for the unbounded
+#: tail of a column of one sign, since losses, incomes and other sizes have the heaviest tails.
+SHAPE_PRIOR, SHAPE_PRIOR_OF_SIZES = (0.1, 0.4), (0.2, 0.45)
+
+#: In a column of both signs, a heavy tail raises the other's prior mean by its shape, up to this.
+MOST_BORROWED = 0.3
 
 #: Below these shapes a law has a variance, and a mean. The draws keep below each unless the fit to
 #: the most peaks gives greater shapes the probability beside it.
@@ -87,7 +91,34 @@ def _is_capped(peaks: Peaks, step: float) -> bool:
     return rows[-1] >= 3 and (ratio >= 1 or rows[-1] * ratio / (1 - ratio) >= _MISSED)
 
 
-def _posterior(peaks: Peaks, scale: Scale) -> tuple[Array, Array, Array]:
+def _thresholds(peaks: Peaks) -> Array | None:
+    """The last value of the body, then a threshold for each of `PEAKS`; None with too few peaks."""
+    total = peaks.rows.sum()
+    above = total - np.cumsum(peaks.rows)
+    if above[0] < LEAST_PEAKS:
+        return None
+    # Dependent rows need more peaks, to hold as many separate extremes.
+    wanted = np.minimum(np.sqrt(total / peaks.worth) * np.array(PEAKS), MOST_PEAKS * total)
+    wanted = np.append(min(wanted[0], MOST_REPLACED * total), wanted)
+    return peaks.values[np.maximum(np.searchsorted(-above, -wanted, "right") - 1, 0)]
+
+
+def _shape_prior(peaks: Peaks, bound: float, step: float) -> tuple[float, float]:
+    """That of the upper tail."""
+    if bound < np.inf:
+        return SHAPE_PRIOR
+    if peaks.values[0] >= 0:
+        return SHAPE_PRIOR_OF_SIZES
+    other = peaks.mirrored()
+    if _is_capped(other, step) or (thresholds := _thresholds(other)) is None:
+        return SHAPE_PRIOR
+    shapes, _, shares = _posterior(other, Scale(1, thresholds[-1], np.inf, step), SHAPE_PRIOR)
+    return SHAPE_PRIOR[0] + float(np.clip(shares @ shapes, 0, MOST_BORROWED)), SHAPE_PRIOR[1]
+
+
+def _posterior(
+    peaks: Peaks, scale: Scale, shape_prior: tuple[float, float]
+) -> tuple[Array, Array, Array]:
     """Shapes, scales and their probabilities, on a grid; the prior of the log scale is flat.
 
     Given the ratio of shape to scale, the reciprocal of the shape has a gamma likelihood.
@@ -104,7 +135,7 @@ def _posterior(peaks: Peaks, scale: Scale) -> tuple[Array, Array, Array]:
     totals = logs @ mass
     log_weights = spans + (count - 1) * np.log(ratios / totals) - logs @ exact
     shapes = totals[:, None] / special.gammaincinv(count - 1, special.ndtr(_NODES))
-    prior = np.log(_WEIGHTS) - ((shapes - SHAPE_PRIOR[0]) / SHAPE_PRIOR[1]) ** 2 / 2
+    prior = np.log(_WEIGHTS) - ((shapes - shape_prior[0]) / shape_prior[1]) ** 2 / 2
     shares = special.softmax(log_weights[:, None] + prior)
     return shapes.ravel(), (shapes / ratios[:, None]).ravel(), shares.ravel()
 
@@ -113,29 +144,26 @@ def _upper(
     peaks: Peaks, sign: int, step: float, size: int, rng: np.random.Generator
 ) -> tuple[Scale, Pareto] | None:
     """The upper tail of the values; None if too few rows lie above the least of them."""
-    values, total = peaks.values, peaks.rows.sum()
-    above = total - np.cumsum(peaks.rows)
-    if above[0] < LEAST_PEAKS:
+    if (found := _thresholds(peaks)) is None:
         return None
-    # Dependent rows need more peaks, to hold as many separate extremes.
-    wanted = np.minimum(np.sqrt(total / peaks.worth) * np.array(PEAKS), MOST_PEAKS * total)
-    wanted = np.append(min(wanted[0], MOST_REPLACED * total), wanted)
-    last, *thresholds = values[np.maximum(np.searchsorted(-above, -wanted, "right") - 1, 0)]
+    values, (last, *thresholds) = peaks.values, found
+
+    def posteriors(bound: float) -> list[tuple[Array, Array, Array]]:
+        prior = _shape_prior(peaks, bound, step)
+        return [_posterior(peaks, Scale(sign, t, bound, step), prior) for t in thresholds]
+
     # Values of one sign keep it; whole steps stop one short of 0.
     bound = 0.0 - step if values[-1] < 0 else np.inf
-    fits = [_posterior(peaks, Scale(sign, t, bound, step)) for t in thresholds]
+    fits = posteriors(bound)
     shapes, _, shares = fits[-1]
     # A short tail that ends near 1 is that of a proportion.
     near_one = sign > 0 and values[0] >= 0 and 0 < 1 - values[-1] < values[-1] - thresholds[-1]
     if near_one and shares @ (shapes < 0) > 0.9:
         bound = 1.0
-        fits = [_posterior(peaks, Scale(sign, t, bound, step)) for t in thresholds]
+        fits = posteriors(bound)
     shapes, _, shares = fits[-1]
     ceiling = next((c for c, doubt in CEILINGS.items() if shares @ (shapes > c) < doubt), np.inf)
-    scale, which = (
-        Scale(sign, float(last), bound, step),
-        rng.integers(len(fits), size=size),
-    )
+    scale, which = Scale(sign, float(last), bound, step), rng.integers(len(fits), size=size)
     shape, spread = np.empty((2, size, 1))
     for i, (shapes, scales, shares) in enumerate(fits):
         sums = np.cumsum(shares * (shapes <= ceiling) + 1e-300 * (np.abs(shapes) < 0.1))
