@@ -46,6 +46,7 @@ def test_selection_on_the_other_variable_is_corrected(margins):
     assert_within(law.median(), 0, law.std(), 3)
 
 
+@pytest.mark.slow
 def test_a_long_record_sharpens_the_other_margin():
     x, noise = np.random.default_rng(0).normal(size=(2, 900))
     long, short = pd.Series(x), pd.Series(0.9 * x + 0.19**0.5 * noise)[:50]
