@@ -185,14 +185,14 @@ class Updatable:
         seed = int(seeds(settings.rng, 1)[0])
         posterior = Posterior(self.model, sample, fit, settings.size, seed)
         if (summary := sample.summary).total > summary.incomplete:
-            found = findings(
+            misfits = findings(
                 posterior.batch,
                 summary,
                 cells=sample.placed if summary.counted else None,
             )
-            posterior.sample = sample._replace(summary=summary._replace(findings=tuple(found)))
+            posterior.sample = sample._replace(summary=summary._replace(findings=tuple(misfits)))
             # A prior or a margin that has objected already has said it more exactly.
-            for finding in found * (ModelWarning not in warned):
+            for finding in misfits * (ModelWarning not in warned):
                 warn(finding, ModelWarning)
         return posterior
 

@@ -151,12 +151,12 @@ def _approximate(
 
 def notes(sample: Sample, diagnostics: Diagnostics) -> list[str]:
     """What a summary says of the design, and of a posterior that is not the exact one."""
-    found = design.notes(sample.design, sample.pattern, diagnostics.choices.get("effective_size"))
+    lines = design.notes(sample.design, sample.pattern, diagnostics.choices.get("effective_size"))
     if diagnostics.method == "cut":
-        found.append(
+        lines.append(
             "The data vary within the grid's cells, so each such margin learned from its own "
             "values alone. Smooth() would describe the dependence better."
         )
     if bins := diagnostics.choices.get("margin_bins"):
-        found.append(f"The copula saw such a margin's values in {bins} classes.")
-    return found
+        lines.append(f"The copula saw such a margin's values in {bins} classes.")
+    return lines

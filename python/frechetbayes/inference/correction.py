@@ -68,8 +68,10 @@ def corrected(
             order = settings.rng.permutation(settings.size)
             chosen = resampled(pool.draws["log_weight"], order, settings.rng)
             choices = {"correction": "weights"}
-            found = Diagnostics(1.0, pool.ess, True, settings.chains, "variational", 0, choices)
-            return {name: rows[chosen] for name, rows in pool.draws.items()}, found
+            diagnostics = Diagnostics(
+                1.0, pool.ess, True, settings.chains, "variational", 0, choices
+            )
+            return {name: rows[chosen] for name, rows in pool.draws.items()}, diagnostics
         pool = pool.grown(max(settings.size / 2, min(1.1 * goal / pool.ess, 2) * pool.size))
     return _short_chains(pool, data, settings, misfit)
 
@@ -170,5 +172,7 @@ def _short_chains(
         )
     chain, draw = np.divmod(np.arange(settings.size) * sum(alive) * kept // settings.size, kept)
     divergences, choices = pool.corrector.divergences, {"correction": "chains"}
-    found = Diagnostics(rhat, ess, passed, settings.chains, "variational", divergences, choices)
-    return {name: rows[chain, dropped + draw] for name, rows in trace.items()}, found
+    diagnostics = Diagnostics(
+        rhat, ess, passed, settings.chains, "variational", divergences, choices
+    )
+    return {name: rows[chain, dropped + draw] for name, rows in trace.items()}, diagnostics

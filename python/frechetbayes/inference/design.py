@@ -232,19 +232,19 @@ def notes(design: Design, pattern: str, size: float | None) -> list[str]:
             f"The rows are serially correlated, and the intervals count that: {worth} (the "
             "effective size). A return period counts rows, not clusters of extreme rows."
         ]
-    found = []
+    lines = []
     if size:
         counted = " and ".join(design.options)
-        found.append(f"The intervals count the {counted}: {worth} (the effective size).")
+        lines.append(f"The intervals count the {counted}: {worth} (the effective size).")
     if pattern == "serial":
-        found.append(SERIAL_NOT_COUNTED)
+        lines.append(SERIAL_NOT_COUNTED)
     elif pattern != "independent":
         seen = "are sorted" if pattern == "sorted" else "drift, or come in a few groups"
-        found.append(
+        lines.append(
             f"The rows {seen}, and were taken as independent. If they are a time series, "
             "pass serial=True."
         )
-    return found
+    return lines
 
 
 SERIAL_NOT_COUNTED = (

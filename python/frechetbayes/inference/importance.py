@@ -100,11 +100,11 @@ def tilted(untilted: Callable[[Settings], Fit], tilt: Tilt, settings: Settings) 
         raise ValueError(cause)
     if not (enough := ess >= MIN_ESS * settings.share):
         warn(cause, ConvergenceWarning)
-    chosen, found = resampled(logs, np.arange(settings.size), settings.rng), fit.diagnostics
+    chosen, diagnostics = resampled(logs, np.arange(settings.size), settings.rng), fit.diagnostics
     x, y = (draws and draws.take(chosen) for draws in fit.margins)
-    found = replace(found, ess=ess, converged=found.converged and enough)
-    choices = {**found.choices, "resampled_from": run.size}
-    return Fit(fit.draws.take(chosen), replace(found, choices=choices), None, (x, y))
+    diagnostics = replace(diagnostics, ess=ess, converged=diagnostics.converged and enough)
+    choices = {**diagnostics.choices, "resampled_from": run.size}
+    return Fit(fit.draws.take(chosen), replace(diagnostics, choices=choices), None, (x, y))
 
 
 class ResamplingChain:

@@ -27,11 +27,11 @@ def descend(kernel: Callable[..., Array], seed: Array, asked: Array, upper: bool
     rows = asked.reshape(1, -1) if len(seed) == 1 else asked
     # Short calls leave room for Ctrl-C.
     parts = [np.ascontiguousarray(rows[:, p]) for p in blocks(rows.shape[1], 8 * len(seed))]
-    found = [
+    results = [
         kernel(seed, part if upper is None else (part, upper), thread_count())
         for part in parts or [rows]
     ]
-    answers = found[0] if len(found) == 1 else np.hstack(found)
+    answers = results[0] if len(results) == 1 else np.hstack(results)
     return answers.reshape(asked.shape) if len(seed) == 1 else answers
 
 

@@ -99,8 +99,8 @@ def concentration_regime(law: Any) -> Regime:
     Examples
     --------
     >>> from scipy import stats
-    >>> found = concentration_regime(stats.gamma(2, scale=1))
-    >>> found.regime, round(found.limiting_base_weight, 4)
+    >>> limit = concentration_regime(stats.gamma(2, scale=1))
+    >>> limit.regime, round(limit.limiting_base_weight, 4)
     ('exponential', 0.3178)
     """
     rate = _tail_rate(concentration_prior(law, "law"))
@@ -269,14 +269,14 @@ class Concentration(Immutable):
     def ppf(self, q: Array) -> Array:
         if isinstance(self.prior, float):
             return np.full(len(q), self.prior)
-        found = self.table.ppf(q)
+        quantiles = self.table.ppf(q)
         # The table holds logs, and exp(log(c)) may miss an atom c by a rounding error.
         if isinstance(self.prior, LatticeMargin):
-            found = self.prior.support[0] + np.rint(found - self.prior.support[0])
+            quantiles = self.prior.support[0] + np.rint(quantiles - self.prior.support[0])
         elif self.prior.atoms is not None:
             values = self.prior.atoms.values
-            found = values[np.searchsorted(values[:-1], found * (1 - 1e-13))]
-        return np.select([q == 0, q == 1], self.prior.support, found)
+            quantiles = values[np.searchsorted(values[:-1], quantiles * (1 - 1e-13))]
+        return np.select([q == 0, q == 1], self.prior.support, quantiles)
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """Independent draws from the posterior."""

@@ -80,8 +80,8 @@ class DirichletMeasure(Immutable):
         """The posterior mean, which is the law of the next observation."""
         if not self.n:
             return self.base
-        c, chance = self.concentration.rule
-        weights = [chance @ (c / (c + self.n)), chance @ (self.n / (c + self.n))]
+        c, probabilities = self.concentration.rule
+        weights = [probabilities @ (c / (c + self.n)), probabilities @ (self.n / (c + self.n))]
         return Mixture([self.base, Empirical(self.values, self.counts)], weights)
 
     def below(self, t: Array) -> BetaMixture:

@@ -40,18 +40,20 @@ class QuantileLaw(ExactLaw):
         self._ends = ends.min(), ends.max()
 
     def _at_most(self, t: Array, level: Array) -> Array:
-        chance = self._below(t).complement().cdf(1 - level)
-        return np.select([level == 0, level == 1], [t >= end for end in self._ends], chance)
+        probability = self._below(t).complement().cdf(1 - level)
+        return np.select([level == 0, level == 1], [t >= end for end in self._ends], probability)
 
     def _cdf(self, t: Array) -> Array:
         return self._at_most(t[:, None], self._levels).reshape(len(t), *self.shape)
 
     def _ppf(self, q: Array) -> Array:
-        chance, level = (a.ravel() for a in np.meshgrid(q, self._levels, indexing="ij"))
+        probability, level = (a.ravel() for a in np.meshgrid(q, self._levels, indexing="ij"))
         low, high = (np.full(len(level), end) for end in self._ends)
-        found = least_float(lambda t: self._at_most(t, level) >= chance, low, high)
-        found = np.select([level == 1, (chance == 1) & (level > 0)], [high, high], found)
-        return found.reshape(len(q), *self.shape)
+        quantiles = least_float(lambda t: self._at_most(t, level) >= probability, low, high)
+        quantiles = np.select(
+            [level == 1, (probability == 1) & (level > 0)], [high, high], quantiles
+        )
+        return quantiles.reshape(len(q), *self.shape)
 
     @cached_property
     def _edges(self) -> Array:
@@ -77,8 +79,10 @@ class QuantileLaw(ExactLaw):
         piece = np.flatnonzero(np.repeat(matters, run)[: len(knots) - 1])
         width = np.diff(knots)[piece]
         d = knots[piece, None] + width[:, None] * _NODES
-        chance = tail(d)
-        moments = np.array([width @ chance @ _WEIGHTS, width @ (2 * d * chance) @ _WEIGHTS])
+        probability = tail(d)
+        moments = np.array(
+            [width @ probability @ _WEIGHTS, width @ (2 * d * probability) @ _WEIGHTS]
+        )
         if np.isinf(end) and matters[-1] and len(knots) > 2 and (last := tail(knots[-2:]))[1] > 0:
             step = np.log(knots[-1] / knots[-2])
             for k in (1, 2):
@@ -114,8 +118,8 @@ class QuantileLaw(ExactLaw):
     @cached_property
     def _moments(self) -> Array:
         bulk = self._ppf(special.ndtr(np.linspace(-6, 6, 13))).reshape(13, -1)
-        found = [self._moments_at(*pair) for pair in zip(self._levels, bulk.T, strict=True)]
-        return np.reshape(found, (*self.shape, 2))
+        moments = [self._moments_at(*pair) for pair in zip(self._levels, bulk.T, strict=True)]
+        return np.reshape(moments, (*self.shape, 2))
 
     def mean(self) -> Numbers:
         return self._moments[..., 0].copy()[()]

@@ -144,9 +144,9 @@ def _upper(
     peaks: Peaks, sign: int, step: float, size: int, rng: np.random.Generator
 ) -> tuple[Scale, Pareto] | None:
     """The upper tail of the values; None if too few rows lie above the least of them."""
-    if (found := _thresholds(peaks)) is None:
+    if (cuts := _thresholds(peaks)) is None:
         return None
-    values, (last, *thresholds) = peaks.values, found
+    values, (last, *thresholds) = peaks.values, cuts
 
     def posteriors(bound: float) -> list[tuple[Array, Array, Array]]:
         prior = _shape_prior(peaks, bound, step)
@@ -188,9 +188,9 @@ def with_tails(body: BridgeDraws, peaks: Peaks, rng: np.random.Generator) -> Mar
     step, tails = _step(peaks), []
     for sign, side in (-1, peaks.mirrored()), (1, peaks):
         if not _is_capped(side, step):
-            if (found := _upper(side, sign, step, body.size, rng)) is None:
+            if (fitted := _upper(side, sign, step, body.size, rng)) is None:
                 return body
-            tails.append(Tail(*found, tail_mass(body, found[0])))
+            tails.append(Tail(*fitted, tail_mass(body, fitted[0])))
     if len(tails) == 2 and tails[0].scale.threshold + tails[1].scale.threshold < 0:
         return body
     return TailedDraws(body, tails) if tails else body.bounded()

@@ -181,8 +181,8 @@ class TreeCells(Cells):
         return np.diff(scale(self._passed[self._keys[:, ::2]] / self._passed[-1]))[:, 0]
 
     def _inner(self, keys: Array) -> Array:
-        found = np.unique(self._boundaries(keys))
-        return found[(found > 0) & (found < len(self.counts))]
+        distinct = np.unique(self._boundaries(keys))
+        return distinct[(distinct > 0) & (distinct < len(self.counts))]
 
     def place(self, values: Array) -> tuple[Array, Array, Array]:
         tree, spans = self._tree, self._tree.base.spans(values)

@@ -32,19 +32,19 @@ _MOST_RATES = 2**14
 
 def _log_sibuya_sums(counts: Array, d: float) -> dict[int, Array]:
     """log q(n, t) for t = 1, 2, ..., by each n among ``counts``."""
-    wanted, found, row = set(counts.tolist()), {}, np.log([d])
+    wanted, rows, row = set(counts.tolist()), {}, np.log([d])
     for n in range(1, min(max(wanted), _EXACT_COUNT)):
         t = np.arange(1, n + 2)
         joins, opens = row + np.log(n - t[:-1] * d), row + np.log(t[1:] * d)
         row = np.logaddexp(np.append(joins, -np.inf), np.append(-np.inf, opens)) - np.log(n + 1)
         if n + 1 in wanted:
-            found[n + 1] = row
+            rows[n + 1] = row
     exact = np.arange(1, len(row) + 1)
-    for n in wanted - set(found):
+    for n in wanted - set(rows):
         stretch = (n / _EXACT_COUNT) ** d
         t = np.arange(1, int(_EXACT_COUNT * stretch) + 1)
-        found[n] = np.interp(t / stretch, exact, row - np.log(exact)) + np.log(t)
-    return found
+        rows[n] = np.interp(t / stretch, exact, row - np.log(exact)) + np.log(t)
+    return rows
 
 
 def _choose(log_weights: Array, levels: Array) -> Array:

@@ -203,8 +203,8 @@ def in_family(margin: MarginDraws, variable: Variable, rng: np.random.Generator)
         slopes = np.stack([misses(points + 0.01 * step) - miss for step in root.T], -1) / 0.01
         steps = np.linalg.pinv(np.nan_to_num(slopes)) @ miss[..., None]
         tried = points - lengths * steps[..., 0] @ root.T
-        found = misses(tried)
-        better = np.sum(found**2, axis=1) <= np.sum(miss**2, axis=1)
-        points[better], miss[better] = tried[better], found[better]
+        errors = misses(tried)
+        better = np.sum(errors**2, axis=1) <= np.sum(miss**2, axis=1)
+        points[better], miss[better] = tried[better], errors[better]
         lengths[~better] /= 3
     return family.draws(points, rng)

@@ -247,11 +247,11 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
     @cached_property
     def margins(self) -> dict[Any, Any]:
         """The margin of each variable by name: known, or a prior or posterior; None if unknown."""
-        found, data = {}, self.data or self._no_rows
+        reports, data = {}, self.data or self._no_rows
         for j, (model, draws) in enumerate(zip(self._listed, self.batch.margins, strict=True)):
             variable = model.observe(observed(data, j))
-            found[self.names[j]] = variable.report(draws, self.diagnostics, len(self), self.seed)
-        return found
+            reports[self.names[j]] = variable.report(draws, self.diagnostics, len(self), self.seed)
+        return reports
 
     def impute(self, data: Any = None, *, size: int = 20, rng: Seed = None) -> list[Any]:
         """Copies of a table in which the gaps and the censored values have been drawn.

@@ -63,15 +63,15 @@ def _rank_statistics(joints: Joints, codes: Array) -> dict[str, float]:
     from scipy.stats import rankdata
 
     ranks = (rankdata(codes[:, list(joints.ordered)], axis=0) - 0.5) / len(codes) - 0.5
-    labels, found = joints.labels, {}
+    labels, statistics = joints.labels, {}
     if ranks.shape[1] > 1:
         correlations = 12 * ranks.T @ ranks / len(ranks)
         np.fill_diagonal(correlations, 0.0)
         for j, own in zip(joints.ordered, correlations, strict=True):
-            found[f"strongest rank correlation of {labels[j]}"] = np.abs(own).max()
-        found["two or more high"] = np.mean((ranks > 0.45).sum(axis=1) > 1)
-        found["two or more low"] = np.mean((ranks < -0.45).sum(axis=1) > 1)
-        found["spread of the distances from the middle"] = np.mean(ranks**2, axis=1).std()
+            statistics[f"strongest rank correlation of {labels[j]}"] = np.abs(own).max()
+        statistics["two or more high"] = np.mean((ranks > 0.45).sum(axis=1) > 1)
+        statistics["two or more low"] = np.mean((ranks < -0.45).sum(axis=1) > 1)
+        statistics["spread of the distances from the middle"] = np.mean(ranks**2, axis=1).std()
     for j in joints.categories:
         member = np.equal.outer(np.unique(codes[:, j]), codes[:, j])
         others = [
@@ -81,10 +81,10 @@ def _rank_statistics(joints: Joints, codes: Array) -> dict[str, float]:
         ]
         features = np.column_stack([np.sqrt(12) * ranks, *others])
         sums = member @ (features - features.mean(axis=0))
-        found[f"variance explained by {labels[j]}"] = np.sum(
+        statistics[f"variance explained by {labels[j]}"] = np.sum(
             sums**2 / member.sum(axis=1)[:, None]
         ) / len(codes)
-    return found
+    return statistics
 
 
 def check(

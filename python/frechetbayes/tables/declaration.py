@@ -58,17 +58,17 @@ def two_way(rows: Any, columns: Any, ordered: Any, zeros: Any, center: Any) -> L
         if margin is None:
             variables.append(Variable(name, (), ordered=bool(flags[axis])))
             continue
-        found, size, counted = _margin(margin, name)
-        if len(found.axes) > 1 and np.ndim(getattr(margin, "totals", margin)) == 1:
+        listing, size, counted = _margin(margin, name)
+        if len(listing.axes) > 1 and np.ndim(getattr(margin, "totals", margin)) == 1:
             # The levels of a MultiIndex make one variable, whose labels are tuples.
-            keys = zip(*([own.labels[i] for i in own.codes] for own in found.axes), strict=True)
-            axis_of_tuples = Axis(None, list(keys), np.arange(len(found.values)))
-            found = found._replace(axes=[axis_of_tuples])
-        if len(found.axes) != 1 or not found.values.size:
-            shape = tuple(len(own.labels) for own in found.axes)
+            keys = zip(*([own.labels[i] for i in own.codes] for own in listing.axes), strict=True)
+            axis_of_tuples = Axis(None, list(keys), np.arange(len(listing.values)))
+            listing = listing._replace(axes=[axis_of_tuples])
+        if len(listing.axes) != 1 or not listing.values.size:
+            shape = tuple(len(own.labels) for own in listing.axes)
             raise ValueError(f"{name} must hold one total for each category, not the shape {shape}")
-        variables.append(_variable(found, found.axes[0], name, bool(flags[axis]), counted))
-        given.append(((axis,), found, size, name))
+        variables.append(_variable(listing, listing.axes[0], name, bool(flags[axis]), counted))
+        given.append(((axis,), listing, size, name))
     return _layout(variables, given, zeros, center)
 
 
@@ -80,20 +80,20 @@ def many_way(margins: Any, ordered: Any, zeros: Any, center: Any, unknown: Any) 
     variables: dict[str, Variable] = {}
     given = []
     for position, margin in enumerate(margins):
-        found, size, counted = _margin(margin, name := f"margins[{position}]")
-        titles = [axis.name for axis in found.axes]
-        if None in titles or len(set(titles)) < len(titles) or not found.values.size:
+        listing, size, counted = _margin(margin, name := f"margins[{position}]")
+        titles = [axis.name for axis in listing.axes]
+        if None in titles or len(set(titles)) < len(titles) or not listing.values.size:
             raise ValueError(
                 f"{name} must be a Series of totals whose index names its variables, each once; "
                 "name them with rename_axis"
             )
-        for axis, title in zip(found.axes, map(str, titles), strict=True):
+        for axis, title in zip(listing.axes, map(str, titles), strict=True):
             if title not in variables:
-                variables[title] = _variable(found, axis, title, title in ordered, counted)
+                variables[title] = _variable(listing, axis, title, title in ordered, counted)
             else:
-                variables[title] = _with_empty(variables[title], axis, found.values)
+                variables[title] = _with_empty(variables[title], axis, listing.values)
         axes = tuple(list(variables).index(str(title)) for title in titles)
-        given.append((axes, found, size, " × ".join(map(str, titles))))
+        given.append((axes, listing, size, " × ".join(map(str, titles))))
     for title in unknown:
         if title in variables:
             raise ValueError(f"unknown has {title!r}, which is in a margin; remove one of the two")
@@ -120,16 +120,16 @@ def _margin(margin: Any, name: str) -> tuple[Entries, float, bool]:
     totals, size = (
         (margin.totals, margin.size) if isinstance(margin, Estimated) else (margin, math.inf)
     )
-    found = entries.read(totals, name).without_totals(name)
+    listing = entries.read(totals, name).without_totals(name)
     # An empty cell of a pivot is NaN, but a variable's own total cannot be left out.
-    if len(found.axes) == 1:
-        require(~np.isnan(found.values), found.values, name, "be finite and not negative")
+    if len(listing.axes) == 1:
+        require(~np.isnan(listing.values), listing.values, name, "be finite and not negative")
     counted = getattr(totals, "name", None) in ("count", "proportion")
-    counted = counted or (found.long and list(totals.columns)[-1] in ("count", "proportion"))
-    return found, size, counted and not (np.diff(found.values) > 0).any()
+    counted = counted or (listing.long and list(totals.columns)[-1] in ("count", "proportion"))
+    return listing, size, counted and not (np.diff(listing.values) > 0).any()
 
 
-def _variable(found: Entries, axis: Axis, name: str, ordered: bool, counted: bool) -> Variable:
+def _variable(listing: Entries, axis: Axis, name: str, ordered: bool, counted: bool) -> Variable:
     """The variable of a margin's axis. An ordered one needs an order that can be trusted."""
     own, title = axis.labels, axis.name or name
     mend = "or give the index an ordered categorical type in the order that you mean"
@@ -148,7 +148,7 @@ def _variable(found: Entries, axis: Axis, name: str, ordered: bool, counted: boo
             f"{title} is ordered, but its labels ({listed(list(map(labels.plain, own)))}) are "
             f"sorted by frequency, as value_counts sorts them; reindex the totals, {mend}"
         )
-    return Variable(title, tuple(dict.fromkeys(map(labels.plain, own))), not found.array, ordered)
+    return Variable(title, tuple(dict.fromkeys(map(labels.plain, own))), not listing.array, ordered)
 
 
 def _with_empty(variable: Variable, axis: Axis, values: Array) -> Variable:
@@ -168,13 +168,13 @@ def _layout(
 ) -> Layout:
     integer(math.prod(len(v.labels) or 1 for v in variables), "the number of cells", 1, MAX_CELLS)
     margins = []
-    for axes, found, size, name in given:
+    for axes, listing, size, name in given:
         own = [variables[axis] for axis in axes]
         places = [
-            labels.known(v, axis.labels, name) for v, axis in zip(own, found.axes, strict=True)
+            labels.known(v, axis.labels, name) for v, axis in zip(own, listing.axes, strict=True)
         ]
         margins.append(
-            Totals(axes, frozen(found.dense(places, [len(v.labels) for v in own], name)), size)
+            Totals(axes, frozen(listing.dense(places, [len(v.labels) for v in own], name)), size)
         )
     layout = Layout(
         tuple(variables), tuple(margins), population(margins, [entry[3] for entry in given])
@@ -192,14 +192,14 @@ def _layout(
 
 def _spread(values: Any, layout: Layout, name: str) -> tuple[Array, list[int], list[Array]]:
     """A table of all the variables or of some that it names, in a shape that broadcasts."""
-    found = entries.read(values, name, layout.names, width=len(layout.shape))
-    titles, axes = [axis.name for axis in found.axes], list(range(len(layout.shape)))
+    listing = entries.read(values, name, layout.names, width=len(layout.shape))
+    titles, axes = [axis.name for axis in listing.axes], list(range(len(layout.shape)))
     if len(titles) < len(axes) and set(titles) <= set(layout.names):
         axes = [axis for axis in axes if layout.names[axis] in titles]
     variables = [layout.variables[axis] for axis in axes]
-    found = entries.by_variable(found, variables, name).without_totals(name, variables)
-    places = entries.places(found, variables, name)
-    table = found.dense(places, [len(variable.labels) for variable in variables], name)
+    listing = entries.by_variable(listing, variables, name).without_totals(name, variables)
+    places = entries.places(listing, variables, name)
+    table = listing.dense(places, [len(variable.labels) for variable in variables], name)
     return np.broadcast_to(placed(table, axes, len(layout.shape)), layout.shape), axes, places
 
 

@@ -56,7 +56,7 @@ class Entries(NamedTuple):
 
     def without_totals(self, name: str, categories: Sequence[Variable] = ()) -> "Entries":
         """Without the lines that are labelled as totals, unless those labels are ``categories``."""
-        found = self
+        kept = self
         for i, axis in enumerate(self.axes):
             for label in axis.labels:
                 text = label.strip() if isinstance(label, str) else ""
@@ -64,18 +64,18 @@ class Entries(NamedTuple):
                     label in variable.labels for variable in categories[i : i + 1]
                 ):
                     continue
-                own = found.axes[i]
+                own = kept.axes[i]
                 inside = np.isin(own.codes, [c for c, x in enumerate(own.labels) if x == label])
-                stated, rest = (np.nan_to_num(found.values[part]) for part in (inside, ~inside))
+                stated, rest = (np.nan_to_num(kept.values[part]) for part in (inside, ~inside))
                 if rest.any() and abs(stated.sum() - rest.sum()) <= 2 * rounding(rest):
-                    found = found.take(~inside)
+                    kept = kept.take(~inside)
                 elif rest.any() and text != "All":
                     raise ValueError(
                         f"{name} has {stated.sum():.10g} under the label {label!r}, but the other "
                         f"labels add up to {rest.sum():.10g}; drop it if it is a total, or "
                         "rename it"
                     )
-        return found
+        return kept
 
     def dense(self, places: Sequence[Array], shape: Sequence[int], name: str) -> Array:
         """The table in which each axis's labels go to these ``places``; NaN and the rest are 0."""
@@ -126,16 +126,16 @@ def _crossed(groups: Sequence[Sequence[Axis]], values: Array) -> list[Axis]:
 
 
 def _numeric(column: Any, name: str) -> bool:
-    found = cells(column, name)
-    return found.declared is None and not any(
-        isinstance(x, str) for x in found.values[:100].tolist()
+    read_cells = cells(column, name)
+    return read_cells.declared is None and not any(
+        isinstance(x, str) for x in read_cells.values[:100].tolist()
     )
 
 
 def _numbers(column: Any, name: str) -> Array:
-    found = cells(column, name)
-    values = np.full(len(found.present), np.nan)
-    values[found.present] = floats(found.values, name)
+    read_cells = cells(column, name)
+    values = np.full(len(read_cells.present), np.nan)
+    values[read_cells.present] = floats(read_cells.values, name)
     return values
 
 
@@ -207,7 +207,7 @@ def read(
     ):
         if not table.columns:
             raise ValueError(f"{name} has no columns")
-        found = _frame(values, table, name, names, count, width)
+        entries = _frame(values, table, name, names, count, width)
     elif count is not None:
         raise TypeError(f"count names a column, but {name} is not a frame")
     elif is_xarray(values):
@@ -220,7 +220,7 @@ def read(
             ]
             for dim, size in values.sizes.items()
         ]
-        found = Entries(_crossed(groups, array), array.ravel())
+        entries = Entries(_crossed(groups, array), array.ravel())
     elif isinstance(values, Mapping):
         keys = [list(values)]
         if width and width > 1:
@@ -230,63 +230,63 @@ def read(
                         f"{name} must name each cell by a tuple of {width} labels, not by {key!r}"
                     )
             keys = [[key[i] for key in values] for i in range(width)]
-        found = Entries(
+        entries = Entries(
             [_axis(own, None, name) for own in keys], floats(list(values.values()), name)
         )
     elif (index := row_labels(values)) is not None:
-        found = Entries(_levels(index, name), _numbers(values, name))
+        entries = Entries(_levels(index, name), _numbers(values, name))
     else:
         array = floats(values, name)
-        found = Entries(
+        entries = Entries(
             _crossed([[_positions(size)] for size in array.shape], array), array.ravel(), array=True
         )
-    if found.values.ndim != 1:
+    if entries.values.ndim != 1:
         raise ValueError(f"{name} must hold one number for each label")
-    numbers = found.values
+    numbers = entries.values
     require(
         np.isnan(numbers) | (np.isfinite(numbers) & (numbers >= 0)),
         numbers,
         name,
         "be finite and not negative",
     )
-    return found
+    return entries
 
 
-def by_variable(found: Entries, variables: Sequence[Variable], name: str) -> Entries:
+def by_variable(entries: Entries, variables: Sequence[Variable], name: str) -> Entries:
     """With its axes in the order of the variables: by name where they have the variables' names."""
     names = [variable.name for variable in variables]
-    if len(found.axes) != len(names):
+    if len(entries.axes) != len(names):
         shape, own = (
-            tuple(len(part.labels) for part in parts) for parts in (variables, found.axes)
+            tuple(len(part.labels) for part in parts) for parts in (variables, entries.axes)
         )
         raise ValueError(f"{name} must have the shape {shape} of the totals, not {own}")
-    titles = [axis.name for axis in found.axes]
+    titles = [axis.name for axis in entries.axes]
     if len(set(names)) < len(names):
-        return found
-    unnamed = iter([axis for axis in found.axes if axis.name not in names])
+        return entries
+    unnamed = iter([axis for axis in entries.axes if axis.name not in names])
     if len(set(titles) & set(names)) != sum(title in names for title in titles):
         raise ValueError(f"{name} has two axes of one name, {listed(titles)}; rename one")
-    return found._replace(
-        axes=[found.axes[titles.index(n)] if n in titles else next(unnamed) for n in names]
+    return entries._replace(
+        axes=[entries.axes[titles.index(n)] if n in titles else next(unnamed) for n in names]
     )
 
 
-def places(found: Entries, variables: Sequence[Variable], name: str) -> list[Array]:
+def places(entries: Entries, variables: Sequence[Variable], name: str) -> list[Array]:
     """The position among the categories of each label of each axis."""
     result = []
-    for axis, variable in zip(found.axes, variables, strict=True):
+    for axis, variable in zip(entries.axes, variables, strict=True):
         at, length = labels.positions(variable, axis.labels), len(variable.labels)
-        bare = axis.default and (found.array or (at < 0).all())
+        bare = axis.default and (entries.array or (at < 0).all())
         if bare and len(at) != length:
             shape, own = (
-                tuple(len(part.labels) for part in parts) for parts in (variables, found.axes)
+                tuple(len(part.labels) for part in parts) for parts in (variables, entries.axes)
             )
             raise ValueError(f"{name} must have the shape {shape} of the totals, not {own}")
         # Labels are set aside only where the other side has none.
         text = all(labels.number(label) is None for label in axis.labels)
         ranged = text and variable.labels == tuple(range(length))
         nameless = (ranged or not variable.labelled) and len(at) == length and (at < 0).any()
-        if bare or (nameless and not found.long):
+        if bare or (nameless and not entries.long):
             result.append(np.arange(length))
         else:
             result.append(labels.known(variable, axis.labels, name))

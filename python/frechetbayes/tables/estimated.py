@@ -31,21 +31,21 @@ class RandomMargins(NamedTuple):
     ) -> "RandomMargins":
         """Laplace's approximation, given ``counts`` of the totals in samples of these ``sizes``."""
         free = np.flatnonzero((sizes > 0) & (margins.sums(table) > 0))
-        found = cls(margins, known, free, table, np.empty((0, len(sizes))))
+        fit = cls(margins, known, free, table, np.empty((0, len(sizes))))
         for _ in range(100 * bool(len(free))):
-            totals = margins.sums(found.table)[free]
-            tilts, moves = found._tangents(found.table)[:2]
+            totals = margins.sums(fit.table)[free]
+            tilts, moves = fit._tangents(fit.table)[:2]
             root = np.linalg.inv(np.linalg.cholesky(moves * (sizes[free] / totals) @ moves.T))
             directions = np.zeros((len(root), len(sizes)))
             directions[:, free] = root @ tilts
-            found, step = (
-                found._replace(directions=directions),
+            fit, step = (
+                fit._replace(directions=directions),
                 root @ moves @ (counts[free] / totals),
             )
             if np.abs(step).max(initial=0) < 1e-3:
                 break
-            found = found._replace(table=found.tilted(found.limited(step)))
-        return found
+            fit = fit._replace(table=fit.tilted(fit.limited(step)))
+        return fit
 
     def tilted(self, parameters: Array) -> Array:
         """The tables whose margins are those at these parameters."""

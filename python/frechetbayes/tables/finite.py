@@ -92,12 +92,12 @@ def whole_table(
         sums = constraints.sums(counts)
         return np.maximum(least - sums, sums - most).clip(0)
 
-    for cells, reach in _neighbourhoods(priorities, constraints, expected > 0):
+    for cells, radius in _neighbourhoods(priorities, constraints, expected > 0):
         if not missed().any():
             break
         sums, now, low = constraints.sums(counts), counts[cells], floors[cells]
-        room = low + 1 + reach - now, now - np.maximum(low - reach, 0)
-        change, left = _adjustment(matrix[:, cells], least - sums, most - sums, room, reach > 0)
+        room = low + 1 + radius - now, now - np.maximum(low - radius, 0)
+        change, left = _adjustment(matrix[:, cells], least - sums, most - sums, room, radius > 0)
         if left < missed().sum():
             counts[cells] += change
     return counts.astype(np.int64), int(missed().sum())

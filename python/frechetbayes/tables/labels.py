@@ -58,21 +58,21 @@ def factorized(column: Any, name: str) -> tuple[Array, list[Any], list[Any] | No
     if isinstance(column, list | tuple):
         # A label may itself be a tuple.
         column = np.fromiter(column, object, len(column))
-    found = cells(column, name)
-    if found.values.dtype == object:
+    entries = cells(column, name)
+    if entries.values.dtype == object:
         seen: dict[Any, int] = {}
         try:
-            codes = np.array([seen.setdefault(item, len(seen)) for item in found.values], np.intp)
+            codes = np.array([seen.setdefault(item, len(seen)) for item in entries.values], np.intp)
         except TypeError:
             raise TypeError(
                 f"{name} must be one column of labels, such as strings or integers"
             ) from None
         distinct = list(seen)
     else:
-        values, codes = np.unique(found.values, return_inverse=True)
+        values, codes = np.unique(entries.values, return_inverse=True)
         distinct = list(values)
-    every, coding = np.full(len(found.present), -1), found.declared
-    every[found.present] = codes
+    every, coding = np.full(len(entries.present), -1), entries.declared
+    every[entries.present] = codes
     if coding is None:
         return every, distinct, None
     distinct = [coding.labels[int(code)] for code in distinct]
@@ -92,8 +92,8 @@ def positions(variable: Variable, labels: Sequence[Any]) -> Array:
     for i, label in enumerate(variable.labels):
         if kinds == {not isinstance(label, str)} and (value := number(label)) is not None:
             spelled[value] = UNKNOWN if value in spelled else i
-    found = [places.get(label, spelled.get(number(label), UNKNOWN)) for label in labels]
-    return np.array(found, np.intp)
+    codes = [places.get(label, spelled.get(number(label), UNKNOWN)) for label in labels]
+    return np.array(codes, np.intp)
 
 
 def nearest(label: Any, labels: Sequence[Any]) -> str:
@@ -115,10 +115,10 @@ def unknown(variable: Variable, label: Any, name: str, where: str = "") -> Value
 
 def known(variable: Variable, labels: Sequence[Any], name: str) -> Array:
     """The positions of labels that must all be there."""
-    found = positions(variable, labels)
-    if (found < 0).any():
-        raise unknown(variable, labels[int((found < 0).argmax())], name)
-    return found
+    places = positions(variable, labels)
+    if (places < 0).any():
+        raise unknown(variable, labels[int((places < 0).argmax())], name)
+    return places
 
 
 def widened(

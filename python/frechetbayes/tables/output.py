@@ -35,13 +35,13 @@ def _figure(value: float) -> str:
 
 def _margins(layout: Layout) -> list[str]:
     known = [layout.title(margin.axes) for margin in layout.margins if margin.known]
-    found = [f"These margins were held fixed: {', '.join(dict.fromkeys(known))}."] * bool(known)
-    found += [
+    lines = [f"These margins were held fixed: {', '.join(dict.fromkeys(known))}."] * bool(known)
+    lines += [
         f"The margin of {layout.title(margin.axes)} came from a sample of {margin.size:,.0f}."
         for margin in layout.margins
         if not margin.known
     ]
-    return found + [f"The margin of {layout.title([axis])} was unknown." for axis in layout.unknown]
+    return lines + [f"The margin of {layout.title([axis])} was unknown." for axis in layout.unknown]
 
 
 def summary(table: "RandomTable") -> Summary:

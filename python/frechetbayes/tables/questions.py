@@ -256,12 +256,12 @@ class TableQuestions(Immutable, ABC, Generic[T]):
             return self._ask(measure, None)
 
         def matrix(tables: Array) -> Array:
-            found = np.empty((len(tables), count, count))
+            matrices = np.empty((len(tables), count, count))
             for i, j in itertools.combinations(range(count), 2):
-                found[:, i, j] = found[:, j, i] = measure(summed(tables, (i, j), count))
+                matrices[:, i, j] = matrices[:, j, i] = measure(summed(tables, (i, j), count))
             for i in range(count):
-                found[:, i, i] = diagonal or dependence.entropy(summed(tables, [i], count))
-            return found
+                matrices[:, i, i] = diagonal or dependence.entropy(summed(tables, [i], count))
+            return matrices
 
         return self._ask(matrix, [("variable", names), ("other", names)])
 

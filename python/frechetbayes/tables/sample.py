@@ -142,16 +142,16 @@ def individuals(x: Any, y: Any, layout: Layout, nan_policy: str) -> tuple[Layout
         if axis in layout.unknown:
             integer(len(distinct), f"the number of categories of {title}", 0, MAX_CELLS)
             variables[axis] = labels.widened(variables[axis], distinct, declared, name_of(column))
-        found = np.append(labels.positions(variables[axis], distinct), labels.MISSING)[codes]
-        if (wrong := found == labels.UNKNOWN).any():
+        positions = np.append(labels.positions(variables[axis], distinct), labels.MISSING)[codes]
+        if (wrong := positions == labels.UNKNOWN).any():
             at = int(wrong.argmax())
             raise labels.unknown(variables[axis], distinct[codes[at]], title, f" at position {at}")
-        if nan_policy == "raise" and (found < 0).any():
+        if nan_policy == "raise" and (positions < 0).any():
             raise ValueError(
-                f"{title} has a missing value at position {(found < 0).argmax()}; pass "
+                f"{title} has a missing value at position {(positions < 0).argmax()}; pass "
                 "nan_policy='omit' to drop such rows"
             )
-        places.append(found)
+        places.append(positions)
     if len(lengths := list(dict.fromkeys(map(len, places)))) > 1:
         raise ValueError(
             f"{' and '.join(titles)} must have one length, not {' and '.join(map(str, lengths))}"
@@ -186,27 +186,29 @@ def tally(data: Data, layout: Layout, design: Design, replace: bool | None) -> S
 def counted(table: Any, layout: Layout, count: Any, size: Any) -> tuple[Layout, Array]:
     """The layout with any categories that the table brings, and its counts."""
     variables = list(layout.variables)
-    found = entries.read(table, "table", layout.names, count, len(variables))
-    found = entries.by_variable(found, variables, "table").without_totals("table", variables)
-    if found.array and np.isnan(found.values).any() and not np.nansum(found.values):
+    listing = entries.read(table, "table", layout.names, count, len(variables))
+    listing = entries.by_variable(listing, variables, "table").without_totals("table", variables)
+    if listing.array and np.isnan(listing.values).any() and not np.nansum(listing.values):
         raise ValueError("table must hold counts, but has only NaN")
     for axis in layout.unknown:
-        own = found.axes[axis]
+        own = listing.axes[axis]
         variables[axis] = labels.widened(variables[axis], own.labels, own.declared, own.name)
     layout = _with_variables(layout, variables)
-    if _ends_in_totals(found):
+    if _ends_in_totals(listing):
         # Totals under another name are dropped, unless the margins have them as categories too.
-        last = [labels.plain(axis.labels[-1]) for axis in found.axes]
+        last = [labels.plain(axis.labels[-1]) for axis in listing.axes]
         if all(
-            len(a.labels) <= len(v.labels) if found.array else x in v.labels
-            for a, v, x in zip(found.axes, variables, last, strict=True)
+            len(a.labels) <= len(v.labels) if listing.array else x in v.labels
+            for a, v, x in zip(listing.axes, variables, last, strict=True)
         ):
             raise ValueError(
                 f"the last line on each axis of table ({listed(last)}) is the sum of the others, "
                 "so it looks like a total; drop it from the table and from the margins"
             )
-        found = found.take(np.all([axis.codes < axis.codes.max() for axis in found.axes], axis=0))
-    counts = found.dense(entries.places(found, variables, "table"), layout.shape, "table")
+        listing = listing.take(
+            np.all([axis.codes < axis.codes.max() for axis in listing.axes], axis=0)
+        )
+    counts = listing.dense(entries.places(listing, variables, "table"), layout.shape, "table")
     if size is not None:
         return layout, counts * (positive(size, "size") / max(counts.sum(), 1e-300))
     if (broken := counts != np.rint(counts)).any():
@@ -217,12 +219,12 @@ def counted(table: Any, layout: Layout, count: Any, size: Any) -> tuple[Layout, 
     return layout, counts
 
 
-def _ends_in_totals(found: entries.Entries) -> bool:
+def _ends_in_totals(listing: entries.Entries) -> bool:
     """Whether the last line on every axis is the sum of the others, beyond any coincidence."""
-    shape = [len(axis.labels) for axis in found.axes]
-    if found.long or min(shape, default=0) < 3 or math.prod(shape) != len(found.values):
+    shape = [len(axis.labels) for axis in listing.axes]
+    if listing.long or min(shape, default=0) < 3 or math.prod(shape) != len(listing.values):
         return False
-    table = found.dense([np.arange(length) for length in shape], shape, "table")
+    table = listing.dense([np.arange(length) for length in shape], shape, "table")
     lines = (np.moveaxis(table, axis, 0) for axis in range(len(shape)))
     inner = table[(slice(-1),) * len(shape)]
     sums = all(np.allclose(own[-1], own[:-1].sum(axis=0), rtol=1e-9) for own in lines)

@@ -3,7 +3,7 @@
 use crate::parallel::Control;
 
 /// Entries that fall to this level are rounding error.
-const DUST: f64 = 1e-15;
+const NEGLIGIBLE: f64 = 1e-15;
 
 /// Each pass admits entries down to this share of the least that the pass before admitted.
 const STEP: f64 = 0.5;
@@ -19,7 +19,7 @@ pub fn decompose(mut matrix: Vec<f64>, k: usize, control: &Control) -> (Vec<i64>
     let (mut permutations, mut weights) = (Vec::new(), Vec::new());
     let mut matching = Matching::new(k);
     let mut level = 1.0;
-    while level > DUST && !control.stopped() {
+    while level > NEGLIGIBLE && !control.stopped() {
         level *= STEP;
         for (cell, _) in matrix.iter().enumerate().filter(|(_, m)| **m >= level) {
             matching.allow(cell / k, cell % k);

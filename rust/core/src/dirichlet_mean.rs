@@ -205,8 +205,8 @@ impl Gaps {
             }
             self.refine(tau, TOLERANCE / size, bounds);
             let distant = || self.atoms().filter(|(d, _)| d.abs() > TINY);
-            let reach = tau.norm() * TOLERANCE / size;
-            if distant().all(|(d, alpha)| d.abs() * reach > alpha) {
+            let scale = tau.norm() * TOLERANCE / size;
+            if distant().all(|(d, alpha)| d.abs() * scale > alpha) {
                 // From here on L is a power of τ.
                 let power: f64 = distant().map(|(_, alpha)| alpha).sum();
                 return height * (total + level.exp() / power).im / PI;

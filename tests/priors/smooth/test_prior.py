@@ -122,6 +122,21 @@ def test_tied_ranks_give_the_exact_joint_posterior_and_evidence(reference, table
 
 
 @pytest.mark.slow
+def test_the_gibbs_sampler_has_the_same_rank_likelihood(monkeypatch):
+    """It serves every other prior. Here x has heavy ties, and y light ones."""
+    x, y = gaussian(60, 0.6)
+    x, y = x.round(), y.round(1)
+    own = fb.fit(x, y, rng=0)
+    monkeypatch.setattr(fb.Smooth, "rank_likelihood", lambda self: None)
+    gibbs = fb.fit(x, y, method="mcmc", draws=250, rng=0)
+    assert gibbs.diagnostics.method != own.diagnostics.method
+    for ask in lambda p: p.spearman_rho(), lambda p: p.cdf([-1, 0, 1], [0, -1, 1]):
+        first, second = ask(own), ask(gibbs)
+        assert_within(first.mean(), second.mean(), np.hypot(first.mcse, second.mcse), 4)
+        assert first.std() == pytest.approx(second.std(), rel=0.15)
+
+
+@pytest.mark.slow
 def test_chains_visit_the_bases_of_rough_data_in_proportion_to_their_evidence():
     """Here the chains change base in aligned coordinates, which annealing does not use."""
     rng = np.random.default_rng(0)

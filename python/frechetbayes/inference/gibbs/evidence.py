@@ -113,8 +113,8 @@ def log_evidence(
         below, above = special.logsumexp(chosen, axis=0)
         return float(np.sum(below - above))
 
-    found = np.array(passes)
-    jackknife = [estimate(np.delete(found, i, axis=0)) for i in range(len(found))]
-    return start + estimate(found), float(
-        np.hypot(error, np.std(jackknife) * np.sqrt(len(found) - 1))
+    estimates = np.array(passes)
+    jackknife = [estimate(np.delete(estimates, i, axis=0)) for i in range(len(estimates))]
+    return start + estimate(estimates), float(
+        np.hypot(error, np.std(jackknife) * np.sqrt(len(estimates) - 1))
     )

@@ -31,7 +31,7 @@ def infer(
     data = Rows.of(x, y)
     if not model.fixed:
         model.warn_of_conflict(model.condense(earlier.joined(data.trial(settings.rng))))
-    copulas, logs, found = _parts(
+    copulas, logs, diagnostics = _parts(
         model, earlier, data, settings, len(data.weights) <= MOST_EXACT_ROWS
     )
     # Only the copula can tell a margin which of its values the gaps have hidden.
@@ -42,11 +42,11 @@ def infer(
         and only_approximates(copulas[logs.argmax()], data, settings.rng)
     ):
         return _cut(copulas, logs, MarginStock(x, y, data.rho, settings), settings)._replace(
-            evidence=found
+            evidence=diagnostics
         )
     while True:
         try:
-            return _together(copulas, logs, data, settings)._replace(evidence=found)
+            return _together(copulas, logs, data, settings)._replace(evidence=diagnostics)
         except PoorMixing as poor:
             data = Rows.of(x, y, poor.bins)
 
@@ -56,8 +56,8 @@ def evidence(
 ) -> tuple[float, float]:
     """The log Bayes factor against independence under the same margins, and its error."""
     data = Rows.of(x, y)
-    copulas, _, found = _parts(model, earlier, data, settings, True)
-    return found or log_evidence(copulas[0], data, settings)
+    copulas, _, diagnostics = _parts(model, earlier, data, settings, True)
+    return diagnostics or log_evidence(copulas[0], data, settings)
 
 
 def _parts(

@@ -151,11 +151,11 @@ class PairSampler:
         """Give up for bins if the margins would need too many sweeps."""
         if bins := self._bins():
             watched = sum(len(state.record()["monitor"]) for state in self._chains[0].states)
-            found, budget = diagnose(monitor[..., :watched]), self.max_sweeps / 2
+            diagnostics, budget = diagnose(monitor[..., :watched]), self.max_sweeps / 2
             if self._data.bins is None:
                 budget = min(max(2e7 / len(self._data.weights), 8000), budget)
             # A run too short to see the slowest mode overstates the ESS, and then the next tells.
-            if not found.converged and 2 * MIN_ESS * sweeps > budget * found.ess:
+            if not diagnostics.converged and 2 * MIN_ESS * sweeps > budget * diagnostics.ess:
                 raise PoorMixing(bins)
 
     def _each(self, work: Callable[[PairChain], T]) -> list[T]:

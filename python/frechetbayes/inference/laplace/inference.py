@@ -237,17 +237,17 @@ class JointApproximation:
             axis.draws(drawn[:, part], mode.mean[part], self._settings.rng)
             for axis, part in zip(self._axes, self._parts, strict=True)
         )
-        found = mode.fit.diagnostics
+        inner = mode.fit.diagnostics
         if not (settled := self._settled(mode)):
             warn(
                 f"the margins were still moving after {mode.fits} fits of the copula; do not rely "
                 "on the intervals, and pass method='mcmc' for exact chains",
                 ConvergenceWarning,
             )
-        choices = {**found.choices, "copula_method": found.method, "copula_fits": mode.fits}
+        choices = {**inner.choices, "copula_method": inner.method, "copula_fits": mode.fits}
         diagnostics = replace(
-            found,
-            converged=found.converged and settled,
+            inner,
+            converged=inner.converged and settled,
             method="sandwich" if sampling else "laplace",
             choices=choices,
         )

@@ -51,17 +51,17 @@ def parameters_of(family: Any, given: dict[str, Any]) -> list[Parameter]:
     strict = any(s.integrality for s in shapes) and np.isnan(family.support(*halves)).any()
     whole = [s.name for s in shapes if s.integrality and strict] + ["loc"] * discrete
     given = ({"loc": 0} if discrete else {}) | given
-    found = [_checked(name, ends[0], ends[1], given.get(name)) for name, ends in domains.items()]
-    if learned := [p.name for p in found if p.name in whole and not p.fixed]:
+    checked = [_checked(name, ends[0], ends[1], given.get(name)) for name, ends in domains.items()]
+    if learned := [p.name for p in checked if p.name in whole and not p.fixed]:
         raise ValueError(
             f"{learned[0]} of {family.name} is a whole number, which cannot be learned; "
             f"fix it, as in Parametric(stats.{family.name}, {learned[0]}=10)"
         )
-    if all(parameter.fixed for parameter in found):
+    if all(parameter.fixed for parameter in checked):
         raise ValueError(
             f"every parameter of {family.name} is fixed; pass the frozen law as a known margin"
         )
-    return found
+    return checked
 
 
 def _checked(name: str, low: float, high: float, given: Any) -> Parameter:

@@ -47,8 +47,8 @@ class Ridge(NamedTuple):
         """
         x, y, s = self.x[:, None], self.y[None], _WIDTHS[:, None, None, None]
         # The cdf of a strong Gaussian copula is that of the diagonal, less a normal loss function.
-        apart = abs(x - y) / s
-        loss = np.exp(-(apart**2) / 2) / _ROOT - apart * special.ndtr(-apart)
+        distance = abs(x - y) / s
+        loss = np.exp(-(distance**2) / 2) / _ROOT - distance * special.ndtr(-distance)
         cdfs = special.ndtr(np.minimum(x, y)) - s * loss * np.exp(-((x + y) ** 2) / 8) / _ROOT
         masses = np.diff(np.diff(cdfs, axis=1), axis=2)[:, 0, 0].clip(min=0)
         areas = np.diff(special.ndtr(self.x), axis=0) * np.diff(special.ndtr(self.y), axis=0)

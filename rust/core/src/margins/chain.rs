@@ -118,15 +118,15 @@ impl Chain {
 
     /// Knots and shifts for `stretch`, of every width and length. They need no tuning.
     pub fn random_stretches(&mut self, rounds: usize) -> Vec<([usize; 3], f64)> {
-        let (blocks, mut found) = (self.layout.blocks(), Vec::new());
+        let (blocks, mut stretches) = (self.layout.blocks(), Vec::new());
         for _ in 0..rounds {
-            for reach in (0..)
+            for width in (0..)
                 .map(|power| 1 << power)
-                .take_while(|&reach| reach < blocks)
+                .take_while(|&width| width < blocks)
             {
-                for _ in 0..(blocks / reach).isqrt() {
+                for _ in 0..(blocks / width).isqrt() {
                     let middle = self.rng.random_range(1..blocks);
-                    let [left, right] = [(); 2].map(|()| self.rng.random_range(reach..2 * reach));
+                    let [left, right] = [(); 2].map(|()| self.rng.random_range(width..2 * width));
                     let knots = [
                         middle.saturating_sub(left),
                         middle,
@@ -134,11 +134,11 @@ impl Chain {
                     ];
                     // Long steps jump between modes, and short ones work within one.
                     let size = self.rng.random_range(-2.0..2.0f64);
-                    found.push((knots, self.spread(knots) * size * size.abs()));
+                    stretches.push((knots, self.spread(knots) * size * size.abs()));
                 }
             }
         }
-        found
+        stretches
     }
 
     pub fn redraw(&mut self, block: usize) -> Move {

@@ -68,9 +68,9 @@ impl CoupledChains<'_> {
             };
             for (side, chain) in self.chains.iter().enumerate() {
                 for cells in touched(chain, moves[side], edges.map(|both| both[side])) {
-                    let found = &chain.layout.order[chain.layout.rows(cells)];
+                    let inside = &chain.layout.order[chain.layout.rows(cells)];
                     rows.extend(
-                        found
+                        inside
                             .iter()
                             .filter(|&&row| !std::mem::replace(&mut seen[row], true)),
                     );

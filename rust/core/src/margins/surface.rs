@@ -90,8 +90,8 @@ mod tests {
             .collect();
         let u = [[0.0, 0.3, 0.05, 1.0], [0.0, 0.4, 0.9, 1.0]];
         let v = [[0.2, 0.0, 0.1, 0.12], [0.2, 1.0, 0.8, 0.75]];
-        let found = Surface::new(&nodes, &values).density([&u[0], &u[1]], [&v[0], &v[1]]);
-        for (i, value) in found.iter().enumerate() {
+        let densities = Surface::new(&nodes, &values).density([&u[0], &u[1]], [&v[0], &v[1]]);
+        for (i, value) in densities.iter().enumerate() {
             let expected = density(0.5 * (u[0][i] + u[1][i]), 0.5 * (v[0][i] + v[1][i]));
             assert!((value - expected).abs() < 1e-14);
         }
