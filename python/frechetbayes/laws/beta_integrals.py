@@ -69,7 +69,7 @@ def expectations(
 
     def too_rough(panels: Panels) -> Array:
         row, values = panels.row, panels.values
-        sizes = np.abs(outer) + by_row(row, np.abs(values @ WEIGHTS))
+        sizes = np.abs(outer) + by_row(row, np.abs(np.einsum("pfn,n->pf", values, WEIGHTS)))
         rough = roughness(values) > (relative[:, None] * sizes + floors)[row]
         return rough.any(axis=1) & (np.bincount(row)[row] < _MAX_PANELS)
 

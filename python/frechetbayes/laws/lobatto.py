@@ -23,7 +23,9 @@ def nodes_between(start: Array, stop: Array) -> Array:
 
 def roughness(values: Array) -> Array:
     """About how far each panel's polynomial strays from the function that it interpolates."""
-    return np.abs((values - values[..., :1]) @ TO_LEGENDRE[:, -2:]).sum(axis=-1)
+    # One flat product is several times faster than a stack of small ones.
+    last = TO_LEGENDRE[:, -2:].T @ (values - values[..., :1]).reshape(-1, len(NODES)).T
+    return np.abs(last).sum(axis=0).reshape(values.shape[:-1])
 
 
 class Panels(NamedTuple):

@@ -12,9 +12,8 @@ from ..laws.base import Law
 from .bridge import BridgeDraws, Line
 from .cells import Cells, ProcessCells
 from .dirichlet_measure import DirichletMeasure
-from .protocol import Observed
 from .questions import MarginPosterior
-from .random import CentredMargin, exact_values
+from .random import CentredMargin
 
 
 class DirichletProcess(CentredMargin):
@@ -84,10 +83,8 @@ class DirichletProcess(CentredMargin):
     def given(self, y: Array) -> Self:
         return self._with(_measure=self._measure.updated(y)) if len(y) else self
 
-    def _warn_of_fit(self, whole: Observed) -> None:
-        if not self._measure.concentration.fixed:
-            posterior = self.given(exact_values(whole.column))
-            posterior.exact.concentration.warn_of_tail()
+    def _warn_of_fit(self, name: str) -> None:
+        self._measure.concentration.warn_of_tail()
 
     def sample_batch(self, size: int, rng: np.random.Generator) -> MarginDraws:
         measure = self._measure

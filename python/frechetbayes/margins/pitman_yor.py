@@ -17,8 +17,7 @@ from .dirichlet import DirichletProcess
 from .empirical import Empirical
 from .known import as_margin
 from .mixture import Mixture
-from .protocol import Observed
-from .random import CentredMargin, exact_values
+from .random import CentredMargin
 from .restaurant import Seating
 
 #: Draws keep their own table counts only while these fit in so many numbers.
@@ -87,13 +86,11 @@ class PitmanYor(CentredMargin):
         """This process, if it has no discount."""
         return DirichletProcess(self._concentration, self._base).given(self._values)
 
-    def _warn_of_fit(self, whole: Observed) -> None:
-        name = whole.name
-        posterior = self.given(exact_values(whole.column))
+    def _warn_of_fit(self, name: str) -> None:
         if not self._discount:
-            self._dirichlet.check(whole.column, whole)
-        elif (seating := posterior._seating).few_ties():
-            n, fresh = len(posterior._values), seating.fresh
+            self._dirichlet.exact.concentration.warn_of_tail()
+        elif (seating := self._seating).few_ties():
+            n, fresh = len(self._values), seating.fresh
             c = seating.typical[0]
             warn(
                 f"{fresh:,} of the {n:,} values of {name} are distinct, and on such data a "

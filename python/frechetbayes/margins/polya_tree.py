@@ -17,8 +17,7 @@ from ..warnings import ModelWarning, warn
 from .bridge import descend, with_ends
 from .cells import RECORDED, Cells, Scale, cubic_scale
 from .known import as_margin
-from .protocol import Observed
-from .random import CentredMargin, exact_values
+from .random import CentredMargin
 
 
 def _node_sums(leaves: Array) -> Array:
@@ -248,10 +247,8 @@ class PolyaTree(CentredMargin):
     def _tree(self) -> Tree:
         return Tree(self._base, self._concentration, self._depth, self._values)
 
-    def _warn_of_fit(self, whole: Observed) -> None:
-        name = whole.name
-        posterior = self.given(exact_values(whole.column))
-        tree, values = posterior._tree, np.unique(posterior._values)
+    def _warn_of_fit(self, name: str) -> None:
+        tree, values = self._tree, np.unique(self._values)
         crowded = np.bincount(tree.leaf(self._base.cdf(values)), minlength=1).max()
         if crowded >= max(10, len(values) * max(0.05, 8 / tree.leaves)):
             warn(

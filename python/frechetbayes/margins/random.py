@@ -146,8 +146,7 @@ class RandomMargin(MarginQuestions, MarginModel):
         (column,) = read_column(y, "y", nan_policy=nan_policy, coding=self.coding).columns
         if not Observed(column).plain:
             return update_alone(self, None, y, draws, chains, settings.rng, nan_policy)
-        self.check(column, Observed(column))
-        posterior = self.given(exact_values(column))
+        posterior = self._checked_update(column, Observed(column))
         return posterior.seeded(settings.size, int(seeds(settings.rng, 1)[0]))
 
     def seeded(self, size: int, seed: int) -> Self:
@@ -175,15 +174,22 @@ class RandomMargin(MarginQuestions, MarginModel):
         return (_Imputed if self.has_coordinates else _Augmented)(self, observed)
 
     def check(self, new: Column, whole: Observed) -> None:
-        if len(values := exact_values(new)):
-            self._refuse_impossible(values, whole.name)
-            self._warn_of_fit(whole)
+        self._checked_update(new, whole)
+
+    def _checked_update(self, new: Column, whole: Observed) -> Self:
+        """The posterior given all the exact values, if some are new."""
+        if not len(values := exact_values(new)):
+            return self
+        self._refuse_impossible(values, whole.name)
+        posterior = self.given(exact_values(whole.column))
+        posterior._warn_of_fit(whole.name)
+        return posterior
 
     def _refuse_impossible(self, y: Array, name: str) -> None:
         """Raise ValueError at a value that no draw can produce."""
 
-    def _warn_of_fit(self, whole: Observed) -> None:
-        """Warn if the posterior given all these values will mislead."""
+    def _warn_of_fit(self, name: str) -> None:
+        """Warn if this posterior will mislead."""
 
 
 class _Conjugate(Variable):
