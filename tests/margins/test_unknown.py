@@ -87,6 +87,16 @@ def test_a_heavy_lower_tail_widens_the_upper_one():
     assert wide > 1.2 * narrow
 
 
+@pytest.mark.parametrize(
+    ("correlation", "least", "most"), [(0.98, 0.5, 1), (0, -0.2, 0.2), (-0.98, -0.2, 0.2)]
+)
+def test_tails_err_together_when_their_extremes_share_rows(correlation, least, most):
+    law = stats.multivariate_normal(cov=[[1, correlation], [correlation, 1]])
+    posterior = fb.fit(law.rvs(400, random_state=0), draws=400, rng=0)
+    far = [posterior.quantile(f, 0.9999).draws for f in (lambda x, y: x, lambda x, y: y)]
+    assert least < stats.spearmanr(*far).statistic < most
+
+
 def test_categories_get_no_tail(tmp_path):
     levels = list("abcdef")
     x = pd.Categorical.from_codes(np.repeat(range(6), [1, 9, 30, 30, 9, 1]), levels, ordered=True)

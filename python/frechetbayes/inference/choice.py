@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ..margins.coupling import completed
 from ..margins.protocol import Variable
 from ..warnings import ModelWarning, warn
 from . import design
@@ -72,10 +73,7 @@ def infer(model: Model, sample: Sample, settings: Settings) -> Fit:
 def _untilted(model: Model, sample: Sample, settings: Settings) -> Fit:
     method, variables = choose(model, sample, settings)
     fit = method.fit()
-    x, y = (
-        draws and variable.completed(draws, settings.rng)
-        for variable, draws in zip(variables, fit.margins, strict=True)
-    )
+    x, y = completed(variables, fit.margins, settings.rng)
     choices = dict(fit.diagnostics.choices)
     if sample.pattern != "independent":
         choices["rows"] = sample.pattern

@@ -140,10 +140,20 @@ def _posterior(
     return shapes.ravel(), (shapes / ratios[:, None]).ravel(), shares.ravel()
 
 
-def _upper(
-    peaks: Peaks, sign: int, step: float, size: int, rng: np.random.Generator
-) -> tuple[Scale, Pareto] | None:
-    """The upper tail of the values; None if too few rows lie above the least of them."""
+def _chosen(shares: Array, levels: Array) -> Array:
+    """Points of the grid of `_posterior`, at these levels of the scale and of the ratio."""
+    grid = shares.reshape(-1, len(_NODES))
+    sums = grid.sum(axis=1).cumsum()
+    ratio = np.searchsorted(sums, sums[-1] * levels[:, 1])
+    sums = grid.cumsum(axis=1)[ratio]
+    return ratio * len(_NODES) + (sums < sums[:, -1:] * (1 - levels[:, :1])).sum(axis=1)
+
+
+def _upper(peaks: Peaks, sign: int, step: float, levels: Array) -> tuple[Scale, Pareto] | None:
+    """The upper tail of the values; None if too few rows lie above the least of them.
+
+    The three columns of uniform ``levels`` pick each draw's scale, shape and threshold.
+    """
     if (cuts := _thresholds(peaks)) is None:
         return None
     values, (last, *thresholds) = peaks.values, cuts
@@ -163,11 +173,11 @@ def _upper(
         fits = posteriors(bound)
     shapes, _, shares = fits[-1]
     ceiling = next((c for c, doubt in CEILINGS.items() if shares @ (shapes > c) < doubt), np.inf)
-    scale, which = Scale(sign, float(last), bound, step), rng.integers(len(fits), size=size)
-    shape, spread = np.empty((2, size, 1))
+    scale, which = Scale(sign, float(last), bound, step), (len(fits) * levels[:, 2]).astype(int)
+    shape, spread = np.empty((2, len(levels), 1))
     for i, (shapes, scales, shares) in enumerate(fits):
-        sums = np.cumsum(shares * (shapes <= ceiling) + 1e-300 * (np.abs(shapes) < 0.1))
-        chosen = np.searchsorted(sums, sums[-1] * (1 - rng.random(np.count_nonzero(which == i))))
+        allowed = shares * (shapes <= ceiling) + 1e-280 * (np.abs(shapes) < 0.1)
+        chosen = _chosen(allowed, levels[which == i])
         # Beyond a higher threshold a Pareto law keeps its shape.
         shift = Scale(sign, thresholds[i], bound, step).excess(last)
         shape[which == i, 0] = shapes[chosen]
@@ -178,17 +188,18 @@ def _upper(
     )
 
 
-def with_tails(body: BridgeDraws, peaks: Peaks, rng: np.random.Generator) -> MarginDraws:
+def with_tails(body: BridgeDraws, peaks: Peaks, levels: Array) -> MarginDraws:
     """Draws on a sample's values, with a tail at each end that is not a bound.
 
     With too few values for that, they stay as they are, and say nothing beyond the sample.
+    ``levels`` holds those of `_upper`, for the lower tail and then the upper.
     """
     if peaks.rows.sum() < LEAST_ROWS:
         return body
     step, tails = _step(peaks), []
-    for sign, side in (-1, peaks.mirrored()), (1, peaks):
+    for sign, side, own in (-1, peaks.mirrored(), levels[0]), (1, peaks, levels[1]):
         if not _is_capped(side, step):
-            if (fitted := _upper(side, sign, step, body.size, rng)) is None:
+            if (fitted := _upper(side, sign, step, own)) is None:
                 return body
             tails.append(Tail(*fitted, tail_mass(body, fitted[0])))
     if len(tails) == 2 and tails[0].scale.threshold + tails[1].scale.threshold < 0:

@@ -96,6 +96,8 @@ class Variable(ABC):
     moves = True
     #: Whether `sample` is exact and cheap, so that no draws need to be kept.
     conjugate = False
+    #: Whether the draws need `completed` before they answer questions.
+    lacks_tails = False
     #: The law whose questions have closed forms: a `Margin` or a `DirichletMeasure`.
     exact: Any = None
     #: The mean of the draws, where it has a closed form.
@@ -140,8 +142,8 @@ class Variable(ABC):
         """A move that is reversible given the column alone, for the copula to accept or reject."""
         return known(self.sample(1, rng))
 
-    def completed(self, draws: MarginDraws, rng: np.random.Generator) -> MarginDraws:
-        """Posterior draws, with whatever they need to answer that inference did not."""
+    def completed(self, draws: MarginDraws, levels: Array) -> MarginDraws:
+        """Posterior draws with their tails, picked by uniform ``levels`` of shape (2, size, 3)."""
         return draws
 
     @abstractmethod

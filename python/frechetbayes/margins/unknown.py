@@ -47,7 +47,8 @@ class _Ranked(Variable):
 
     def __init__(self, observed: Observed) -> None:
         super().__init__(observed)
-        self.conjugate = not len(observed.column.low)
+        self.lacks_tails = len(observed.column.low) > 0
+        self.conjugate = not self.lacks_tails
 
     @property
     def places(self) -> Ranks | None:
@@ -90,13 +91,13 @@ class _Ranked(Variable):
             return BridgeDraws.bootstrap(self.ranks.values, self.ranks.counts, size, rng)
         return self.coordinates.draws(self.coordinates.sample(size, rng), rng)
 
-    def completed(self, draws: BridgeDraws, rng: np.random.Generator) -> MarginDraws:  # type: ignore[override]
+    def completed(self, draws: BridgeDraws, levels: Array) -> MarginDraws:  # type: ignore[override]
         if self.observed.coding.labels:
             return draws.bounded(self.observed.coding)
         peaks = self._support[0]
         if not self.observed.column.exact and self.observed.column.missing.any():
             peaks = _as_drawn(peaks, draws)
-        return with_tails(draws, peaks, rng)
+        return with_tails(draws, peaks, levels)
 
     def report(
         self, draws: MarginDraws | None, diagnostics: Diagnostics, size: int, seed: int

@@ -11,8 +11,9 @@ from ..data.design import Design
 from ..data.pairs import Column
 from ..data.reader import Data
 from ..draws.copula import spread
-from ..draws.margin import Margin, MarginDraws
+from ..draws.margin import Margin
 from ..inference.mcmc import Diagnostics, Settings
+from ..margins.coupling import completed
 from ..margins.protocol import MarginModel, Observed, Variable
 from ..report.misfit import margin_findings
 from .design import Weighting
@@ -99,17 +100,19 @@ def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: 
     rows = stacked_rows(scores, [category_codes(data.columns[j]) for j in categories], data.size)
     sampled = sample_posterior(rows, levels, weighting, settings)
 
-    draws: dict[int, MarginDraws] = {}
+    bodies = []
     for position, (j, variable) in enumerate(variables.items()):
         drawn, learned = alone[j], variable.moves and data.size
         missing = np.average(data.columns[j].missing, weights=powers) if learned else 0.0
         if learned and (missing or weighting.sampling):
             drawn = adjusted(drawn, sampled, position, missing)
             drawn = in_family(drawn, variable, settings.rng) if alone[j].parameters else drawn
-        # The tails come after the gaps, which may have hidden one of them.
-        draws[j] = variable.completed(drawn, settings.rng)
         if learned:
-            draws[j] = matched(draws[j], sampled, position, powers.sum() * (1 - missing))
+            drawn = matched(drawn, sampled, position, powers.sum() * (1 - missing))
+        bodies.append(drawn)
+    # The tails come after the gaps, which may have hidden one of them.
+    whole = completed(list(variables.values()), bodies, settings.rng)
+    draws = dict(zip(variables, whole, strict=True))
     shares = {
         c: np.diff(known.cdf(np.arange(levels[c], dtype=float)), prepend=0.0)
         for c, known in enumerate(margins[j].known for j in categories)

@@ -128,7 +128,7 @@ def matched(margin: MarginDraws, sampled: Sampled, variable: int, rows: float) -
     from scipy.spatial.distance import cdist
     from scipy.stats import rankdata
 
-    tail = np.clip(2 / max(rows, 1), 0.005, 0.1)
+    tail = np.clip(max(rows, 1) ** -0.5, 0.005, 0.1)
     compared = _Comparison(margin, sampled, variable, np.array([tail, 0.2, 0.5, 0.8, 1 - tail]))
     if not len(compared.scores):
         return margin
