@@ -107,6 +107,25 @@ def correlated(size, rng, correlation=0.5):
     return np.sqrt(correlation) * common + np.sqrt(1 - correlation) * own
 
 
+@pytest.mark.parametrize("case", ["plain", "tied", "gaps", "weighted"])
+def test_unknown_margins_match_a_bayesian_bootstrap_of_whole_rows(case):
+    rng = np.random.default_rng(2)
+    rows = correlated(400, rng, 0.9)
+    rows = rows.round() if case == "tied" else rows
+    weights = rng.uniform(0.5, 1.5, 400) if case == "weighted" else None
+    seen = np.where((case == "gaps") & (rng.random(rows.shape) < 0.02), np.nan, rows)
+    posterior = fb.fit(seen, weights=weights, nan_policy="keep", draws=1000, rng=0)
+    shares = rng.exponential(size=(4000, 400)) * (1 if weights is None else weights)
+    errors = []
+    for cut in -1.0, 0.0, 1.0:
+        exact = shares @ (rows <= cut) / shares.sum(axis=1, keepdims=True)
+        own = posterior.cdf(np.where(np.eye(3), cut, np.inf)).draws
+        np.testing.assert_allclose(own.std(axis=0), exact.std(axis=0), rtol=0.15)
+        errors.append((np.corrcoef(own.T) - np.corrcoef(exact.T))[np.triu_indices(3, 1)])
+    # Margins that shared only their errors in location and scale would be 0.13 short.
+    assert abs(np.mean(errors)) < 0.06
+
+
 def test_gaps_that_hide_a_tail_are_filled_near_it():
     rows = correlated(300, np.random.default_rng(3), 0.9)
     hidden = np.where((rows[:, :1] > 0.7) & [False, True, False], np.nan, rows)

@@ -16,6 +16,12 @@ from .extremes import MOST_PEAKS, PEAKS
 from .protocol import Observed, Variable
 
 
+def correlated_normals(covariance: Array, size: int, rng: np.random.Generator) -> Array:
+    """``size`` columns of standard normals. Variances below 1 are made up with noise."""
+    correlation = covariance + np.diag(1 + 1e-9 - np.diag(covariance))
+    return np.linalg.cholesky(correlation) @ rng.standard_normal((len(covariance), size))
+
+
 def _peak_scores(column: Column) -> sparse.csr_array:
     """A row of length 1 for each tail, lower first: its peaks' exponential scores, and else 0."""
     present = np.count_nonzero(~column.missing)
@@ -33,9 +39,8 @@ def _levels(columns: Sequence[Observed], size: int, rng: np.random.Generator) ->
     """Uniform numbers, of shape (columns, 2 tails, size, 3)."""
     scores = sparse.vstack([_peak_scores(c.column)[:, c.paired] for c in columns], format="csr")
     totals = scores.sum(axis=1)
-    correlation = (scores @ scores.T).toarray() - np.outer(totals, totals) / max(scores.shape[1], 1)
-    np.fill_diagonal(correlation, 1 + 1e-9)
-    normals = np.linalg.cholesky(correlation) @ rng.standard_normal((len(totals), 3 * size))
+    covariance = (scores @ scores.T).toarray() - np.outer(totals, totals) / max(scores.shape[1], 1)
+    normals = correlated_normals(covariance, 3 * size, rng)
     return special.ndtr(normals.clip(-8, 8)).reshape(-1, 2, size, 3)
 
 

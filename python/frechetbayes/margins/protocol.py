@@ -13,7 +13,7 @@ from ..draws.intervals import Intervals
 from ..draws.margin import Margin, MarginDraws
 from ..inference.mcmc import Diagnostics
 from ..inference.newton import Gaussian
-from .cells import Cells
+from .cells import BootstrapCells, Cells
 from .drawn import known
 from .observed import observed_intervals
 from .ranks import Ranks
@@ -37,11 +37,15 @@ class Observed(NamedTuple):
         return (self.column, weights) if kept.all() else (self.column.take(kept), weights[kept])
 
     @property
-    def plain(self) -> bool:
-        """Whether every row counts once, and is an exact value or a gap."""
+    def uncensored(self) -> bool:
+        """Whether every row is an exact value or a gap."""
         low, high = self.column
-        exact = self.column.exact or bool(((low == high) | self.column.missing).all())
-        return exact and self.weights is None
+        return self.column.exact or bool(((low == high) | self.column.missing).all())
+
+    @property
+    def plain(self) -> bool:
+        """Whether the rows are uncensored, and each counts once."""
+        return self.weights is None and self.uncensored
 
 
 class Coordinates(ABC):
@@ -136,6 +140,11 @@ class Variable(ABC):
     @cached_property
     def coordinates(self) -> Coordinates | None:
         """The posterior through a few real numbers."""
+        return None
+
+    @cached_property
+    def bootstrap(self) -> BootstrapCells | None:
+        """The posterior, if it is the Bayesian bootstrap of the column's rows."""
         return None
 
     def redraw(self, current: Margin | None, rng: np.random.Generator) -> Margin:

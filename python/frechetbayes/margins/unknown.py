@@ -84,6 +84,13 @@ class _Ranked(Variable):
         values, mass = peaks.values, peaks.mass.astype(float)
         return Histogram(BootstrapCells(values, mass, owner), values, mass, self.observed)
 
+    @cached_property
+    def bootstrap(self) -> BootstrapCells | None:
+        if self.conjugate or not self.observed.uncensored:
+            return None
+        peaks, owner = self._support
+        return BootstrapCells(peaks.values, peaks.mass.astype(float), owner)
+
     def sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
         if self.conjugate:
             return Unseen(self.observed.name)

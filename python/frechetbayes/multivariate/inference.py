@@ -16,6 +16,7 @@ from ..inference.mcmc import Diagnostics, Settings
 from ..margins.coupling import completed
 from ..margins.protocol import MarginModel, Observed, Variable
 from ..report.misfit import margin_findings
+from .bootstrap import bootstrapped
 from .design import Weighting
 from .draws import Joints, category_codes, labels, stacked_rows
 from .margins import adjusted, in_family, matched, sampler_scores
@@ -100,14 +101,14 @@ def infer(margins: Sequence[MarginModel], data: Data, design: Design, settings: 
     rows = stacked_rows(scores, [category_codes(data.columns[j]) for j in categories], data.size)
     sampled = sample_posterior(rows, levels, weighting, settings)
 
-    bodies = []
+    together, bodies = bootstrapped(variables, sampled, settings.rng), []
     for position, (j, variable) in enumerate(variables.items()):
-        drawn, learned = alone[j], variable.moves and data.size
+        drawn, learned = together.get(j, alone[j]), variable.moves and data.size
         missing = np.average(data.columns[j].missing, weights=powers) if learned else 0.0
         if learned and (missing or weighting.sampling):
             drawn = adjusted(drawn, sampled, position, missing)
             drawn = in_family(drawn, variable, settings.rng) if alone[j].parameters else drawn
-        if learned:
+        elif learned and j not in together:
             drawn = matched(drawn, sampled, position, powers.sum() * (1 - missing))
         bodies.append(drawn)
     # The tails come after the gaps, which may have hidden one of them.

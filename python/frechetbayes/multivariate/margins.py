@@ -3,6 +3,7 @@
 A margin's posterior given its own column ignores two things. Its error goes with those of the
 other margins, as the same rows were seen in all; and where it has gaps, the other columns say what
 was in them. The mixture has margins of its own, whose draws carry both, and any sampling design.
+Unknown margins of uncensored rows share the finer part of their errors too, in `bootstrap`.
 """
 
 import copy
@@ -101,11 +102,11 @@ class Adjusted(MarginDraws):
         return self.base.ppf(special.ndtr(remapped(score(q), self.new, self.old)))
 
 
-class _Comparison:
-    """A margin's own draws and the mixture's, as normal scores at some of its quantiles."""
+class _AtQuantiles:
+    """A margin's draws, as normal scores at some of its quantiles."""
 
-    def __init__(self, margin: MarginDraws, sampled: Sampled, variable: int, levels: Array) -> None:
-        self._margin, self._sampled, self._variable = margin, sampled, variable
+    def __init__(self, margin: MarginDraws, levels: Array) -> None:
+        self._margin = margin
         cuts = margin.reference.ppf(levels)
         at, first = np.unique(margin.reference.cdf(cuts), return_index=True)
         inner = (at > 0) & (at < 1)
@@ -117,10 +118,6 @@ class _Comparison:
         parts = map(margin.take, blocks(margin.size, margin.footprint + len(self._cuts)))
         return finite_score(np.concatenate([part.cdf(self._cuts[None]) for part in parts]))
 
-    def mixture(self, scores: Array) -> Array:
-        copulas, warps, *_ = self._sampled
-        return copulas.margin_scores(self._variable, warps[:, self._variable], scores)
-
 
 def matched(margin: MarginDraws, sampled: Sampled, variable: int, rows: float) -> MarginDraws:
     """The same draws, reordered so that each errs as its draw of the mixture does."""
@@ -129,12 +126,12 @@ def matched(margin: MarginDraws, sampled: Sampled, variable: int, rows: float) -
     from scipy.stats import rankdata
 
     tail = np.clip(max(rows, 1) ** -0.5, 0.005, 0.1)
-    compared = _Comparison(margin, sampled, variable, np.array([tail, 0.2, 0.5, 0.8, 1 - tail]))
+    compared = _AtQuantiles(margin, np.array([tail, 0.2, 0.5, 0.8, 1 - tail]))
     if not len(compared.scores):
         return margin
     own, wanted = (
         score(rankdata(values, axis=0) / (len(values) + 1))
-        for values in (compared.own, compared.mixture(compared.scores))
+        for values in (compared.own, sampled.margin_scores(variable, compared.scores))
     )
     # The draws are sorted by their location, and paired in all else within short runs.
     order, runs = np.empty(margin.size, np.intp), -(-margin.size // _MATCHED)
@@ -152,7 +149,7 @@ def adjusted(margin: MarginDraws, sampled: Sampled, variable: int, missing: floa
     Its mean counts the gaps where the chains imputed them. Its error in location and scale is the
     mixture's. The rest of the error is the margin's own, with that share of the mixture's.
     """
-    compared = _Comparison(margin, sampled, variable, special.ndtr(np.linspace(-3, 3, 25)))
+    compared = _AtQuantiles(margin, special.ndtr(np.linspace(-3, 3, 25)))
     if not len(inner := compared.scores):
         return margin
     steps = np.array([0.5, 1.0, 2.0, 3.0])
@@ -162,7 +159,7 @@ def adjusted(margin: MarginDraws, sampled: Sampled, variable: int, missing: floa
     own = scores + np.pad(compared.own - inner, ((0, 0), (len(steps),) * 2), mode="edge")
     seen = special.ndtr(own).mean(axis=0)
     centre, mean = finite_score(seen), finite_score((1 - missing) * seen + missing * imputed)
-    error = compared.mixture(scores)
+    error = sampled.margin_scores(variable, scores)
     error -= error.mean(axis=0)
     slopes = np.gradient(mean) / np.maximum(np.gradient(centre), 1e-9)
     rough = missing * error + (own - centre) * np.minimum(slopes, 1)

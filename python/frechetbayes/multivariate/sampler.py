@@ -40,6 +40,10 @@ class Sampled(NamedTuple):
     gaps: Array
     diagnostics: Diagnostics
 
+    def margin_scores(self, variable: int, scores: Array) -> Array:
+        """In each draw, the mixture's own scores of values whose scores the sampler saw."""
+        return self.copulas.margin_scores(variable, self.warps[:, variable], scores)
+
 
 def _regression_order(rows: Rows) -> Array:
     """The variables as Prim's algorithm adds them to the tree of the strongest correlations.
