@@ -14,6 +14,10 @@ def test_the_regressor_follows_a_curve_with_intervals_that_cover():
     assert model.score(X[150:], Y[150:]) > 0.88
     low, high = model.predict_interval(X[150:], 0.9)
     assert 0.84 < np.mean((low < Y[150:]) & (Y[150:] < high)) < 0.97
+    quantiles = model.predict_quantiles(X[150:170], [[0.05, 0.95], [0.5, 0.25]])
+    assert quantiles.shape == (20, 2, 2)
+    np.testing.assert_allclose(quantiles[:, 0].T, [low[:20], high[:20]], rtol=1e-6)
+    assert (quantiles[:, 1, 1] < quantiles[:, 1, 0]).all()
     odd = model.predict([[-1e9], [0.5], [np.nan], [1e9]])
     assert np.isfinite(odd).all()
     assert odd[1] == model.predict([[0.5]])[0]

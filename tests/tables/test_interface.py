@@ -84,6 +84,7 @@ def test_totals_as_people_save_them():
     wide = pd.crosstab(SAMPLE.school, SAMPLE.met, margins=True)
     prior = fb.Table(wide["All"], wide.loc["All"])
     assert prior.labels == {"school": ("$b", "007", "c"), "met": ("no", "yes")}
+    assert prior.column_labels == ("no", "yes")
     assert prior.layout.total == 20 and np.sum(counted(wide, prior)) == 20
     assert fb.Table({"None": 2, "Some": 3, "All": 9}, [7, 7]).row_labels[-1] == "All"
     assert fb.Table(ROWS, 100 * COLUMNS / COLUMNS.sum()).layout.total == 1000
