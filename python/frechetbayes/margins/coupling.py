@@ -22,6 +22,11 @@ def correlated_normals(covariance: Array, size: int, rng: np.random.Generator) -
     return np.linalg.cholesky(correlation) @ rng.standard_normal((len(covariance), size))
 
 
+def uniform_levels(normals: Array) -> Array:
+    """The levels of standard normals, strictly between 0 and 1."""
+    return special.ndtr(normals.clip(-8, 8))
+
+
 def _peak_scores(column: Column) -> sparse.csr_array:
     """A row of length 1 for each tail, lower first: its peaks' exponential scores, and else 0."""
     present = np.count_nonzero(~column.missing)
@@ -41,7 +46,7 @@ def _levels(columns: Sequence[Observed], size: int, rng: np.random.Generator) ->
     totals = scores.sum(axis=1)
     covariance = (scores @ scores.T).toarray() - np.outer(totals, totals) / max(scores.shape[1], 1)
     normals = correlated_normals(covariance, 3 * size, rng)
-    return special.ndtr(normals.clip(-8, 8)).reshape(-1, 2, size, 3)
+    return uniform_levels(normals).reshape(-1, 2, size, 3)
 
 
 def completed(

@@ -79,17 +79,18 @@ class _Ranked(Variable):
         return Peaks(values, rows + (low < high)[owner], mass, censored, worth), owner
 
     @cached_property
-    def coordinates(self) -> Coordinates:
+    def _support_cells(self) -> BootstrapCells:
         peaks, owner = self._support
-        values, mass = peaks.values, peaks.mass.astype(float)
-        return Histogram(BootstrapCells(values, mass, owner), values, mass, self.observed)
+        return BootstrapCells(peaks.values, peaks.mass.astype(float), owner)
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        cells = self._support_cells
+        return Histogram(cells, self._support[0].values, cells.counts, self.observed)
 
     @cached_property
     def bootstrap(self) -> BootstrapCells | None:
-        if self.conjugate or not self.observed.uncensored:
-            return None
-        peaks, owner = self._support
-        return BootstrapCells(peaks.values, peaks.mass.astype(float), owner)
+        return None if self.conjugate or not self.observed.uncensored else self._support_cells
 
     def sample(self, size: int, rng: np.random.Generator) -> MarginDraws:
         if self.conjugate:

@@ -14,7 +14,7 @@ from .._types import Array
 from ..draws.copula import spread
 from ..draws.margin import MarginDraws
 from ..margins.cells import BootstrapCells
-from ..margins.coupling import correlated_normals
+from ..margins.coupling import correlated_normals, uniform_levels
 from ..margins.protocol import Observed, Variable
 from .sampler import Sampled
 from .scores import finite_score
@@ -57,7 +57,7 @@ class _Classes:
 
     def draws(self, normals: Array, rng: np.random.Generator) -> MarginDraws:
         """The margins whose classes have gamma totals at these normal scores."""
-        totals = special.gammaincinv(self.counts, special.ndtr(normals.clip(-8, 8))) + 1e-300
+        totals = special.gammaincinv(self.counts, uniform_levels(normals)) + 1e-300
         sums = totals.cumsum(axis=1)
         return self._cells.draws(self._knots, sums[:, :-1] / sums[:, -1:], np.zeros(1), rng)
 
