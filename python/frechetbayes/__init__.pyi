@@ -24,6 +24,7 @@ from .margins.polya_tree import PolyaTree as PolyaTree
 from .margins.random import RandomMargin as RandomMargin
 from .margins.vector import Vector as Vector
 from .multivariate.posterior import Multivariate as Multivariate
+from .multivariate.posterior import MultivariatePosterior as MultivariatePosterior
 from .multivariate.questions import MultivariateCoupling as MultivariateCoupling
 from .permutations.weights import posterior_weights as posterior_weights
 from .posterior import Posterior as Posterior
@@ -33,6 +34,7 @@ from .priors.random_density.prior import RandomDensity as RandomDensity
 from .priors.series.prior import Series as Series
 from .priors.smooth.prior import Smooth as Smooth
 from .questions.interface import Conditional as Conditional
+from .random_joint import JointPosterior as JointPosterior
 from .report.comparison import compare as compare
 from .storage.archive import load as load
 from .storage.archive import save as save

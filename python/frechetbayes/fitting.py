@@ -6,9 +6,10 @@ from typing import Any
 from ._types import Seed
 from .data.reader import read
 from .joint import Joint
-from .multivariate.posterior import Multivariate, is_multivariate
-from .posterior import Posterior
+from .multivariate.model import is_multivariate
+from .multivariate.posterior import Multivariate, MultivariatePosterior
 from .priors.smooth.prior import Smooth
+from .random_joint import JointPosterior
 
 
 def fit(
@@ -27,7 +28,7 @@ def fit(
     strata: Any = None,
     clusters: Any = None,
     serial: bool | None = None,
-) -> Posterior | Multivariate:
+) -> JointPosterior | MultivariatePosterior:
     """The posterior over the joint law of some variables, in which every known margin is exact.
 
     For two ordered variables this is ``Joint(Smooth(), margins).update(x, y, ...)``.
@@ -61,7 +62,7 @@ def fit(
 
     Returns
     -------
-    Posterior or Multivariate
+    JointPosterior or MultivariatePosterior
         The second for three or more variables, or if one is an unordered category. Both answer
         every question with a `Law`.
 
@@ -78,7 +79,7 @@ def fit(
     return prior.update(
         x,
         y,
-        **({} if draws is None else {"draws": draws}),
+        draws=draws,
         chains=chains,
         rng=rng,
         threads=threads,

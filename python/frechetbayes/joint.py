@@ -10,9 +10,9 @@ from .inference.model import Model
 from .inference.protocol import CopulaModel
 from .margins.models import margin_model
 from .margins.vector import Vector
-from .multivariate.posterior import Multivariate
-from .posterior import Posterior, RandomJoint, Updatable
+from .multivariate.posterior import Multivariate, RandomMultivariate
 from .priors.smooth.prior import Smooth
+from .random_joint import JointPosterior, RandomJoint, UpdatablePair
 from .sklar import FixedJoint
 from .vector import VectorJoint, of_vector
 
@@ -24,7 +24,7 @@ class JointPrior(RandomJoint):
         self.model, self.size = model, model.copula.size or self.size
 
 
-class Joint(Updatable, Questions[Any]):
+class Joint(UpdatablePair, Questions[Any]):
     """A copula and margins, joined by Sklar's theorem.
 
     With a fixed copula and known margins the result is one joint law, a `Coupling`. If any part
@@ -84,7 +84,7 @@ class Joint(Updatable, Questions[Any]):
         def __getattr__(self, name: str) -> Any: ...
 
 
-for kind in FixedJoint, JointPrior, Posterior, VectorJoint, Multivariate:
+for kind in FixedJoint, JointPrior, JointPosterior, VectorJoint, RandomMultivariate:
     Joint.register(kind)
 
 
@@ -97,7 +97,7 @@ def _beyond_pairs(margins: Any) -> bool:
 
 def _joined(copula: Any, margins: Any) -> Any:
     x, y = (margin_model(margin, f"margins[{i}]") for i, margin in enumerate(margins))
-    if isinstance(copula, Posterior):
+    if isinstance(copula, JointPosterior):
         return copula.with_margins((x, y))
     if isinstance(copula, CopulaModel):
         return JointPrior(Model(copula, (x, y)))

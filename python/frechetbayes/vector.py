@@ -1,6 +1,5 @@
 """Joint laws of a vector X and a number Y: a joint law of X's score and Y, and X's own law."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -16,11 +15,12 @@ from .draws.joint import JointDraws
 from .inference.mcmc import Diagnostics, Settings
 from .inference.model import Sample
 from .margins.vector import Vector
-from .posterior import RandomJoint, Updatable
+from .posterior import Posterior
 from .questions import conditionals
 from .questions.question import Answer, Question
 from .questions.requests import Integral
 from .questions.vector_integrals import DEFAULT_TOLERANCE, integral
+from .random_joint import RandomJoint, UpdatablePair
 from .sklar import passed_on
 
 
@@ -161,12 +161,12 @@ class FixedVectorJoint(VectorJoint, Coupling):
         return np.column_stack([x, y])
 
 
-class RandomVectorJoint(VectorJoint, Updatable, RandomCoupling):
+class RandomVectorJoint(VectorJoint, UpdatablePair, RandomCoupling):
     """A prior or a posterior."""
 
     def __init__(self, vector: Vector, by_score: RandomJoint) -> None:
         super().__init__(vector, by_score)
-        self.model, self.sample = by_score.model, by_score.sample
+        self.model, self.sample, self.whole = by_score.model, by_score.sample, by_score.whole
         self.size, self.seed, self._record = by_score.size, by_score.seed, by_score.sample.summary
 
     def _read(self, x: Any, y: Any, nan_policy: str) -> Data:
@@ -182,8 +182,8 @@ class RandomVectorJoint(VectorJoint, Updatable, RandomCoupling):
             y = table.columns[-1]
         return super()._read(None if x is None else self._scores(x), y, nan_policy)
 
-    def _learn(self, extended: Callable[[], Sample], settings: Settings) -> Any:
-        return RandomVectorJoint(self.vector, super()._learn(extended, settings))
+    def _learn(self, sample: Sample, settings: Settings, findings: list[str]) -> Any:
+        return VectorPosterior(self.vector, super()._learn(sample, settings, findings))
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -206,7 +206,13 @@ class RandomVectorJoint(VectorJoint, Updatable, RandomCoupling):
         return [f"The margin of x was held fixed: {self.vector!r}.", *self.by_score.notes()[1:]]
 
 
+class VectorPosterior(RandomVectorJoint, Posterior[Coupling]):
+    """The `Posterior` of a vector and y, whose fit is that of the score and y."""
+
+
 def of_vector(vector: Vector, by_score: Any) -> Any:
     """The joint law of a vector and y, from that of its score and y."""
-    kind = FixedVectorJoint if isinstance(by_score, Coupling) else RandomVectorJoint
+    if isinstance(by_score, Coupling):
+        return FixedVectorJoint(vector, by_score)
+    kind = VectorPosterior if isinstance(by_score, Posterior) else RandomVectorJoint
     return kind(vector, by_score)

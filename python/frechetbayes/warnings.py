@@ -2,9 +2,11 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -22,14 +24,19 @@ class ModelWarning(UserWarning):
 _ISSUED: ContextVar[set[type[Warning]]] = ContextVar("issued")
 
 
-@contextmanager
-def issued() -> Iterator[set[type[Warning]]]:
-    """The categories in which the package has warned so far, within this block."""
-    token = _ISSUED.set(set())
-    try:
-        yield _ISSUED.get()
-    finally:
-        _ISSUED.reset(token)
+def warning_of_misfit(learn: Callable[[list[str]], T]) -> T:
+    """``learn(findings)``, with a `ModelWarning` for each sentence that it adds to that list.
+
+    They are dropped if a prior or a margin has objected meanwhile, which it does more exactly.
+    """
+    findings: list[str] = []
+    issued: set[type[Warning]] = set()
+    context = copy_context()
+    context.run(_ISSUED.set, issued)
+    result = context.run(learn, findings)
+    for finding in findings * (ModelWarning not in issued):
+        warn(finding, ModelWarning)
+    return result
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -25,7 +25,7 @@ NEVER_STORED = (
     "margins.concentration",
     "margins.dirichlet_measure",
     "margins.restaurant",
-    "posterior.RandomJoint",
+    "random_joint.RandomJoint",
     "priors.random_density.draws.FamilyGrid",
     "questions",
 )

@@ -1,193 +1,64 @@
 """Priors and posteriors on joint laws of many variables."""
 
-from collections.abc import Hashable, Mapping
+from abc import abstractmethod
+from collections.abc import Hashable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from .._types import Array, Seed
-from ..data.coding import NUMBERS
 from ..data.design import Design
-from ..data.frames import name_of, split
 from ..data.numbers import MAX_ELEMENTS, generator, integer
-from ..data.pairs import Column
 from ..data.reader import Data, read
 from ..ensemble import Ensemble
 from ..inference.mcmc import Diagnostics, Settings
 from ..laws.base import Law
 from ..margins.models import margin_model
 from ..margins.protocol import MarginModel
+from ..posterior import Posterior, Updatable
 from ..questions.question import Answer
 from ..report.checks import PredictiveCheck
-from ..report.data_summary import NO_ROWS, DataSummary
+from ..report.data_summary import DataSummary
 from ..report.summary import Summary
-from ..warnings import ModelWarning, issued, warn
 from . import report
-from .draws import Joints, labels
+from .draws import Joints
 from .inference import Fit, check_size, infer, observed
+from .model import Model, Sample
 from .pair import MarginalPair, is_pair, pair_draws
 from .questions import MultivariateCoupling, MultivariateQuestions
 
 
-def is_multivariate(x: Any, y: Any, margins: Any) -> bool:
-    """Whether data have more than two columns, or an unordered category."""
-    table = split(x, "x") if x is not None and y is None else None
-    if table is not None and len(table.columns) != 2:
-        return len(table.columns) > 2
-    if x is None or (table is None and y is None):
-        return False
-    try:
-        data = read(x, y, nan_policy="keep")
-    except (TypeError, ValueError):
-        return False
-    if isinstance(margins, Mapping):
-        margins = [margins.get(label) for label in labels(data.names)]
-    listed = margins if isinstance(margins, list | tuple) else (None, None)
-    # What a margin declares wins over the type of the data.
-    codings = [getattr(m, "coding", None) or c for m, c in zip(listed, data.codings, strict=False)]
-    return any(not (coding.ordered or coding.numeric) for coding in codings)
+class RandomMultivariate(
+    Updatable["MultivariatePosterior"], MultivariateQuestions[Law], Ensemble[MultivariateCoupling]
+):
+    """A prior or a posterior over joint laws of many variables."""
 
-
-class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
-    """A prior or a posterior over joint laws of many variables, as `fit` returns it for a table.
-
-    The variables may be continuous, discrete, censored or unordered categories, and may have
-    gaps. Every draw has exactly the known margins. Every question has a `Law` for its answer.
-
-    Parameters
-    ----------
-    margins : sequence or mapping, optional
-        One for each column, as in `Joint`; or some of them by column name. None is unknown.
-
-    Examples
-    --------
-    >>> import frechetbayes as fb
-    >>> from scipy import stats
-    >>> rng = np.random.default_rng(0)
-    >>> rows = (rng.normal(size=(150, 3)) + rng.normal(size=(150, 1))) / np.sqrt(2)
-    >>> posterior = fb.fit(rows, margins=[stats.norm()] * 3, draws=50, rng=0)
-    >>> low, high = posterior.quantile(lambda *x: sum(x), 0.99).interval()
-    >>> bool(low < 5.7 < high)
-    True
-    """
-
-    #: The rows that have been seen, how they were sampled, and the draws given them.
-    data: Data | None = None
-    design = Design()
-    fit: Fit | None = None
-    #: Whether this is a part of another posterior, and cannot be updated by itself.
-    derived = False
-
-    def __init__(self, margins: Any = None) -> None:
-        self.models: dict[Any, MarginModel] | tuple[MarginModel, ...]
-        if margins is None or isinstance(margins, Mapping):
-            named = (margins or {}).items()
-            self.models = {key: margin_model(m, f"margins[{key!r}]") for key, m in named}
-        elif isinstance(margins, list | tuple):
-            self.models = tuple(margin_model(m, f"margins[{i}]") for i, m in enumerate(margins))
-        else:
-            raise TypeError(
-                "margins must be a list with one for each column, or a mapping by column name, "
-                f"not {type(margins).__name__}"
-            )
-
-    def update(
-        self,
-        x: Any,
-        y: Any = None,
-        *,
-        draws: int = 250,
-        chains: int = 4,
-        rng: Seed = None,
-        threads: int | None = None,
-        progress: bool | None = None,
-        nan_policy: str = "raise",
-        method: str = "auto",
-        weights: Any = None,
-        strata: Any = None,
-        clusters: Any = None,
-        serial: bool | None = None,
-    ) -> Self:
-        """The posterior given some rows. On a posterior, it equals one update on all the rows.
-
-        Parameters
-        ----------
-        x : frame, mapping of columns or array of shape (rows, variables)
-            The data. In a mapping, a column may be an `Interval`.
-        y : array_like, optional
-            The second column, if ``x`` is the first of two.
-        draws, chains, rng, threads, progress, nan_policy, method, weights, strata, clusters, serial
-            As in `fit`.
-
-        Returns
-        -------
-        Multivariate
-        """
-        if self.derived:
-            raise ValueError("this is a part of a posterior; update the whole, and take it again")
-        settings = Settings.checked(draws, chains, rng, threads, progress, method)
-        data = self._read(x, y, nan_policy)
-        design = self.design.joined(Design.checked(data, weights, strata, clusters, serial))
-        # The caller's arrays may change later, and the posterior must not change with them.
-        data = data._replace(columns=tuple(Column.joined(NO_ROWS, c) for c in data.columns))
-        data = data if self.data is None else self.data.joined(data)
-        check_size(data)
-        models = self._models(data)
-        with issued() as warned:
-            fit = infer(models, data, design, settings)
-        for finding in fit.findings * (ModelWarning not in warned):
-            warn(finding, ModelWarning)
-        return self._with(models=models, data=data, design=design, fit=fit)
-
-    def _read(self, x: Any, y: Any, nan_policy: str) -> Data:
-        codings: Any
-        if isinstance(self.models, dict):
-            table = split(x, "x") if y is None else None
-            keys = labels(table.names if table else [name_of(x), name_of(y)])
-            codings = [self.models[key].coding if key in self.models else None for key in keys]
-        else:
-            codings = [model.coding for model in self.models]
-        earlier = self.data.names if self.data else ()
-        data = read(x, y, nan_policy=nan_policy, codings=codings, names=earlier)
-        if None not in (*earlier, *data.names) and earlier and earlier != data.names:
-            raise ValueError(f"x must have the columns {list(earlier)}, not {list(data.names)}")
-        return data
-
-    def _models(self, data: Data) -> tuple[MarginModel, ...]:
-        """The margin of each column."""
-        if not isinstance(self.models, dict):
-            return self.models
-        keys = labels(data.names)
-        if stray := [key for key in self.models if key not in keys]:
-            raise ValueError(f"margins names {stray[0]!r}, which is not among the columns {keys}")
-        return tuple(self.models.get(key) or margin_model(None, "") for key in keys)
+    model: Model
+    sample = Sample()
+    _usual_draws = 250
 
     @property
-    def _no_rows(self) -> Data:
-        width = len(self.models)
-        names = tuple(self.models) if isinstance(self.models, dict) else (None,) * width
-        codings = tuple(model.coding or NUMBERS for model in self._listed)
-        return Data((NO_ROWS,) * width, names, codings, np.ones(0, bool))
+    @abstractmethod
+    def _fit(self) -> Fit: ...
 
-    @cached_property
-    def _fit(self) -> Fit:
-        if self.fit is not None:
-            return self.fit
-        if len(self.models) < 2:
-            raise ValueError("the variables are not known before the data; call update first")
-        check_size(self._no_rows)
-        chains = 4 if self.size % 4 == 0 else 1
-        settings = Settings.checked(self.size // chains, chains, self.seed, None, False)
-        return infer(self._listed, self._no_rows, Design(), settings)
+    def _read(self, x: Any, y: Any, nan_policy: str) -> Data:
+        return self.model.read(x, y, nan_policy, self.sample)
+
+    def _given_rows(
+        self, rows: Data, design: Design, settings: Settings, findings: list[str]
+    ) -> "MultivariatePosterior":
+        sample = self.sample.with_rows(rows, design)
+        assert sample.rows
+        check_size(sample.rows)
+        model = self.model.for_columns(sample.rows)
+        fit = infer(model.listed, sample.rows, sample.design, settings)
+        findings += fit.findings
+        return MultivariatePosterior(model, sample, fit, settings.size, self.seed)
 
     @property
     def batch(self) -> Joints:
         return self._fit.joints
-
-    @property
-    def diagnostics(self) -> Diagnostics:
-        return self._fit.diagnostics
 
     @cached_property
     def _origin(self) -> Hashable:
@@ -207,7 +78,7 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
 
     @property
     def _has_data(self) -> bool:
-        return self.fit is not None
+        return self.sample.rows is not None
 
     @property
     def _log_evidence(self) -> tuple[float, float]:
@@ -216,39 +87,40 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
             "held-out rows"
         )
 
-    def _part(self, joints: Joints, models: tuple[MarginModel, ...], data: Data | None) -> Self:
-        fit = self._fit._replace(joints=joints, findings=())
-        return self._with(models=models, data=data, fit=fit, derived=True)
-
-    @property
-    def _listed(self) -> tuple[MarginModel, ...]:
-        return tuple(self.models.values()) if isinstance(self.models, dict) else self.models
+    def _part(
+        self, joints: Joints, margins: tuple[MarginModel, ...], rows: Data | None
+    ) -> "MultivariatePosterior":
+        sample, fit = (
+            self.sample._replace(rows=rows),
+            self._fit._replace(joints=joints, findings=()),
+        )
+        return MultivariatePosterior(Model(margins), sample, fit, joints.size, self.seed, False)
 
     def _marginal(self, positions: list[int]) -> Any:
-        joints, data = self.batch.marginal(positions), self.data
+        joints, data = self.batch.marginal(positions), self.sample.rows
         if data is not None:
             columns = tuple(data.columns[j] for j in positions)
             data = data._replace(columns=columns, names=joints.names, codings=joints.codings)
         if not is_pair(joints):
-            return self._part(joints, tuple(self._listed[j] for j in positions), data)
+            return self._part(joints, tuple(self.model.listed[j] for j in positions), data)
         x, y = (name if isinstance(name, str) else "" for name in joints.names)
         record = DataSummary(names=(x, y))
         if data is not None:
-            record = record.extended(data.columns[0], data.columns[1], self.design.weights)
+            record = record.extended(data.columns[0], data.columns[1], self.sample.design.weights)
         return MarginalPair(pair_draws(joints), record, self.diagnostics, self._origin)
 
     @property
-    def copula(self) -> Self:
+    def copula(self) -> "MultivariatePosterior":
         """The law in which every ordered variable is replaced by its cdf, and so is uniform."""
         joints = self.batch.uniform()
-        parts = zip(self._listed, joints.margins, strict=True)
+        parts = zip(self.model.listed, joints.margins, strict=True)
         return self._part(joints, tuple(margin_model(u, "") if u else m for m, u in parts), None)
 
     @cached_property
     def margins(self) -> dict[Any, Any]:
         """The margin of each variable by name: known, or a prior or posterior; None if unknown."""
-        reports, data = {}, self.data or self._no_rows
-        for j, (model, draws) in enumerate(zip(self._listed, self.batch.margins, strict=True)):
+        reports, data = {}, self.sample.rows or self.model.no_rows
+        for j, (model, draws) in enumerate(zip(self.model.listed, self.batch.margins, strict=True)):
             variable = model.observe(observed(data, j))
             reports[self.names[j]] = variable.report(draws, self.diagnostics, len(self), self.seed)
         return reports
@@ -282,7 +154,7 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
         (5, False)
         """
         joints, stream = self.batch, generator(rng)
-        rows = self.data if data is None else self._rows_like(data)
+        rows = self.sample.rows if data is None else self._rows_like(data)
         if rows is None:
             raise TypeError("data is missing: give the rows whose gaps are to be filled")
         size = integer(size, "size", 1, MAX_ELEMENTS // max(rows.size * len(joints.names), 1))
@@ -310,7 +182,7 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
             Text, which a notebook shows as a table.
         """
         rho = self.spearman_rho() if len(self.batch.ordered) > 1 else None
-        return report.summary(self._fit, self.data, rho, self._listed)
+        return report.summary(self._fit, self.sample.rows, rho, self.model.listed)
 
     def plot(self) -> Any:
         """A pairs plot: the rows over the posterior's density, and the rank correlations.
@@ -321,7 +193,7 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
         """
         from .plot import pairs
 
-        return pairs(self.batch, self.data)
+        return pairs(self.batch, self.sample.rows)
 
     def predictive_check(
         self, statistic: Any = None, *, replicates: int = 400, rng: Seed = None
@@ -342,9 +214,84 @@ class Multivariate(MultivariateQuestions[Law], Ensemble[MultivariateCoupling]):
         -------
         PredictiveCheck
         """
-        if self.data is None or not self.data.size:
+        if self.sample.rows is None or not self.sample.rows.size:
             raise ValueError("predictive_check needs a posterior that was updated with rows")
-        return report.check(self.batch, self.data, self.design, statistic, replicates, rng)
+        return report.check(
+            self.batch, self.sample.rows, self.sample.design, statistic, replicates, rng
+        )
+
+    def to_datatree(self) -> Any:
+        """The draws of the rank correlations and of the margins' parameters, for ArviZ.
+
+        Returns
+        -------
+        xarray.DataTree
+
+        Examples
+        --------
+        >>> import frechetbayes as fb
+        >>> rows = np.random.default_rng(0).normal(size=(60, 3))
+        >>> fb.fit(rows, draws=20, rng=0).to_datatree()["posterior"]["spearman_rho"].shape
+        (4, 20, 3)
+        """
+        return report.datatree(self.batch, self.diagnostics, self._has_data)
 
     def __repr__(self) -> str:
-        return f"Multivariate(margins={self.models!r})"
+        return f"Multivariate(margins={self.model.margins!r})"
+
+
+class Multivariate(RandomMultivariate):
+    """The prior on joint laws of many variables, which `fit` updates when it is given a table.
+
+    The variables may be continuous, discrete, censored or unordered categories, and may have
+    gaps. Every draw has exactly the known margins. Every question has a `Law` for its answer.
+
+    Parameters
+    ----------
+    margins : sequence or mapping, optional
+        One for each column, as in `Joint`; or some of them by column name. None is unknown.
+
+    Examples
+    --------
+    >>> import frechetbayes as fb
+    >>> from scipy import stats
+    >>> rng = np.random.default_rng(0)
+    >>> rows = (rng.normal(size=(150, 3)) + rng.normal(size=(150, 1))) / np.sqrt(2)
+    >>> posterior = fb.Multivariate([stats.norm()] * 3).update(rows, draws=50, rng=0)
+    >>> low, high = posterior.quantile(lambda *x: sum(x), 0.99).interval()
+    >>> bool(low < 5.7 < high)
+    True
+    """
+
+    def __init__(self, margins: Any = None) -> None:
+        self.model = Model.of(margins)
+
+    @cached_property
+    def _fit(self) -> Fit:
+        if len(self.model.margins) < 2:
+            raise ValueError("the variables are not known before the data; call update first")
+        check_size(self.model.no_rows)
+        chains = 4 if self.size % 4 == 0 else 1
+        settings = Settings.checked(self.size // chains, chains, self.seed, None, False)
+        return infer(self.model.listed, self.model.no_rows, Design(), settings)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """How far the draws can be trusted."""
+        return self._fit.diagnostics
+
+
+class MultivariatePosterior(RandomMultivariate, Posterior[MultivariateCoupling]):
+    """The `Posterior` of three or more variables, or of any with an unordered category.
+
+    Examples
+    --------
+    >>> import frechetbayes as fb
+    >>> rows = np.random.default_rng(0).normal(size=(60, 3))
+    >>> fb.fit(rows, draws=20, rng=0).spearman_rho().shape
+    (3, 3)
+    """
+
+    @property
+    def _fit(self) -> Fit:
+        return self.fit

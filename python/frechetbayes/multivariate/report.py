@@ -1,4 +1,4 @@
-"""The summary and the predictive check of many variables."""
+"""The summary, the predictive check and the ArviZ form of many variables."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,9 +9,10 @@ from .._types import Array, Seed
 from ..data.design import Design
 from ..data.numbers import floats, generator, integer
 from ..data.reader import Data
+from ..inference.mcmc import Diagnostics
 from ..laws.base import Law
 from ..margins.protocol import MarginModel
-from ..report.checks import PredictiveCheck
+from ..report.checks import PredictiveCheck, by_chain
 from ..report.data_summary import KEPT_ROWS, DataSummary
 from ..report.summary import Summary, data_notes, diagnostics_note
 from .draws import Joints
@@ -120,3 +121,23 @@ def check(
     value = measure(codes)
     names = _rank_statistics(joints, codes) if statistic is None else map(str, range(value.size))
     return PredictiveCheck(tuple(names), value, np.array(replicated))
+
+
+def datatree(joints: Joints, diagnostics: Diagnostics, fitted: bool) -> Any:
+    """An xarray tree of each pair's Spearman's rho, the levels' shares and margins' parameters."""
+    import xarray as xr
+
+    names, ordered = joints.labels, list(joints.ordered)
+    first, second = np.triu_indices(len(ordered), 1)
+    values = {"spearman_rho": joints.copulas.rank_correlations()[:, 0, first, second]}
+    pairs = zip(first, second, strict=True)
+    labels = {"pair": [f"{names[ordered[j]]}, {names[ordered[k]]}" for j, k in pairs]}
+    axes = {"spearman_rho": ["pair"]}
+    for c, j in enumerate(joints.categories):
+        shares, level = f"{names[j]}_shares", f"{names[j]}_level"
+        values[shares], axes[shares] = joints.copulas.shares(c), [level]
+        labels[level] = list(map(str, joints.codings[j].labels))
+    for j, margin in joints.ordered.items():
+        values |= {f"{names[j]}_{name}": draws for name, draws in margin.parameters.items()}
+    draws = by_chain(values, diagnostics.chains, axes).assign_coords(labels)
+    return xr.DataTree.from_dict({"posterior" if fitted else "prior": draws})

@@ -7,7 +7,7 @@ from ..data.numbers import generator
 from ..draws.copula import CopulaDraws
 from ..inference.model import Model
 from ..inference.protocol import CopulaModel
-from ..posterior import RandomJoint
+from ..random_joint import RandomJoint
 
 
 class CopulaPrior(RandomJoint, CopulaModel):

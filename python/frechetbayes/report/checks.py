@@ -168,27 +168,31 @@ def _completed(draw: JointDraws, data: DataSummary, rng: np.random.Generator) ->
     return values
 
 
+def by_chain(values: dict[str, Array], chains: int, axes: dict[str, list[str]]) -> Any:
+    """An xarray data set of per-draw values, in ArviZ's layout. ``axes`` names further axes."""
+    import xarray as xr
+
+    chains, size = chains or 1, len(next(iter(values.values())))
+    variables = {
+        name: (
+            ["chain", "draw", *axes.get(name, (f"{name}_dim_{i}" for i in range(a.ndim - 1)))],
+            a.reshape(chains, size // chains, *a.shape[1:]),
+        )
+        for name, a in values.items()
+    }
+    return xr.Dataset(variables, {"chain": range(chains), "draw": range(size // chains)})
+
+
 def datatree(
     values: dict[str, Array], draws: JointDraws, data: DataSummary, diagnostics: Diagnostics
 ) -> Any:
     """An xarray tree of per-draw values; with the data and their likelihood, if all were kept."""
     import xarray as xr
 
-    def by_chain(named: dict[str, Array], axes: dict[str, list[str]]) -> Any:
-        chains = diagnostics.chains or 1
-        variables = {
-            name: (
-                ["chain", "draw", *axes.get(name, (f"{name}_dim_{i}" for i in range(a.ndim - 1)))],
-                a.reshape(chains, -1, *a.shape[1:]),
-            )
-            for name, a in named.items()
-        }
-        return xr.Dataset(variables, {"chain": range(chains), "draw": range(draws.size // chains)})
-
-    groups = {"posterior" if data.total else "prior": by_chain(values, {})}
+    groups = {"posterior" if data.total else "prior": by_chain(values, diagnostics.chains, {})}
     if 0 < data.total == len(data.x.low):
         pointwise = {"pair": pointwise_log_likelihood(draws, data)}
-        groups["log_likelihood"] = by_chain(pointwise, {"pair": ["row"]})
+        groups["log_likelihood"] = by_chain(pointwise, diagnostics.chains, {"pair": ["row"]})
         columns = {"x": data.x, "y": data.y}
         observed = {
             name: ("row", margin.coding.decode(np.where(c.low == c.high, c.low, np.nan)))

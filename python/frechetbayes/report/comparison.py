@@ -12,7 +12,7 @@ from ..coupling import RandomCoupling
 from ..data.pairs import Column
 from ..draws.copula import blocks
 from ..draws.margin import UNIFORM, Margin
-from ..posterior import Updatable
+from ..random_joint import UpdatablePair
 from ..tables.prior import TablePosterior
 from .checks import pointwise_log_likelihood
 from .summary import Summary, Tabular
@@ -174,7 +174,7 @@ def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
         raise TypeError("posteriors must be a mapping from names to at least one posterior")
     models: dict[Any, _Pairs | _Cells] = {}
     # All are scored on one's rows, in whatever order their own came; it knows their design best.
-    pairs = [p for p in posteriors.values() if isinstance(p, Updatable)]
+    pairs = [p for p in posteriors.values() if isinstance(p, UpdatablePair)]
     pairs.sort(
         key=lambda p: (
             not p.sample.summary.total,
@@ -185,7 +185,7 @@ def _scored(posteriors: Mapping[Any, Any]) -> dict[Any, _Pairs | _Cells]:
     for name, posterior in posteriors.items():
         if isinstance(posterior, TablePosterior) and posterior.observed is not None:
             models[name] = _Cells(posterior, posterior.observed)
-        elif isinstance(posterior, Updatable) and posterior.sample.summary.total:
+        elif isinstance(posterior, UpdatablePair) and posterior.sample.summary.total:
             models[name] = _Pairs(posterior, pairs[0])
         else:
             raise TypeError(f"posteriors[{name!r}] must be a posterior, from update on pairs")

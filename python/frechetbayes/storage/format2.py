@@ -197,12 +197,13 @@ def _copula_prior(translate: Callable[[State], Call]) -> Callable[[State], Call]
         # A copula that was fitted together with its margins had no data.
         alone = s.data is not None and len(s.data.arguments["u"].arguments["low"])
         return _call(
-            "Posterior" if alone else "marginal-copula",
+            "Posterior",
             model=_call("model", copula=translate(s)),
             sample=_sample(summary=s.record, placed=s.data),
             fit=s.fit,
             size=_size(s.fit.arguments["draws"]),
             seed=s.seed,
+            whole=bool(alone),
         )
 
     return prior_or_posterior
@@ -236,12 +237,12 @@ def _pair_fit(s: State) -> Call:
 def _joint(s: State) -> Call:
     """A prior or a posterior with margins. Its copula may have learned before it joined them."""
     paired = [column.arguments["low"] for column in s.pairs or ()] or [np.empty(0)] * 2
-    copula, kind, fit, sample, size, seed = s.copula, "Posterior", s.fit, {}, s.size, s.seed
-    if copula.name in ("Posterior", "marginal-copula"):
+    copula, whole, fit, sample, size, seed = s.copula, True, s.fit, {}, s.size, s.seed
+    if copula.name == "Posterior":
         earlier = copula.arguments
         sample = {"placed": earlier["sample"].arguments.get("placed")}
         if fit is None:
-            kind, fit, size = copula.name, earlier["fit"], earlier["size"]
+            whole, fit, size = earlier["whole"], earlier["fit"], earlier["size"]
             seed = vars(s).get("seed", earlier["seed"])
             s.record = s.record or _without_rows(earlier["sample"].arguments["summary"])
         copula = earlier["model"].arguments["copula"]
@@ -254,7 +255,8 @@ def _joint(s: State) -> Call:
         return _call("joint-prior", model=model, size=size, seed=seed)
     sample |= {"summary": s.record, "columns": s.pairs}
     fit = fit or _independent_fit(s, paired)
-    return _call(kind, model=model, sample=_sample(**sample), fit=fit, size=size, seed=seed)
+    parts = {"model": model, "sample": _sample(**sample), "fit": fit}
+    return _call("Posterior", **parts, size=size, seed=seed, whole=whole)
 
 
 def _without_rows(summary: Call) -> Call:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._types import Array
 from ..laws.sampled import SampledLaw
+from ..report.checks import by_chain
 from ..report.summary import Summary, diagnostics_note
 from .layout import Layout
 from .questions import index
@@ -163,8 +164,8 @@ def plot(table: "RandomTable", kind: str | None, confidence: float, ax: Any) -> 
 def datatree(table: "RandomTable") -> Any:
     import xarray as xr
 
-    chains, draws, dims = table.diagnostics.chains or 1, ("chain", "draw"), table.layout.names
-    if len({*dims, *draws, "mass", "counts", "hyper", "scale"}) < 6 + len(dims):
+    dims = table.layout.names
+    if len({*dims, "chain", "draw", "mass", "counts", "hyper", "scale"}) < 6 + len(dims):
         dims = (
             ("rows", "columns") if len(dims) == 2 else tuple(f"axis_{i}" for i in range(len(dims)))
         )
@@ -174,19 +175,10 @@ def datatree(table: "RandomTable") -> Any:
         else list(map(str, own.labels))
         for dim, own in zip(dims, table.layout.variables, strict=True)
     }
-    masses, hyper = (
-        values.reshape(chains, -1, *values.shape[1:])
-        for values in (table.mass().draws, np.column_stack(list(table.hyperparameters.values())))
-    )
-    sampled = xr.Dataset(
-        {"mass": ((*draws, *dims), masses), "hyper": ((*draws, "scale"), hyper)},
-        {
-            "chain": range(chains),
-            "draw": range(masses.shape[1]),
-            "scale": list(table.hyperparameters),
-        }
-        | labels,
-    )
+    hyper, axes = table.hyperparameters, {"mass": list(dims), "hyper": ["scale"]}
+    values = {"mass": table.mass().draws, "hyper": np.column_stack(list(hyper.values()))}
+    sampled = by_chain(values, table.diagnostics.chains, axes)
+    sampled = sampled.assign_coords({"scale": list(hyper)} | labels)
     if table.observed is None:
         return xr.DataTree.from_dict({"prior": sampled})
     observed = xr.Dataset({"counts": (dims, table.observed.copy())}, labels)

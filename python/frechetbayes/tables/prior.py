@@ -1,7 +1,6 @@
 """`Table`, the prior on contingency tables with given margins, and its posterior."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -12,11 +11,13 @@ from .._types import Array, Seed
 from ..data.design import Design
 from ..data.numbers import generator, seeds, thread_count
 from ..inference.mcmc import MAX_DRAWS, Diagnostics, Settings
+from ..posterior import Posterior
 from . import declaration, inference, sample
 from .draws import MAX_NUMBERS, TableDraws
 from .inference import Fit
 from .layout import Layout
 from .model import Model
+from .questions import FixedTable
 from .random_table import RandomTable
 from .sample import Sample
 from .survey import Survey
@@ -25,14 +26,9 @@ from .survey import Survey
 class UpdatableTable(RandomTable):
     """A prior on tables, or a posterior: either can be updated with data."""
 
-    @property
-    @abstractmethod
-    def fit(self) -> Fit:
-        """The draws, with their diagnostics."""
-
-    @abstractmethod
-    def _state(self) -> tuple["Table", Sample]:
-        """The prior, and what has been observed."""
+    model: Model
+    sample: Sample
+    fit: Fit
 
     @property
     def draws(self) -> TableDraws:
@@ -160,17 +156,18 @@ class UpdatableTable(RandomTable):
             raise ValueError(
                 "replace=False needs the counts of individuals, so it cannot go with size"
             )
-        if size is None and replace is None and self._state()[1].replace is None:
+        if size is None and replace is None and self.sample.replace is None:
             sample.check_scale(counts, layout)
         return self._updated(layout, Sample(counts, replace=_flag(replace)), "table", settings)
 
     def _updated(
         self, layout: Layout, new: Sample, name: str, settings: Settings
     ) -> "TablePosterior":
-        prior, seen = self._state()
-        if layout.variables != self.layout.variables:
-            prior, seen = Table.of(layout), seen.moved(self.layout, layout)
-        model, seen, rng = prior.model, seen.joined(new), settings.rng
+        if layout.variables == self.layout.variables:
+            model, seen = self.model, self.sample
+        else:
+            model, seen = Table.of(layout).model, self.sample.moved(self.layout, layout)
+        seen, rng = seen.joined(new), settings.rng
         sample.require_possible(seen.counts, layout, model.possible, name)
         survey = Survey.of(seen, model)
         if seen.counts.any():
@@ -178,7 +175,7 @@ class UpdatableTable(RandomTable):
             fit = inference.posterior(model, seen, survey, settings)
         else:
             fit = inference.prior(model, settings.size, rng, settings.threads)
-        return TablePosterior(prior, seen, fit, int(seeds(rng, 1)[0]))
+        return TablePosterior(model, seen, fit, settings.size, int(seeds(rng, 1)[0]))
 
     def __repr__(self) -> str:
         layout = self.layout
@@ -309,7 +306,7 @@ class Table(UpdatableTable):
             )
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> Model:  # type: ignore[override]
         """The prior as inference takes it."""
         for variable in self.layout.variables:
             if not variable.labels:
@@ -320,7 +317,7 @@ class Table(UpdatableTable):
         return Model(self.layout)
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> Fit:  # type: ignore[override]
         return inference.prior(self.model, self.size, generator(self.seed), thread_count())
 
     @property
@@ -331,8 +328,9 @@ class Table(UpdatableTable):
     def __len__(self) -> int:
         return self.size
 
-    def _state(self) -> tuple["Table", Sample]:
-        return self, Sample(np.zeros(self.layout.shape))
+    @cached_property
+    def sample(self) -> Sample:  # type: ignore[override]
+        return Sample(np.zeros(self.layout.shape))
 
     @property
     def _most_draws(self) -> int:
@@ -343,34 +341,15 @@ class Table(UpdatableTable):
         return 0.0, 0.0
 
 
-class TablePosterior(UpdatableTable):
-    """The posterior of a `Table`, from its ``update`` or ``update_counts``.
+class TablePosterior(UpdatableTable, Posterior[FixedTable]):
+    """The `Posterior` of a `Table`, from its ``update`` or ``update_counts``.
 
-    Attributes
-    ----------
-    prior : Table
-        What was updated.
-    sample : Sample
-        All that has been observed; its ``counts`` are unweighted.
+    The ``counts`` of its ``sample`` are unweighted.
     """
 
-    def __init__(self, prior: Table, sample: Sample, fit: Fit, seed: int) -> None:
-        self.prior, self.layout, self.sample, self._fit, self.seed = (
-            prior,
-            prior.layout,
-            sample,
-            fit,
-            seed,
-        )
-
-    @property
-    def fit(self) -> Fit:
-        return self._fit
-
-    @property
-    def diagnostics(self) -> Diagnostics:
-        """How far the draws can be trusted."""
-        return self._fit.diagnostics
+    @cached_property
+    def layout(self) -> Layout:  # type: ignore[override]
+        return self.model.layout
 
     @property
     def observed(self) -> Array | None:
@@ -382,7 +361,7 @@ class TablePosterior(UpdatableTable):
         return self._survey.notes + part * (self.sample.replace is False)
 
     def seeded(self, size: int, seed: int) -> Self:
-        return self._with(_fit=self.prior.seeded(size, seed).fit)
+        return self._with(fit=Table.of(self.layout).seeded(size, seed).fit, size=size)
 
     def log_likelihood(self, cells: Array) -> Array:
         """The log likelihood of an individual in each of some cells, less that under independence.
@@ -407,20 +386,17 @@ class TablePosterior(UpdatableTable):
 
     @cached_property
     def _independence(self) -> Array:
-        model, table = self.prior.model, np.zeros(self.sample.counts.size)
+        model, table = self.model, np.zeros(self.sample.counts.size)
         mean = np.ravel(self.predictive().mass())[model.cells]
         table[model.cells] = inference.independence(model, model.random.margins.sums(mean))
         return table
 
     @cached_property
     def _survey(self) -> Survey:
-        return Survey.of(self.sample, self.prior.model)
-
-    def _state(self) -> tuple[Table, Sample]:
-        return self.prior, self.sample
+        return Survey.of(self.sample, self.model)
 
     @cached_property
     def _log_evidence(self) -> tuple[float, float]:
         if self.observed is None:
             return 0.0, 0.0
-        return inference.log_evidence(self.prior.model, self._survey.counts, generator(self.seed))
+        return inference.log_evidence(self.model, self._survey.counts, generator(self.seed))

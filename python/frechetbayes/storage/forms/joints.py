@@ -1,6 +1,5 @@
 """Forms of joint laws, of priors on them and of posteriors."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,10 @@ from ...joint import Joint, JointPrior
 from ...margins.protocol import Known, MarginModel
 from ...margins.unknown import Unknown
 from ...margins.vector import Vector
-from ...posterior import MarginalCopula, Posterior, RandomJoint
 from ...priors.base import CopulaPrior
+from ...random_joint import JointPosterior, RandomJoint
 from ...sklar import FixedJoint
-from ...vector import FixedVectorJoint, RandomVectorJoint, of_vector
+from ...vector import FixedVectorJoint, RandomVectorJoint, VectorPosterior, of_vector
 from .. import checks
 from ..form import Arguments, declare, declare_state
 
@@ -68,8 +67,8 @@ def _prior(model: Model, size: int, seed: int) -> JointPrior:
 
 
 def _posterior(
-    kind: type[Posterior], model: Model, sample: Sample, fit: Fit, size: int, seed: int
-) -> Posterior:
+    model: Model, sample: Sample, fit: Fit, size: int, seed: int, whole: bool = True
+) -> JointPosterior:
     checks.seeding(size, seed)
     checks.instance(sample, "sample", Sample)
     parts = checks.instance(fit, "fit", Fit).draws, *fit.margins
@@ -77,7 +76,7 @@ def _posterior(
     checks.require(len(sizes) <= 1, "the copula and the margins must have equally many draws")
     if (fixed := checks.instance(model, "model", Model).copula.fixed) and fit.draws:
         fit = fit._replace(draws=fixed)
-    return kind(model, sample, fit, size, seed)
+    return JointPosterior(model, sample, fit, size, seed, checks.instance(whole, "whole", bool))
 
 
 def _fixed_arguments(joint: FixedJoint) -> Arguments:
@@ -120,7 +119,9 @@ declare("model", Model, build=_model)
 declare("diagnostics", Diagnostics, build=_diagnostics)
 declare("fit", Fit, build=_fit)
 declare("joint-prior", JointPrior, ["model", "size", "seed"], _prior)
-for name, kind in ("Posterior", Posterior), ("marginal-copula", MarginalCopula):
-    declare(name, kind, ["model", "sample", "fit", "size", "seed"], partial(_posterior, kind))
+declare(
+    "Posterior", JointPosterior, ["model", "sample", "fit", "size", "seed", "whole"], _posterior
+)
+declare("vector-posterior", VectorPosterior, ["vector", "by_score"], _vector)
 declare("fixed-vector-joint", FixedVectorJoint, ["vector", "by_score"], _vector)
 declare("random-vector-joint", RandomVectorJoint, ["vector", "by_score"], _vector)

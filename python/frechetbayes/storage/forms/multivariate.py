@@ -16,8 +16,9 @@ from ...multivariate.copulas import Mixtures
 from ...multivariate.draws import Joints
 from ...multivariate.inference import MAX_VARIABLES, Fit
 from ...multivariate.margins import Adjusted
+from ...multivariate.model import Model, Sample
 from ...multivariate.pair import MarginalPair, MixtureGrid, PairCopulas
-from ...multivariate.posterior import Multivariate
+from ...multivariate.posterior import Multivariate, MultivariatePosterior, RandomMultivariate
 from ...multivariate.questions import MultivariateCoupling
 from ...report.data_summary import DataSummary
 from .. import checks
@@ -101,15 +102,22 @@ def _rows(**fields: Any) -> Data:
     return data
 
 
-def _multivariate(models: Any, **state: Any) -> Multivariate:
-    checks.seeding(state["size"], state["seed"])
-    checks.instance(state["data"], "data", Data | None)
-    checks.instance(state["design"], "design", Design)
-    checks.instance(state["fit"], "fit", Fit | None)
-    built = Multivariate(models)
-    for name in _STATE:
-        setattr(built, name, state[name])
-    return built
+def _arguments(law: RandomMultivariate) -> Arguments:
+    fit = law.fit if isinstance(law, MultivariatePosterior) else None
+    state = {"data": law.sample.rows, "design": law.sample.design, "fit": fit}
+    seeding = {"size": law.size, "seed": law.seed}
+    return {"models": law.model.margins, **state, "derived": not law.whole, **seeding}
+
+
+def _multivariate(
+    models: Any, data: Any, design: Any, fit: Any, derived: bool, size: int, seed: int
+) -> RandomMultivariate:
+    checks.seeding(size, seed)
+    if checks.instance(fit, "fit", Fit | None) is None:
+        return Multivariate(models).seeded(size, seed)
+    checks.instance(data, "data", Data | None)
+    sample = Sample(data, checks.instance(design, "design", Design))
+    return MultivariatePosterior(Model.of(models), sample, fit, size, seed, not derived)
 
 
 def _pair_arguments(pair: MarginalPair) -> Arguments:
@@ -128,8 +136,6 @@ def _pair(draws: Any, record: DataSummary, diagnostics: Diagnostics, origin: Any
     )
 
 
-_STATE = ["data", "design", "fit", "derived", "size", "seed"]
-
 declare("skew-mixtures", Mixtures, build=_mixtures)
 declare(
     "skew-mixture-pairs", PairCopulas, ["mixtures"], lambda mixtures: PairCopulas(_two(mixtures))
@@ -139,7 +145,8 @@ declare("adjusted-margins", Adjusted, ["base", "old", "new", "reference"], _adju
 declare("joints", Joints, ["copulas", "margins", "names", "codings", "library"], _joints)
 declare("multivariate-fit", Fit, build=_fit)
 declare("rows", Data, _rows_arguments, _rows)
-declare("Multivariate", Multivariate, ["models", *_STATE], _multivariate)
+declare("Multivariate", Multivariate, _arguments, _multivariate)
+declare("multivariate-posterior", MultivariatePosterior, _arguments, _multivariate)
 declare("marginal-pair", MarginalPair, _pair_arguments, _pair)
 declare(
     "multivariate-coupling",

@@ -100,6 +100,16 @@ def _sample(design: dict[str, Any], **fields: Any) -> Sample:
     return Sample(design=Design(**design), **fields)
 
 
+def _posterior_arguments(posterior: TablePosterior) -> Arguments:
+    prior = Table.of(posterior.layout)
+    return {
+        "prior": prior,
+        "sample": posterior.sample,
+        "fit": posterior.fit,
+        "seed": posterior.seed,
+    }
+
+
 def _posterior(prior: Table, sample: Sample, fit: Fit, seed: int) -> TablePosterior:
     layout = checks.instance(prior, "prior", Table).layout
     counts, cells, design, _ = checks.instance(sample, "sample", Sample)
@@ -115,7 +125,7 @@ def _posterior(prior: Table, sample: Sample, fit: Fit, seed: int) -> TablePoster
     checks.array(draws[0], "a draw", np.floating, counts.size, low=-1e-9)
     checks.per_draw(fit.hyper, "hyper", len(draws))
     checks.instance(fit.diagnostics, "diagnostics", Diagnostics)
-    return TablePosterior(prior, sample, fit, seed)
+    return TablePosterior(prior.model, sample, fit, len(draws), seed)
 
 
 def _fixed(layout: Layout, mass: Array) -> FixedTable:
@@ -192,7 +202,7 @@ declare("packed-tables", Packed, ["codes", "low", "step", "block", "remainder"],
 declare("table-sample", Sample, lambda s: s._asdict() | {"design": s.design._asdict()}, _sample)
 declare("table-fit", Fit)
 declare("Table", Table, ["layout", "size", "seed"], _table, upgrades=[_upgrade_table])
-declare("table-posterior", TablePosterior, ["prior", "sample", "fit", "seed"], _posterior)
+declare("table-posterior", TablePosterior, _posterior_arguments, _posterior)
 declare("marginal-table", MarginalTable, ["whole", "axes"], _marginal)
 declare(
     "fixed-table",
