@@ -64,6 +64,20 @@ def test_bounds_and_signs_stay(law, least, greatest):
     assert not posterior.sf(greatest, 0).draws.any()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_tail_has_the_weight_of_the_row_at_which_it_starts(sign):
+    x = np.sort(np.random.default_rng(0).normal(size=30))[::sign]
+    posterior, start = alone(x, draws=1000), x[-5] + sign * 1e-9
+    beyond = posterior.sf(start, 0) if sign > 0 else posterior.cdf(start, 1)
+    assert stats.kstest(beyond.draws, stats.beta(5, 25).cdf).pvalue > 1e-3
+
+
+def test_counts_are_seldom_taken_to_end_at_the_greatest_one():
+    samples = np.random.default_rng(0).poisson(2, (200, 100))
+    bounded = [not alone(x, draws=25).sf(x.max(), 0).draws.any() for x in samples]
+    assert np.mean(bounded) < 0.08
+
+
 def test_a_cap_and_an_atom_at_zero_are_bounds():
     x = np.random.default_rng(0).normal(1, 1, 300).clip(0, 2.5)
     assert alone(x).cdf([-1e-9, 2.5], 1).draws == pytest.approx(np.tile([0, 1], (1000, 1)))

@@ -8,7 +8,7 @@ from scipy import special
 from .._types import Array
 from ..draws.margin import MarginDraws
 from .bridge import BridgeDraws
-from .tails import Pareto, Scale, Tail, TailedDraws, tail_mass
+from .tails import Pareto, Scale, spliced
 
 #: A tail is fitted to the outer √n, 2√n and 4√n values, though to no more than this share of
 #: them, and each fit gives a third of the draws.
@@ -34,8 +34,9 @@ CEILINGS = {0.45: 0.02, 0.9: 0.1}
 #: A tail ends so many times further out than the extreme value, which keeps all its moments finite.
 LIMIT = 1e4
 
-#: A tie at an extreme is a bound if the trend of the counts predicts this many rows beyond it.
-_MISSED = 3.0
+#: A tie at an extreme is a bound if its Bayes factor against a tail exceeds the first number, or
+#: the second if the column has no step or spans one of the usual rating scales.
+BOUND_EVIDENCE, RATING_SCALES = (15, 4), {(1, 5), (1, 7), (1, 10), (0, 10), (0, 100)}
 
 _NODES, _WEIGHTS = special.roots_hermitenorm(12)
 
@@ -87,19 +88,23 @@ def _is_capped(peaks: Peaks, step: float) -> bool:
     top, rows = peaks.values[-1], peaks.rows
     if -1.001 * step <= top <= 0 or len(rows) < 3:
         return True
-    ratio = rows[-1] / max(rows[-2], 1)
-    return rows[-1] >= 3 and (ratio >= 1 or rows[-1] * ratio / (1 - ratio) >= _MISSED)
+    # Rows stop at each of the last two values with one chance, which is uniform a priori. A tail
+    # must also explain that every row at the last one stopped there.
+    before, last = rows[-2:] + 1
+    evidence = special.betaln(before, last) - special.betaln(before + last - 1, last)
+    likely = not step or (step == 1 and (peaks.values[0], top) in RATING_SCALES)
+    return rows[-1] >= 3 and evidence > np.log(BOUND_EVIDENCE[int(likely)])
 
 
 def _thresholds(peaks: Peaks) -> Array | None:
-    """The last value of the body, then a threshold for each of `PEAKS`; None with too few peaks."""
+    """The value at which the tail starts, then one for each of `PEAKS`; None with too few peaks."""
     total = peaks.rows.sum()
     above = total - np.cumsum(peaks.rows)
     if above[0] < LEAST_PEAKS:
         return None
     # Dependent rows need more peaks, to hold as many separate extremes.
     wanted = np.minimum(np.sqrt(total / peaks.worth) * np.array(PEAKS), MOST_PEAKS * total)
-    wanted = np.append(min(wanted[0], MOST_REPLACED * total), wanted)
+    wanted = np.append(min(wanted[0], MOST_REPLACED * total) - 1, wanted)
     return peaks.values[np.maximum(np.searchsorted(-above, -wanted, "right") - 1, 0)]
 
 
@@ -201,7 +206,10 @@ def with_tails(body: BridgeDraws, peaks: Peaks, levels: Array) -> MarginDraws:
         if not _is_capped(side, step):
             if (fitted := _upper(side, sign, step, own)) is None:
                 return body
-            tails.append(Tail(*fitted, tail_mass(body, fitted[0])))
-    if len(tails) == 2 and tails[0].scale.threshold + tails[1].scale.threshold < 0:
+            # Beyond the k + 1st greatest of n values lies a Beta(k + 1, n - k) share of a
+            # continuous law, so that row's weight is the tail's too. A tie keeps its own.
+            alone = side.rows[np.searchsorted(side.values, fitted[0].threshold)] == 1
+            tails.append((*fitted, bool(alone)))
+    if len(tails) == 2 and sum(scale.threshold for scale, *_ in tails) < 0:
         return body
-    return TailedDraws(body, tails) if tails else body.bounded()
+    return spliced(body, tails) if tails else body.bounded()

@@ -148,13 +148,13 @@ class Tail(NamedTuple):
 
 
 class TailedDraws(MarginDraws):
-    """The draws of ``body``, whose mass beyond a threshold is spread by each of the ``tails``."""
+    """The draws of ``body``, whose outermost mass is spread by each of the ``tails``.
 
-    def __init__(
-        self, body: MarginDraws, tails: list[Tail], reference: Margin | None = None
-    ) -> None:
-        self.body, self.tails = body, tails
-        self._reference = reference or _mean(body.reference, tails)
+    A tail's mass is the body's beyond its threshold, and may include that of the threshold itself.
+    """
+
+    def __init__(self, body: MarginDraws, tails: list[Tail], reference: Margin) -> None:
+        self.body, self.tails, self._reference = body, tails, reference
 
     @property
     def size(self) -> int:
@@ -175,6 +175,11 @@ class TailedDraws(MarginDraws):
     def _spliced(self, body: Array, t: Array, upper: bool, strictly: bool = False) -> Array:
         """The probability above ``t``, or else at or ``strictly`` below it, given the body's."""
         body = np.array(body)
+        for tail in self.tails:
+            if (tail.scale.sign > 0) == upper:
+                np.maximum(body, tail.mass, out=body)
+            else:
+                np.minimum(body, 1 - tail.mass, out=body)
         for tail in self.tails:
             outer, rising = tail.holds(t), tail.scale.sign > 0
             # Only the columns that reach into the tail are worth its powers.
@@ -203,8 +208,9 @@ class TailedDraws(MarginDraws):
 
     def _quantiles(self, values: Array, below: Array, above: Array) -> Array:
         for tail in self.tails:
-            outer = tail.value(above if tail.scale.sign > 0 else below)
-            values = np.where(tail.holds(values), outer, values)
+            beyond = above if tail.scale.sign > 0 else below
+            inside = tail.holds(values) | (beyond < tail.mass * (1 - 1e-9))
+            values = np.where(inside, tail.value(beyond), values)
         return values
 
     def ppf(self, q: Array) -> Array:
@@ -252,13 +258,18 @@ class TailedMargin(TailedDraws, Margin):
         return "the mean of an unknown margin"
 
 
-def tail_mass(body: MarginDraws, scale: Scale) -> Array:
-    """Each draw's probability beyond the threshold, as a column."""
+def _mass(body: MarginDraws, scale: Scale, inclusive: bool) -> Array:
+    """Each draw's probability beyond the threshold, and at it if ``inclusive``, as a column."""
     at = np.array([[scale.sign * scale.threshold]])
-    return body.sf(at) if scale.sign > 0 else body.spans(at).low
+    low, high = body.spans(at)
+    if scale.sign < 0:
+        return high if inclusive else low
+    return body.sf(at) + inclusive * (high - low)
 
 
-def _mean(body: Margin, tails: list[Tail]) -> Margin:
-    means = [Tail(t.scale, t.law.mean(), tail_mass(body, t.scale)[0, 0]) for t in tails]  # type: ignore[union-attr]
-    mean = TailedMargin(body, means)
-    return mean if mean.atoms is None else Empirical.of_distinct(*mean.atoms)
+def spliced(body: MarginDraws, fits: list[tuple[Scale, Pareto, bool]]) -> TailedDraws:
+    """``body`` with some tails, each of which says whether it takes its threshold's mass."""
+    tails = [Tail(scale, law, _mass(body, scale, takes)) for scale, law, takes in fits]
+    means = [Tail(s, law.mean(), _mass(body.reference, s, takes)[0, 0]) for s, law, takes in fits]
+    mean = TailedMargin(body.reference, means)
+    return TailedDraws(body, tails, Empirical.of_distinct(*mean.atoms) if mean.atoms else mean)
