@@ -46,6 +46,20 @@ def test_selection_on_the_other_variable_is_corrected(margins):
     assert_within(law.median(), 0, law.std(), 3)
 
 
+@pytest.mark.parametrize("width", [2, 3])
+def test_random_gaps_give_the_tails_no_more_weight(width):
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(6):
+        rows = rng.normal(size=(45, width))
+        rows[np.arange(5 * width), np.arange(5 * width) % width] = np.nan
+        posterior = fb.fit(rows, nan_policy="keep", serial=False, draws=250, rng=rng)
+        margins = posterior.fit.margins if width == 2 else posterior.fit.joints.margins
+        for margin, values in zip(margins, np.sort(rows.T)[:, :40], strict=True):
+            inner = margin.cdf(values[None, [7, -9]]).mean(axis=0)
+            ratios.append((inner[0] + 1 - inner[1]) / (16 / 40))
+    assert_within(np.mean(ratios), 1, np.hypot(stats.sem(ratios), 0.003))
+
+
 @pytest.mark.slow
 def test_a_long_record_sharpens_the_other_margin():
     x, noise = np.random.default_rng(0).normal(size=(2, 900))

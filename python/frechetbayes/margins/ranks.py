@@ -44,8 +44,11 @@ class Ranks(NamedTuple):
 
         ``cuts`` count distinct values. Between them a draw is the Bayesian bootstrap.
         """
-        shares = levels[:, 1:-1]
-        # Values that were never seen may lie beyond the sample, and their mass goes to its ends.
-        if not self.gaps:
-            shares = (shares - levels[:, :1]) / (levels[:, -1:] - levels[:, :1])
+        beyond = np.array([levels[:, :1], 1 - levels[:, -1:]])
+        if self.gaps:
+            # Half a row's mass lies beyond each end of any sample. More than that is of values that
+            # the gaps hid, and goes to the sample's ends.
+            usual = 0.5 / (self.counts.sum() + 1)
+            beyond *= usual / np.maximum(beyond.mean(axis=1, keepdims=True), usual)
+        shares = (levels[:, 1:-1] - beyond[0]) / (1 - beyond.sum(axis=0))
         return BridgeDraws.bootstrap(self.values, self.counts, len(levels), rng, cuts, shares)

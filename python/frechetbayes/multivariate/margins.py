@@ -166,9 +166,9 @@ def adjusted(margin: MarginDraws, sampled: Sampled, variable: int, missing: floa
     # The least-squares line through the inner scores, weighted as the rows are.
     design = np.vander(mean, min(len(inner), 2))
     root = np.exp(-(mean**2) / 4) * np.isin(scores, inner)
-    new = (
-        mean + rough + (error - rough) @ (design @ np.linalg.pinv(design * root[:, None]) * root).T
-    )
+    line = design @ np.linalg.pinv(design * root[:, None]) * root
+    # The scores keep their mean, which lies further out than the score of the mean probability.
+    new = mean + rough + (error - rough + rough.mean(axis=0)) @ line.T
     ramp = 1e-9 * np.arange(len(scores))
     old, new = np.sort(own) + ramp, np.sort(new) + ramp
     levels = special.ndtr([scores, mean])
