@@ -72,6 +72,12 @@ def test_a_tail_has_the_weight_of_the_row_at_which_it_starts(sign):
     assert stats.kstest(beyond.draws, stats.beta(5, 25).cdf).pvalue > 1e-3
 
 
+def test_a_tail_that_is_drawn_heavier_is_drawn_longer():
+    x = np.sort(np.random.default_rng(0).exponential(size=400))
+    mass, further = alone(x, draws=500).sf([x[-20] + 1e-9, x[-20] + 1], 0).draws.T
+    assert stats.spearmanr(mass, further / mass).statistic > 0.2
+
+
 def test_counts_are_seldom_taken_to_end_at_the_greatest_one():
     samples = np.random.default_rng(0).poisson(2, (200, 100))
     bounded = [not alone(x, draws=25).sf(x.max(), 0).draws.any() for x in samples]

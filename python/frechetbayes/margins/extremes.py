@@ -8,7 +8,7 @@ from scipy import special
 from .._types import Array
 from ..draws.margin import MarginDraws
 from .bridge import BridgeDraws
-from .tails import Pareto, Scale, spliced
+from .tails import Pareto, Scale, spliced, tail_mass
 
 #: A tail is fitted to the outer √n, 2√n and 4√n values, though to no more than this share of
 #: them, and each fit gives a third of the draws.
@@ -145,17 +145,30 @@ def _posterior(
     return shapes.ravel(), (shapes / ratios[:, None]).ravel(), shares.ravel()
 
 
-def _chosen(shares: Array, levels: Array) -> Array:
+def _chosen(shares: Array, scale_levels: Array, ratio_levels: Array) -> Array:
     """Points of the grid of `_posterior`, at these levels of the scale and of the ratio."""
     grid = shares.reshape(-1, len(_NODES))
     sums = grid.sum(axis=1).cumsum()
-    ratio = np.searchsorted(sums, sums[-1] * levels[:, 1])
+    ratio = np.searchsorted(sums, sums[-1] * ratio_levels)
     sums = grid.cumsum(axis=1)[ratio]
-    return ratio * len(_NODES) + (sums < sums[:, -1:] * (1 - levels[:, :1])).sum(axis=1)
+    return ratio * len(_NODES) + (sums < sums[:, -1:] * (1 - scale_levels[:, None])).sum(axis=1)
 
 
-def _upper(peaks: Peaks, sign: int, step: float, levels: Array) -> tuple[Scale, Pareto] | None:
-    """The upper tail of the values; None if too few rows lie above the least of them.
+def _following(levels: Array, shares: Array) -> Array:
+    """Levels of the scale that rise with each draw's share of the peaks' mass in its tail.
+
+    The two estimates err together, as the mean of an exponential sample does with that share of it.
+    """
+    p = np.clip(shares.mean(), 1e-9, 1 - 1e-9)
+    correlation = -np.log(p) * np.sqrt(p / (1 - p))
+    scores = special.ndtri([(shares.argsort().argsort() + 0.5) / len(shares), levels])
+    return special.ndtr([correlation, np.sqrt(1 - correlation**2)] @ scores)
+
+
+def _upper(
+    body: MarginDraws, peaks: Peaks, sign: int, step: float, levels: Array
+) -> tuple[Scale, Pareto, bool] | None:
+    """The upper tail, as `spliced` takes it; None if too few rows lie above the least value.
 
     The three columns of uniform ``levels`` pick each draw's scale, shape and threshold.
     """
@@ -179,18 +192,21 @@ def _upper(peaks: Peaks, sign: int, step: float, levels: Array) -> tuple[Scale, 
     shapes, _, shares = fits[-1]
     ceiling = next((c for c, doubt in CEILINGS.items() if shares @ (shapes > c) < doubt), np.inf)
     scale, which = Scale(sign, float(last), bound, step), (len(fits) * levels[:, 2]).astype(int)
-    shape, spread = np.empty((2, len(levels), 1))
+    # Beyond the k + 1st greatest of n values lies a Beta(k + 1, n - k) share of a continuous law,
+    # so that row's weight is the tail's too. A tie keeps its own.
+    alone = bool(peaks.rows[np.searchsorted(values, last)] == 1)
+    mass, (shape, spread) = tail_mass(body, scale, alone), np.empty((2, len(levels), 1))
     for i, (shapes, scales, shares) in enumerate(fits):
         allowed = shares * (shapes <= ceiling) + 1e-280 * (np.abs(shapes) < 0.1)
-        chosen = _chosen(allowed, levels[which == i])
+        fitted, own = Scale(sign, thresholds[i], bound, step), which == i
+        share = mass / np.maximum(tail_mass(body, fitted, False), 1e-300)
+        chosen = _chosen(allowed, _following(levels[:, 0], share[:, 0])[own], levels[own, 1])
         # Beyond a higher threshold a Pareto law keeps its shape.
-        shift = Scale(sign, thresholds[i], bound, step).excess(last)
-        shape[which == i, 0] = shapes[chosen]
-        spread[which == i, 0] = (scales + shapes * shift)[chosen]
+        shape[own, 0] = shapes[chosen]
+        spread[own, 0] = (scales + shapes * fitted.excess(last))[chosen]
     furthest = float(scale.excess(values[-1]))
-    return scale, Pareto(
-        shape, spread, furthest * LIMIT if bound == np.inf else furthest + np.log(LIMIT)
-    )
+    limit = furthest * LIMIT if bound == np.inf else furthest + np.log(LIMIT)
+    return scale, Pareto(shape, spread, limit), alone
 
 
 def with_tails(body: BridgeDraws, peaks: Peaks, levels: Array) -> MarginDraws:
@@ -204,12 +220,9 @@ def with_tails(body: BridgeDraws, peaks: Peaks, levels: Array) -> MarginDraws:
     step, tails = _step(peaks), []
     for sign, side, own in (-1, peaks.mirrored(), levels[0]), (1, peaks, levels[1]):
         if not _is_capped(side, step):
-            if (fitted := _upper(side, sign, step, own)) is None:
+            if (fitted := _upper(body, side, sign, step, own)) is None:
                 return body
-            # Beyond the k + 1st greatest of n values lies a Beta(k + 1, n - k) share of a
-            # continuous law, so that row's weight is the tail's too. A tie keeps its own.
-            alone = side.rows[np.searchsorted(side.values, fitted[0].threshold)] == 1
-            tails.append((*fitted, bool(alone)))
+            tails.append(fitted)
     if len(tails) == 2 and sum(scale.threshold for scale, *_ in tails) < 0:
         return body
     return spliced(body, tails) if tails else body.bounded()

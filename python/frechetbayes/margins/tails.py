@@ -258,7 +258,7 @@ class TailedMargin(TailedDraws, Margin):
         return "the mean of an unknown margin"
 
 
-def _mass(body: MarginDraws, scale: Scale, inclusive: bool) -> Array:
+def tail_mass(body: MarginDraws, scale: Scale, inclusive: bool) -> Array:
     """Each draw's probability beyond the threshold, and at it if ``inclusive``, as a column."""
     at = np.array([[scale.sign * scale.threshold]])
     low, high = body.spans(at)
@@ -269,7 +269,9 @@ def _mass(body: MarginDraws, scale: Scale, inclusive: bool) -> Array:
 
 def spliced(body: MarginDraws, fits: list[tuple[Scale, Pareto, bool]]) -> TailedDraws:
     """``body`` with some tails, each of which says whether it takes its threshold's mass."""
-    tails = [Tail(scale, law, _mass(body, scale, takes)) for scale, law, takes in fits]
-    means = [Tail(s, law.mean(), _mass(body.reference, s, takes)[0, 0]) for s, law, takes in fits]
+    tails = [Tail(scale, law, tail_mass(body, scale, takes)) for scale, law, takes in fits]
+    means = [
+        Tail(s, law.mean(), tail_mass(body.reference, s, takes)[0, 0]) for s, law, takes in fits
+    ]
     mean = TailedMargin(body.reference, means)
     return TailedDraws(body, tails, Empirical.of_distinct(*mean.atoms) if mean.atoms else mean)

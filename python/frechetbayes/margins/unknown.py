@@ -21,6 +21,10 @@ from .turnbull import spread_out, turnbull
 #: The most values that stand for one class of interval-censored rows.
 _MOST_POINTS = 256
 
+#: Other columns make a column with gaps worth at most this many times its rows to its tails. They
+#: can place its values much better than that, but do not show the form of a tail.
+_MOST_GAIN = 1.5
+
 
 class Unknown(MarginModel):
     """What None stands for among the margins."""
@@ -114,17 +118,25 @@ class _Ranked(Variable):
 
 
 def _as_drawn(peaks: Peaks, draws: MarginDraws) -> Peaks:
-    """The masses that the draws give the values, where the gaps may have hidden one end."""
+    """The masses that the draws give the values, and the rows that their precision is worth.
+
+    The gaps may have hidden one end, and the other columns say where the values that were seen lie.
+    """
     count = len(peaks.values)
     outer = np.geomspace(1, max(count // 2, 1), 8).astype(int)
     cuts = np.unique(np.clip([0, *outer, *(count - outer), count], 0, count))
-    levels = draws.take(spread(draws.size, 512)).cdf(peaks.values[None, cuts[1:] - 1]).mean(axis=0)
+    drawn = draws.take(spread(draws.size, 512)).cdf(peaks.values[None, cuts[1:] - 1])
+    levels, rows = drawn.mean(axis=0), peaks.worth * peaks.rows.sum()
+    gains = levels * (1 - levels) / np.maximum(drawn.var(axis=0) * (rows + 1), 1e-12)
+    # The lower quartile stands for the end that gains less.
+    worth = peaks.worth * float(np.clip(np.quantile(gains, 0.25), 1, _MOST_GAIN))
     rates = np.diff(levels, prepend=0.0) / np.add.reduceat(peaks.mass, cuts[:-1])
     # What an extreme value holds beyond its neighbour's rate is of values that were never seen.
     surplus = np.maximum(rates[[0, -1]] - rates.take([1, -2], mode="clip"), 0)
     censored = surplus * peaks.mass[[0, -1]] * (surplus > 2 * rates.take([1, -2], mode="clip"))
     mass = peaks.mass * np.repeat(rates, np.diff(cuts))
-    return peaks._replace(mass=mass, censored=np.maximum(censored, peaks.censored * rates[[0, -1]]))
+    censored = np.maximum(censored, peaks.censored * rates[[0, -1]])
+    return peaks._replace(mass=mass, censored=censored, worth=worth)
 
 
 class Unseen(MarginDraws):
