@@ -178,8 +178,10 @@ def _edges(values: ArrayLike | None, cells: int, name: str) -> Array:
 
 def _miss(totals: Array, edges: Array, line: str, name: str) -> float:
     """The largest relative gap between the totals and the widths; too large a one is refused."""
-    widths = np.diff(edges)
+    widths = edges[1:] - edges[:-1]
     gaps = np.abs(totals - widths)
+    if (worst := float((gaps / widths).max())) <= _TOLERANCE:
+        return worst
     # An edge near 1 is itself rounded, by an amount that can be large beside a narrow cell.
     if (bad := gaps > _TOLERANCE * widths + 1e-15).any():
         at = bad.argmax()
@@ -187,4 +189,4 @@ def _miss(totals: Array, edges: Array, line: str, name: str) -> float:
             f"mass must have uniform margins, but {line} {at} sums to {totals[at]:.9g} and is "
             f"{widths[at]:.9g} wide; scale the masses, or pass the running totals as {name}"
         )
-    return float((gaps / widths).max())
+    return worst

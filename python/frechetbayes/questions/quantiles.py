@@ -256,8 +256,8 @@ class _Crossings(NamedTuple):
 
     def area(self, marks: Array, sums: Array) -> Array:
         """The area under each row of masses, from the crossing up to the top threshold."""
-        strips = (sums[:, 1:] + sums[:, :-1]) / 2 * -np.diff(marks)
-        whole = self.read(np.cumsum(np.pad(strips, ((0, 0), (1, 0))), axis=1), 0 * self.share)
+        halves, passed = -np.diff(marks) / 2, np.arange(1, len(marks)) < self.step[:, None]
+        whole = sum(np.einsum("dj,j,dj->d", s, halves, passed) for s in (sums[:, 1:], sums[:, :-1]))
         drop = self.share * (marks[self.step - 1] - marks[self.step])
         return whole + drop * self.read(sums, self.share / 2)
 

@@ -40,11 +40,11 @@ def _joined(parts: list[CopulaDraws], which: Array) -> CopulaDraws:
         return first
     if isinstance(first, Grid) and len(which) * first.footprint <= 2**26:
         edges = first.x_edges, first.y_edges
+        key = first.x_edges.tobytes(), first.y_edges.tobytes()
         alike = [
             part.cells()
             for part in parts
-            if isinstance(part, Grid)
-            and all(map(np.array_equal, (part.x_edges, part.y_edges), edges))
+            if isinstance(part, Grid) and (part.x_edges.tobytes(), part.y_edges.tobytes()) == key
         ]
         if len(alike) == len(parts):
             return GridDraws(np.concatenate(alike)[which], *edges, declared=first.declared)
