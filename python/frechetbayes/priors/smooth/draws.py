@@ -134,7 +134,8 @@ class SplineDraws(CopulaDraws):
         parts = blocks(self.size, cost)
         return np.concatenate([answer(self.take(p), *rows_of(arguments, p)) for p in parts])
 
-    def _linear(self, weights: Array | csr_array) -> Array:
+    def linear(self, weights: Array | csr_array) -> Array:
+        """Each draw's flat table times the weights."""
         return self._each(lambda block: block._tables.reshape(block.size, -1) @ weights)
 
     def mean(self) -> "StoredSplines":
@@ -194,11 +195,11 @@ class SplineDraws(CopulaDraws):
         outer = products(means(self.splines, u), means(self.splines, v), self._spline.columns)
         condensed = outer.T @ weights
         dense = self.footprint * weights.shape[1] <= 16 * condensed.nnz
-        return self._linear(condensed.toarray() if dense else condensed)
+        return self.linear(condensed.toarray() if dense else condensed)
 
     def spearman_rho(self) -> Array:
         centred = summaries(self.splines)[0, 0]
-        return self._linear((centred[:, None] * centred[self._spline.columns]).ravel())
+        return self.linear((centred[:, None] * centred[self._spline.columns]).ravel())
 
     def kendall_tau(self) -> Array:
         kernel, cdfs = self._spline.concordance, _mean_cdfs(self.splines)

@@ -85,7 +85,7 @@ def _hermite(scores: Array, degree: int) -> Array:
 
 
 @lru_cache(maxsize=2 * len(BASES))
-def _fixed_terms(size: int, band: int, base: int) -> tuple[Array, Array]:
+def fixed_terms(size: int, band: int, base: int) -> tuple[Array, Array]:
     """The base's log density, and the features before the series, on the cells of a table."""
     angle, z, mirror = abs(base_angle(base)), Resolution(size).scores, -1 if base < 0 else 1
     # A negative base is the mirror image of a positive one.
@@ -116,7 +116,7 @@ def surface(resolution: Resolution, base: int) -> kernels.Surface:
     mirror, line = -1 if base < 0 else 1, resolution.step * np.arange(1 - size, size)
     widths = _widths(abs(base_angle(base)))[::mirror]
     sums, differences = (_hermite(line / sd, degree) for sd in widths)
-    offset, dense = _fixed_terms(size, band, base)
+    offset, dense = fixed_terms(size, band, base)
     series = sums, differences, _orders(degree)[:, ::mirror].tolist()
     return kernels.Surface(resolution.spline, np.ascontiguousarray(offset), dense, series)
 
