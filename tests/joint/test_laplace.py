@@ -10,8 +10,8 @@ import frechetbayes as fb
 NORMAL = stats.norm()
 
 
-def normals(n, rho):
-    x, noise = np.random.default_rng(0).normal(size=(2, n))
+def normals(n, rho, seed=0):
+    x, noise = np.random.default_rng(seed).normal(size=(2, n))
     return x, rho * x + np.sqrt(1 - rho**2) * noise
 
 
@@ -51,6 +51,25 @@ def test_a_vague_dirichlet_margin_is_an_unknown_one():
     ranked = fb.fit(*pairs, draws=400, rng=0)
     assert fast.diagnostics.method == "laplace"
     assert_alike(fast, ranked)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("n", "rho", "margins"),
+    [(100, 0.9, (None, None)), (400, 0.97, (NORMAL, None)), (1000, 0.998, (None, None))],
+    ids=["few", "one-known", "narrow"],
+)
+def test_on_a_ridge_nearly_equal_weights_change_little(n, rho, margins):
+    for seed in range(5):
+        fast, ranked = (
+            fb.fit(*normals(n, rho, seed), margins=margins, weights=weights, draws=250, rng=0)
+            for weights in (np.linspace(1, 1.001, n), None)
+        )
+        assert fast.diagnostics.method == "sandwich"
+        found, expected = (np.arctanh(p.spearman_rho().draws) for p in (fast, ranked))
+        low, middle, high = np.quantile(found, [0.01, 0.5, 0.99])
+        assert_within(middle, np.median(expected), expected.std(), 2)
+        assert 0.5 < (high - low) / np.ptp(np.quantile(expected, [0.01, 0.99])) < 2
 
 
 def test_a_known_margin_sharpens_a_parametric_one_as_a_regression_does():

@@ -192,6 +192,8 @@ class Expansion(NamedTuple):
     ----------
     gradient, hessian : ndarray
         In the margins' coordinates, with the copula's coefficients integrated out.
+    nuisance : ndarray
+        The information on those coordinates that is lost because the coefficients are unknown.
     response : ndarray
         The slope of the coefficients' conditional mean on those coordinates.
     scores : ndarray
@@ -202,6 +204,7 @@ class Expansion(NamedTuple):
 
     gradient: Array
     hessian: Array
+    nuisance: Array
     response: Array
     scores: Array
     data: Observations
@@ -261,4 +264,5 @@ def expand(
         own = approximation.scores(data)
         precision = own.T * weights @ own + approximation.prior_precision
     response = linalg.solve(precision, cross, assume_a="pos")
-    return Expansion(weights @ scores, hessian + cross.T @ response, response, scores, data)
+    nuisance = cross.T @ response
+    return Expansion(weights @ scores, hessian + nuisance, nuisance, response, scores, data)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from ..._types import Array
-from ...draws.copula import spread
+from ...draws.copula import CopulaDraws, spread
 from ...draws.intervals import Observations
 from ...margins.protocol import Variable
 from ...warnings import ConvergenceWarning, warn
@@ -39,6 +39,9 @@ _TRUSTED = 12.0
 
 #: No step moves the rows by much more than this, in normal scores.
 _LONGEST_STEP = 0.3
+
+#: Levenberg and Marquardt's additions to the precision, which give shorter and shorter steps.
+_DAMPINGS = np.append(0, 2.0 ** np.arange(-6, 9))[:, None]
 
 #: The pairs on which a start is sought.
 _START_ROWS = 256
@@ -71,17 +74,25 @@ class JointApproximation:
             [v.observed.column.missing.any() for v in (x, y)], [axis.size for axis in self._axes]
         )
         self._least = _LEAST_WITH_GAPS if gaps.any() else _LEAST_PRECISION
-        self._longest = _LONGEST_STEP * np.sqrt(self._cells.weights[self._cells.paired].sum())
+        self._root_n = np.sqrt(self._cells.weights[self._cells.paired].sum())
         mode = self._fit_at(self._start(gaps) if gaps.any() else np.zeros(len(gaps)), 1)
+        share = 1.0
         while not self._settled(mode) and mode.fits < MOST_FITS:
-            mode = self._fit_at(mode.mean, mode.fits + 1)
+            last = mode.mean - mode.centre
+            mode = self._fit_at(mode.centre + share * last, mode.fits + 1)
+            # Aitken's relaxation shortens steps that swing to and fro.
+            change = last - (mode.mean - mode.centre)
+            swing = last @ change / max(change @ change, 1e-300)
+            share = np.clip(share * swing, 0.2, 1) if swing > 0 else 1.0
         self._mode = mode
 
-    @staticmethod
-    def _settled(mode: _Mode) -> bool:
-        step = mode.mean - mode.centre
+    def _settled(self, mode: _Mode) -> bool:
+        step, nuisance = mode.mean - mode.centre, mode.expansion.nuisance
         # A step that is short under the joint law is settled too, however it looks to the margins.
-        return bool(min(step @ step, 8 * step @ mode.precision @ step) <= 2 * len(step) + 6)
+        short = min(step @ step, 8 * step @ mode.precision @ step) <= 2 * len(step) + 6
+        # The copula follows linearly only about as far as the draws take it, or as n allows.
+        usual = np.sum(linalg.inv(mode.precision) * nuisance)
+        return bool(short and step @ nuisance @ step <= 2 * usual + 2 + self._root_n / 10)
 
     def _own(self, z: Array) -> Array:
         return self._axes[0].own(z[:, self._parts[0]]) + self._axes[1].own(z[:, self._parts[1]])
@@ -111,6 +122,31 @@ class JointApproximation:
         start[free] = laplace(log_density, Gaussian(np.zeros(len(root)), root), 30).mean[:-1]
         return start
 
+    def _log_likelihoods(self, copula: CopulaDraws, z: Array) -> Array:
+        """Of the pairs under one copula, for rows of coordinates."""
+        cells = self._cells
+        u, v = (
+            axis.places(z[:, part], axis.typical).take(np.s_[:, classes[cells.paired]])
+            for axis, part, classes in zip(self._axes, self._parts, cells.classes, strict=True)
+        )
+        return np.log(np.maximum(copula.density(u, v), 1e-300)) @ cells.weights[cells.paired]
+
+    def _best(
+        self, centre: Array, steps: Array, copula: CopulaDraws, expansion: Expansion, bend: Array
+    ) -> Array:
+        """The first of some steps, or else none, whose gain is within a nat of the greatest.
+
+        The pairs' part of a gain is the smaller of their expansion's, with the curvature ``bend``,
+        and that of their likelihood itself.
+        """
+        near = np.abs(steps).max(axis=1, initial=0) < max(_LONGEST_STEP * self._root_n, 3)
+        steps = np.vstack([steps[near & np.isfinite(self._own(centre + steps))], 0 * centre])
+        expected = steps @ expansion.gradient - np.vecdot(steps @ bend, steps) / 2
+        found = self._log_likelihoods(copula, centre + steps)
+        found = found - found[-1] + np.vecdot(steps @ expansion.nuisance, steps) / 2
+        gains = self._own(centre + steps) + np.minimum(expected, found)
+        return steps[np.argmax(gains >= gains.max() - 1)]
+
     def _fit_at(self, centre: Array, fits: int) -> _Mode:
         centres, (_, paired, *_, weights) = [centre[part] for part in self._parts], self._observed
         weights = None if weights is None else weights[paired]
@@ -130,14 +166,11 @@ class JointApproximation:
         hessian = hessian if np.isfinite(hessian).all() else -np.eye(len(centre))
         values, vectors = linalg.eigh(-hessian - expansion.hessian)
         precision = vectors * np.maximum(values, self._least) @ vectors.T
-        # The step is judged by the margins' own density as it is, and the rest as a quadratic.
-        steps = np.outer(
-            0.7 ** np.arange(16), linalg.solve(precision, gradient + expansion.gradient)
-        )
-        gains = steps @ expansion.gradient - (steps @ (precision + hessian) * steps).sum(axis=1) / 2
-        gains += self._own(centre + steps) - self._own(centre[None])
-        good = (gains >= 0) & (np.abs(steps).max(axis=1, initial=0) < max(self._longest, 3))
-        step = steps[np.argmax(good)] * good.any()
+        # Along a narrow ridge the curvature is a small difference of large terms, and a negative
+        # one shows how large its error is.
+        divisors = np.maximum(np.abs(values), self._least) + _DAMPINGS
+        steps = (gradient + expansion.gradient) @ vectors / divisors @ vectors.T
+        step = self._best(centre, steps, copula, expansion, precision + hessian)
         return _Mode(
             centre,
             data,
