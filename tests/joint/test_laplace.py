@@ -72,6 +72,21 @@ def test_on_a_ridge_nearly_equal_weights_change_little(n, rho, margins):
         assert 0.5 < (high - low) / np.ptp(np.quantile(expected, [0.01, 0.99])) < 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", [None, np.linspace(1, 1.001, 250)], ids=["plain", "weighted"])
+def test_two_clusters_do_not_displace_unknown_margins(weights, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(rng.normal(size=(250, 2)) + 10 * (np.arange(250) >= 90)[:, None])
+    posterior = fb.fit(rows, weights=weights, draws=250, rng=0)
+    law = posterior.cdf([5, np.inf], [np.inf, 5])
+    assert_within(law.mean(), 0.36, law.std(), 0.5)
+    assert law.std() == pytest.approx(np.sqrt(0.36 * 0.64 / 251), rel=0.15)
+    assert ("displacement" in posterior.diagnostics.choices) == (weights is None)
+    assert posterior.log_evidence > 50
+    posterior.save(tmp_path / "clusters")
+    assert fb.load(tmp_path / "clusters").diagnostics.choices == posterior.diagnostics.choices
+
+
 def test_a_known_margin_sharpens_a_parametric_one_as_a_regression_does():
     n, rho = 1000, 0.9
     x, y = normals(n, rho)

@@ -8,16 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ..draws.copula import spread
+from ..draws.margin import MarginDraws
 from ..margins.coupling import completed
 from ..margins.protocol import Variable
 from ..warnings import ModelWarning, warn
 from . import design
 from .gibbs import inference as gibbs
 from .importance import tilted
-from .laplace.inference import JointApproximation
+from .laplace.inference import JointApproximation, self_sufficient
 from .mcmc import Diagnostics, Settings
 from .model import Model, Sample
 from .protocol import Fit
+
+#: In standard errors of the sample's own cdf; see `_displacement`.
+MOST_DISPLACEMENT = 1.5
 
 
 class Method(NamedTuple):
@@ -32,7 +37,8 @@ def choose(model: Model, sample: Sample, settings: Settings) -> tuple[Method, tu
 
     1. The rows are no random sample: the Gaussian approximation, stretched to the design.
     2. No pair ties a margin to the copula: each part learns by itself.
-    3. The margins are known or unknown, and the prior has a rank likelihood of its own.
+    3. The margins are known or unknown, and the prior has a rank likelihood of its own. If that
+       displaces a margin that its own column settles, the next method takes over.
     4. The prior has a Gaussian approximation, and the margins have coordinates: Laplace's method.
     5. Metropolis-within-Gibbs on the copula and the margins.
     """
@@ -48,14 +54,20 @@ def choose(model: Model, sample: Sample, settings: Settings) -> tuple[Method, tu
         ), variables
     if not placed.total:
         u, v = x.places, y.places
+        enough = all(x.pairs >= margin.least_pairs for margin in model.margins)
+        fast = settings.method == "auto" and enough and _approximable(model)
+        laplace = _approximate(model, x, y, None, settings) if fast else None
         if u is not None and v is not None and (ranks := copula.rank_likelihood()):
             return Method(
-                lambda: ranks.infer_ranks(u, v, settings),
-                lambda fit: ranks.rank_evidence(u, v, fit, rng),
+                lambda: _unless_displaced(ranks.infer_ranks(u, v, settings), x, y, laplace),
+                lambda fit: (
+                    laplace.evidence(fit)
+                    if laplace and fit.diagnostics.method == "laplace"
+                    else ranks.rank_evidence(u, v, fit, rng)
+                ),
             ), variables
-        enough = all(x.pairs >= margin.least_pairs for margin in model.margins)
-        if settings.method == "auto" and enough and _approximable(model):
-            return _approximate(model, x, y, None, settings), variables
+        if laplace:
+            return laplace, variables
     return Method(
         lambda: gibbs.infer(copula, placed, x, y, settings),
         lambda _: gibbs.evidence(copula, placed, x, y, settings),
@@ -145,6 +157,26 @@ def _approximate(
         lambda: JointApproximation(model.copula, x, y, settings).fit(sampling),
         lambda _: JointApproximation(model.copula, x, y, settings).evidence(),
     )
+
+
+def _displacement(variable: Variable, draws: MarginDraws) -> float:
+    """The largest gap between the draws' mean cdf and the sample's, in standard errors."""
+    values, counts, *_ = variable.ranks
+    levels = counts.cumsum() / counts.sum()
+    at = np.unique(np.searchsorted(levels, np.linspace(0.04, 0.96, 24)))
+    at = at[at < len(values) - 1]
+    gaps = draws.take(spread(draws.size, 256)).cdf(values[None, at]).mean(axis=0) - levels[at]
+    return float(np.sqrt(counts.sum() * gaps**2 / (levels * (1 - levels))[at]).max(initial=0))
+
+
+def _unless_displaced(fit: Fit, x: Variable, y: Variable, other: Method | None) -> Fit:
+    parts = zip((x, y), fit.margins, self_sufficient(x, y), strict=True)
+    gap = max((_displacement(v, draws) for v, draws, own in parts if own and draws), default=0.0)
+    if other is None or gap <= MOST_DISPLACEMENT:
+        return fit
+    fit = other.fit()
+    choices = {**fit.diagnostics.choices, "displacement": round(gap, 1)}
+    return fit._replace(diagnostics=replace(fit.diagnostics, choices=choices))
 
 
 def notes(sample: Sample, diagnostics: Diagnostics) -> list[str]:

@@ -98,6 +98,8 @@ class Variable(ABC):
 
     #: Whether the margin is uncertain.
     moves = True
+    #: Whether nothing is assumed of the margin.
+    unknown = False
     #: Whether `sample` is exact and cheap, so that no draws need to be kept.
     conjugate = False
     #: Whether the draws need `completed` before they answer questions.

@@ -49,6 +49,8 @@ class Unknown(MarginModel):
 class _Ranked(Variable):
     """Plain rows count by their ranks, and censored or weighted ones through a histogram."""
 
+    unknown = True
+
     def __init__(self, observed: Observed) -> None:
         super().__init__(observed)
         self.lacks_tails = len(observed.column.low) > 0

@@ -62,6 +62,15 @@ class _Mode(NamedTuple):
     fits: int
 
 
+def self_sufficient(x: Variable, y: Variable) -> list[bool]:
+    """For each variable, whether its own column says all that the data do of its margin.
+
+    A complete column does, if neither margin nor the copula has a known form. What a prior on the
+    copula seems to add is then only its dislike of sharp features.
+    """
+    return [x.unknown and y.unknown and v.observed.column.exact for v in (x, y)]
+
+
 class JointApproximation:
     """The approximate posterior of a copula and two variables, whose rows may have weights."""
 
@@ -73,6 +82,7 @@ class JointApproximation:
         gaps = np.repeat(
             [v.observed.column.missing.any() for v in (x, y)], [axis.size for axis in self._axes]
         )
+        self._held = np.repeat(self_sufficient(x, y), [axis.size for axis in self._axes])
         self._least = _LEAST_WITH_GAPS if gaps.any() else _LEAST_PRECISION
         self._root_n = np.sqrt(self._cells.weights[self._cells.paired].sum())
         mode = self._fit_at(self._start(gaps) if gaps.any() else np.zeros(len(gaps)), 1)
@@ -147,6 +157,15 @@ class JointApproximation:
         gains = self._own(centre + steps) + np.minimum(expected, found)
         return steps[np.argmax(gains >= gains.max() - 1)]
 
+    def _restored(self, precision: Array) -> Array:
+        """The same correlations, with each held margin as uncertain as its own column leaves it."""
+        covariance, root = linalg.inv(precision), np.eye(len(precision))
+        for part in self._parts:
+            if self._held[part].any():
+                values, vectors = linalg.eigh(covariance[part, part])
+                root[part, part] = vectors * np.sqrt(values) @ vectors.T
+        return root @ precision @ root
+
     def _fit_at(self, centre: Array, fits: int) -> _Mode:
         centres, (_, paired, *_, weights) = [centre[part] for part in self._parts], self._observed
         weights = None if weights is None else weights[paired]
@@ -166,10 +185,12 @@ class JointApproximation:
         hessian = hessian if np.isfinite(hessian).all() else -np.eye(len(centre))
         values, vectors = linalg.eigh(-hessian - expansion.hessian)
         precision = vectors * np.maximum(values, self._least) @ vectors.T
+        steps, free = np.zeros((len(_DAMPINGS), len(centre))), ~self._held
+        values, vectors = linalg.eigh((-hessian - expansion.hessian)[free][:, free])
         # Along a narrow ridge the curvature is a small difference of large terms, and a negative
         # one shows how large its error is.
         divisors = np.maximum(np.abs(values), self._least) + _DAMPINGS
-        steps = (gradient + expansion.gradient) @ vectors / divisors @ vectors.T
+        steps[:, free] = (gradient + expansion.gradient)[free] @ vectors / divisors @ vectors.T
         step = self._best(centre, steps, copula, expansion, precision + hessian)
         return _Mode(
             centre,
@@ -180,7 +201,7 @@ class JointApproximation:
             gradient,
             hessian,
             centre + step,
-            precision,
+            self._restored(precision),
             fits,
         )
 
