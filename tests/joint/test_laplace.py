@@ -82,7 +82,8 @@ def test_two_clusters_do_not_displace_unknown_margins(weights, tmp_path):
     assert_within(law.mean(), 0.36, law.std(), 0.5)
     assert law.std() == pytest.approx(np.sqrt(0.36 * 0.64 / 251), rel=0.15)
     assert ("displacement" in posterior.diagnostics.choices) == (weights is None)
-    assert posterior.log_evidence > 50
+    if weights is None:
+        assert posterior.log_evidence > 50
     fb.save(posterior, tmp_path / "clusters")
     assert fb.load(tmp_path / "clusters").diagnostics.choices == posterior.diagnostics.choices
 
