@@ -16,12 +16,12 @@ from .search import VariationalFit
 _RIDGE = 0.03
 
 #: The shares that keep a change near its own coefficients: the shapes', and the Hermite series'.
-_NEAR = 0.3, 0.003
+_NEAR = 0.03, 0.003
 
 #: Where the density is below the first number, the mean square of a change costs as much as it
 #: would over the second number of rows. No data hold the field down there, and a change that is
 #: small on a ridge could otherwise raise the empty corners until they held most of the mass.
-_EMPTY, _FAR = 0.02, 100.0
+_EMPTY, _FAR = 0.02, 3.0
 
 #: A change is halved while it adds more than so many rows' mass to those cells. Only changes whose
 #: mean square over the rows exceeds the second number can do so.
