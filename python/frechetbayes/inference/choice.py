@@ -170,9 +170,11 @@ def _displacement(variable: Variable, draws: MarginDraws) -> float:
 
 
 def _unless_displaced(fit: Fit, x: Variable, y: Variable, other: Method | None) -> Fit:
+    if other is None:
+        return fit
     parts = zip((x, y), fit.margins, self_sufficient(x, y), strict=True)
     gap = max((_displacement(v, draws) for v, draws, own in parts if own and draws), default=0.0)
-    if other is None or gap <= MOST_DISPLACEMENT:
+    if gap <= MOST_DISPLACEMENT:
         return fit
     fit = other.fit()
     choices = {**fit.diagnostics.choices, "displacement": round(gap, 1)}

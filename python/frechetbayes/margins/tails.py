@@ -261,10 +261,12 @@ class TailedMargin(TailedDraws, Margin):
 def tail_mass(body: MarginDraws, scale: Scale, inclusive: bool) -> Array:
     """Each draw's probability beyond the threshold, and at it if ``inclusive``, as a column."""
     at = np.array([[scale.sign * scale.threshold]])
+    if scale.sign > 0 and not inclusive:
+        return body.sf(at)
     low, high = body.spans(at)
     if scale.sign < 0:
         return high if inclusive else low
-    return body.sf(at) + inclusive * (high - low)
+    return body.sf(at) + (high - low)
 
 
 def spliced(body: MarginDraws, fits: list[tuple[Scale, Pareto, bool]]) -> TailedDraws:

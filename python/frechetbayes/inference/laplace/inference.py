@@ -149,6 +149,8 @@ class JointApproximation:
         The pairs' part of a gain is the smaller of their expansion's, with the curvature ``bend``,
         and that of their likelihood itself.
         """
+        if not steps.any():
+            return steps[0]
         near = np.abs(steps).max(axis=1, initial=0) < max(_LONGEST_STEP * self._root_n, 3)
         steps = np.vstack([steps[near & np.isfinite(self._own(centre + steps))], 0 * centre])
         expected = steps @ expansion.gradient - np.vecdot(steps @ bend, steps) / 2
